@@ -1,0 +1,99 @@
+package llm
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+// A Block is one content block, held as its JSON in the Messages API's form. It is never
+// decoded and encoded again, so unknown kinds, signatures and big integers survive.
+// Blocks are shared: do not modify one.
+type Block []byte
+
+// Text returns a text block.
+func Text(text string) Block {
+	b := make([]byte, 0, len(text)+32)
+	return append(quote(b, `{"type":"text","text":`, text), '}')
+}
+
+// Image returns an image block. The media type is image/png, image/jpeg, image/gif or image/webp.
+func Image(mediaType string, data []byte) Block { return inline("image", mediaType, data) }
+
+// ImageURL returns a block for an image that the API fetches.
+func ImageURL(url string) Block { return linked("image", url) }
+
+// PDF returns a document block.
+func PDF(data []byte) Block { return inline("document", "application/pdf", data) }
+
+// PDFURL returns a block for a document that the API fetches.
+func PDFURL(url string) Block { return linked("document", url) }
+
+func inline(kind, mediaType string, data []byte) Block {
+	b := make([]byte, 0, base64.StdEncoding.EncodedLen(len(data))+128)
+	b = quote(quote(b, `{"type":`, kind), `,"source":{"type":"base64","media_type":`, mediaType)
+	return append(base64.StdEncoding.AppendEncode(append(b, `,"data":"`...), data), `"}}`...)
+}
+
+func linked(kind, url string) Block {
+	return append(quote(quote(nil, `{"type":`, kind), `,"source":{"type":"url","url":`, url), "}}"...)
+}
+
+// Type returns the block's kind, such as "text" or "tool_use".
+func (b Block) Type() string {
+	// The common kinds are answered without parsing: this is asked of every block, often.
+	if rest, ok := bytes.CutPrefix(b, []byte(`{"type":"`)); ok {
+		for _, kind := range [...]string{"text", "tool_use", "tool_result", "thinking"} {
+			if len(rest) > len(kind) && rest[len(kind)] == '"' && string(rest[:len(kind)]) == kind {
+				return kind
+			}
+		}
+	}
+	return gjson.GetBytes(b, "type").Str
+}
+
+// Text returns the text of a text block, or the text parts of a tool result joined by newlines.
+// For other kinds it is empty.
+func (b Block) Text() string {
+	switch b.Type() {
+	case "text":
+		return gjson.GetBytes(b, "text").Str
+	case "tool_result":
+		content := gjson.GetBytes(b, "content")
+		if !content.IsArray() {
+			return content.Str
+		}
+		var parts []string
+		for _, text := range content.Get(`#(type=="text")#.text`).Array() {
+			parts = append(parts, text.Str)
+		}
+		return strings.Join(parts, "\n")
+	}
+	return ""
+}
+
+// IsThinking reports whether b is a thinking block, redacted or not.
+func (b Block) IsThinking() bool {
+	kind := b.Type()
+	return kind == "thinking" || kind == "redacted_thinking"
+}
+
+// MarshalJSON returns the block itself.
+func (b Block) MarshalJSON() ([]byte, error) { return json.RawMessage(b).MarshalJSON() }
+
+// UnmarshalJSON keeps a copy of data.
+func (b *Block) UnmarshalJSON(data []byte) error { return (*json.RawMessage)(b).UnmarshalJSON(data) }
+
+// String returns the block's JSON.
+func (b Block) String() string { return string(b) }
+
+// quote appends prefix, then s as a JSON string. Invalid UTF-8 becomes U+FFFD, which is all
+// that the ignored error reports.
+func quote(dst []byte, prefix, s string) []byte {
+	dst, _ = jsontext.AppendQuote(append(dst, prefix...), s)
+	return dst
+}

@@ -1,0 +1,72 @@
+package llm
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// A Role says who wrote a message.
+type Role string
+
+// The roles. A system message in the middle of a conversation needs a recent model.
+const (
+	User      Role = "user"
+	Assistant Role = "assistant"
+	System    Role = "system"
+)
+
+// A Message is one turn of a conversation.
+type Message struct {
+	Role    Role    `json:"role"`
+	Content Content `json:"content"`
+}
+
+// Content is a list of blocks.
+type Content []Block
+
+// UnmarshalJSON accepts both of the API's forms: an array of blocks, or a string.
+func (c *Content) UnmarshalJSON(data []byte) error {
+	if len(data) == 0 || data[0] != '"' {
+		return json.Unmarshal(data, (*[]Block)(c))
+	}
+	*c = Content{append(append(Block(`{"type":"text","text":`), data...), '}')}
+	return nil
+}
+
+// Text returns the text blocks, joined. The API splits a sentence into blocks where it cites
+// a source, so nothing is put between them.
+func (c Content) Text() string {
+	var parts []string
+	for _, b := range c {
+		if b.Type() == "text" {
+			parts = append(parts, b.Text())
+		}
+	}
+	return strings.Join(parts, "")
+}
+
+// ToolUses returns the calls that the client is asked to run, in order.
+func (c Content) ToolUses() []ToolUse {
+	var uses []ToolUse
+	for _, b := range c {
+		if use, ok := b.ToolUse(); ok {
+			uses = append(uses, use)
+		}
+	}
+	return uses
+}
+
+// AppendArray appends blocks or tool definitions to dst as a JSON array, without re-encoding them.
+func AppendArray[T ~[]byte](dst []byte, items []T) []byte {
+	dst = append(dst, '[')
+	for i, item := range items {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(dst, item...)
+	}
+	return append(dst, ']')
+}
+
+// IsBlank reports whether text is empty or only white space, which the API refuses in a text block.
+func IsBlank(text string) bool { return strings.TrimSpace(text) == "" }
