@@ -1,0 +1,250 @@
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A value is a JSON value that keeps what Go's maps and floats lose: the order
+// of members, repeated keys and the digits of numbers. It holds inputs and
+// schema documents alike.
+type value struct {
+	kind    kinds   // exactly one; never integer
+	refused bool    // already has a fault that makes further checks pointless
+	key     string  // its name, if it is a member of an object
+	label   string  // its name in faults
+	raw     string  // a scalar's JSON text
+	kids    []value // members or items
+}
+
+// kinds is a set of JSON Schema types.
+type kinds uint8
+
+const (
+	kindObject kinds = 1 << iota
+	kindArray
+	kindString
+	kindNumber
+	kindInteger
+	kindBoolean
+	kindNull
+	anyKind = 1<<iota - 1
+)
+
+var kindNames = [...]string{"object", "array", "string", "number", "integer", "boolean", "null"}
+
+func kindNamed(name string) kinds {
+	if i := slices.Index(kindNames[:], name); i >= 0 {
+		return 1 << i
+	}
+	return 0
+}
+
+var (
+	errTooDeep  = errors.New("nested too deeply")
+	errTrailing = errors.New("more text follows the value")
+)
+
+type parser struct {
+	buf     bytes.Buffer
+	dec     jsontext.Decoder
+	src     string
+	pending []value // the children of the containers that are still open
+}
+
+var parsers = sync.Pool{New: func() any { return new(parser) }}
+
+// parse reads one JSON value of at most maxDepth nested containers.
+func parse(data []byte, maxDepth int) (value, error) {
+	p := parsers.Get().(*parser)
+	p.buf, p.src = *bytes.NewBuffer(data), string(data)
+	p.dec.Reset(&p.buf, jsontext.AllowDuplicateNames(true))
+	v, err := p.value(maxDepth)
+	if err == nil && strings.TrimLeft(p.src[p.dec.InputOffset():], " \t\r\n") != "" {
+		err = errTrailing
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err == nil && len(data) <= maxPooledBytes {
+		parsers.Put(p)
+	}
+	return v, err
+}
+
+// maxPooledBytes keeps pools from holding on to large inputs.
+const maxPooledBytes = 16 << 10
+
+func (p *parser) value(depth int) (value, error) {
+	kind := kindNumber
+	switch p.dec.PeekKind() {
+	case '{':
+		return p.container(kindObject, '}', depth)
+	case '[':
+		return p.container(kindArray, ']', depth)
+	case '"':
+		kind = kindString
+	case 't', 'f':
+		kind = kindBoolean
+	case 'n':
+		kind = kindNull
+	}
+	raw, err := p.scalar()
+	return value{kind: kind, raw: raw}, err
+}
+
+func (p *parser) scalar() (string, error) {
+	raw, err := p.dec.ReadValue()
+	end := int(p.dec.InputOffset())
+	return p.src[end-len(raw) : end], err
+}
+
+func (p *parser) container(kind kinds, closer jsontext.Kind, depth int) (value, error) {
+	if depth <= 0 {
+		return value{}, errTooDeep
+	}
+	if _, err := p.dec.ReadToken(); err != nil {
+		return value{}, err
+	}
+	start := len(p.pending)
+	for p.dec.PeekKind() != closer {
+		var key string
+		if kind == kindObject {
+			raw, err := p.scalar()
+			if err != nil {
+				return value{}, err
+			}
+			key = unquote(raw)
+		}
+		kid, err := p.value(depth - 1)
+		if err != nil {
+			return value{}, err
+		}
+		kid.key, kid.label = key, key
+		if len(p.pending) == cap(p.pending) {
+			p.pending = slices.Grow(p.pending, len(p.pending)+16) // append grows large slices too slowly
+		}
+		p.pending = append(p.pending, kid)
+	}
+	v := value{kind: kind, kids: slices.Clone(p.pending[start:])}
+	p.pending = p.pending[:start]
+	_, err := p.dec.ReadToken()
+	return v, err
+}
+
+// unquote decodes a JSON string that is known to be valid.
+func unquote(raw string) string {
+	if !strings.Contains(raw, `\`) {
+		return raw[1 : len(raw)-1]
+	}
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw)
+	return string(text)
+}
+
+func appendQuoted(b []byte, text string) []byte {
+	b, _ = jsontext.AppendQuote(b, text) // invalid UTF-8 becomes U+FFFD
+	return b
+}
+
+func quote(text string) string { return string(appendQuoted(nil, text)) }
+
+// text returns the content of a string, and "" for anything else.
+func (v *value) text() string {
+	if v == nil || v.kind != kindString {
+		return ""
+	}
+	return unquote(v.raw)
+}
+
+// get returns an object's member, or nil.
+func (v *value) get(key string) *value {
+	if v == nil || v.kind != kindObject {
+		return nil
+	}
+	for i := range v.kids {
+		if v.kids[i].key == key {
+			return &v.kids[i]
+		}
+	}
+	return nil
+}
+
+// step is the JSON Pointer token that leads to a container's i-th child.
+func (v *value) step(i int) string {
+	if v.kind == kindArray {
+		return "/" + strconv.Itoa(i)
+	}
+	return pointerStep(clip(v.kids[i].label))
+}
+
+func pointerStep(key string) string { return string(jsontext.Pointer("").AppendToken(key)) }
+
+func (v *value) String() string { return string(v.appendJSON(nil)) }
+
+func (v *value) appendJSON(b []byte) []byte {
+	if v.kind != kindObject && v.kind != kindArray {
+		return append(b, v.raw...)
+	}
+	brackets := "[]"
+	if v.kind == kindObject {
+		brackets = "{}"
+	}
+	b = append(b, brackets[0])
+	for i := range v.kids {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		if v.kind == kindObject {
+			b = append(appendQuoted(b, v.kids[i].key), ':')
+		}
+		b = v.kids[i].appendJSON(b)
+	}
+	return append(b, brackets[1])
+}
+
+// appendIdentity appends bytes that two values share only if JSON Schema calls
+// them equal: 1.0 is 1, and the order of members does not matter.
+func (v *value) appendIdentity(b []byte) []byte {
+	b = append(b, byte(v.kind))
+	switch v.kind {
+	case kindString:
+		return appendCounted(b, v.text())
+	case kindNumber:
+		d := toDecimal(v.raw)
+		b = strconv.AppendInt(strconv.AppendBool(b, d.negative), int64(d.point), 10)
+		return appendCounted(append(b, ':'), d.digits)
+	case kindArray:
+		for i := range v.kids {
+			b = v.kids[i].appendIdentity(b)
+		}
+	case kindObject:
+		members := make([]*value, len(v.kids))
+		for i := range v.kids {
+			members[i] = &v.kids[i]
+		}
+		slices.SortFunc(members, func(x, y *value) int { return strings.Compare(x.key, y.key) })
+		for _, m := range members {
+			b = m.appendIdentity(appendCounted(b, m.key))
+		}
+	}
+	return append(append(b, v.raw...), 0)
+}
+
+func appendCounted(b []byte, s string) []byte {
+	return append(append(strconv.AppendInt(b, int64(len(s)), 10), ':'), s...)
+}
+
+// schemaKind is v's kind, with whole numbers told from the others.
+func (v *value) schemaKind() kinds {
+	if v.kind == kindNumber && (isPlainInteger(v.raw) || toDecimal(v.raw).isInteger()) {
+		return kindInteger
+	}
+	return v.kind
+}
