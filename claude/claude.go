@@ -1,0 +1,121 @@
+// Package claude is the model for Claude's Messages API, and the glue for programs that call the
+// API through the official SDK themselves.
+package claude
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A Model is an [llm.Model] and an [llm.TokenCounter]. It is safe for concurrent use.
+type Model struct {
+	// IdleTimeout ends an attempt when the API has sent nothing for this long. Zero means five
+	// minutes, and a negative value no limit. Set it before the first request.
+	IdleTimeout time.Duration
+
+	name   string
+	client anthropic.Client
+}
+
+// New returns the model with that id. The official SDK carries its requests, so the key, the base
+// URL, Bedrock and Vertex are set as for the SDK: by its environment variables or its options.
+// The SDK's own retries are always off, since each attempt has to pass the budget.
+func New(model string, opts ...option.RequestOption) *Model {
+	first, last := []option.RequestOption{option.WithHTTPClient(wire.Client())}, []option.RequestOption{option.WithMaxRetries(0)}
+	return &Model{name: model, client: anthropic.Client{Options: anthropic.NewClient(slices.Concat(first, opts, last)...).Options}}
+}
+
+// Name returns the model's id.
+func (m *Model) Name() string { return m.name }
+
+// Send makes one attempt at a reply, streamed. Its error is always an [*llm.Error].
+func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chunk)) (*llm.Reply, error) {
+	body, err := wire.EncodeRequest(m.name, true, req)
+	if err != nil {
+		return nil, err
+	}
+	attempt := wire.Begin(ctx, m.IdleTimeout)
+	defer attempt.End()
+	res, failure := m.post(attempt, "v1/messages", body, req.Betas)
+	if failure != nil {
+		return nil, failure
+	}
+	reply, failure := attempt.Receive(res, &wire.Assembler{OnChunk: onChunk}, wire.ParseReply, onChunk)
+	if failure != nil {
+		return reply, m.advise(failure)
+	}
+	return reply, nil
+}
+
+// CountTokens returns the API's estimate of the request's input tokens, which is free.
+func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error) {
+	body, err := wire.EncodeCount(m.name, req)
+	if err != nil {
+		return 0, err
+	}
+	attempt := wire.Begin(ctx, m.IdleTimeout)
+	defer attempt.End()
+	res, failure := m.post(attempt, "v1/messages/count_tokens", body, req.Betas)
+	if failure == nil {
+		body, failure = attempt.ReadBody(res)
+	}
+	if failure == nil {
+		object, _ := rawjson.ParseObject(body)
+		if n, ok := object.Get("input_tokens").Count(); ok {
+			return n, nil
+		}
+		failure = wire.Malformed(errors.New("it has no input_tokens"))
+	}
+	failure.Unbilled = true
+	return 0, m.advise(failure)
+}
+
+// post returns the response, whatever its status.
+func (m *Model) post(attempt *wire.Attempt, path string, body []byte, betas []string) (*http.Response, *llm.Error) {
+	if failure := attempt.Stopped(); failure != nil {
+		return nil, failure
+	}
+	var opts []option.RequestOption
+	if len(betas) > 0 {
+		opts = append(opts, option.WithHeaderAdd("anthropic-beta", strings.Join(betas, ",")))
+	}
+	var res *http.Response
+	err := m.client.Post(attempt.Context, path, body, &res, opts...)
+	switch {
+	case err == nil, res != nil && res.StatusCode >= 400:
+		return res, nil
+	case strings.HasPrefix(err.Error(), "no Anthropic credentials found"): // the SDK does not export this error
+		return nil, &llm.Error{Message: "no API key was found", Advice: "set ANTHROPIC_API_KEY to " + aKey, Unbilled: true, Err: err}
+	}
+	return nil, attempt.Fail(err)
+}
+
+const aKey = "a key from https://platform.claude.com/settings/keys"
+
+func (m *Model) advise(e *llm.Error) *llm.Error {
+	switch {
+	case e.Advice != "":
+	case e.Status == http.StatusUnauthorized:
+		e.Advice = "the key is missing, wrong or revoked: set ANTHROPIC_API_KEY to " + aKey
+	case e.Status == http.StatusPaymentRequired:
+		e.Advice = "check the account's billing in the Claude Console"
+	case e.Status == http.StatusForbidden:
+		e.Advice = "check that the key's workspace may use this model and these features"
+	case e.Status == http.StatusNotFound && strings.Contains(e.Message, "model"):
+		e.Advice = fmt.Sprintf("the model %q is unknown or retired: choose a current one, such as claude-sonnet-5-6", m.name)
+	case e.Status == http.StatusNotFound:
+		e.Advice = "check the model's name, and the base URL (ANTHROPIC_BASE_URL), which must not end in /v1"
+	}
+	return e
+}

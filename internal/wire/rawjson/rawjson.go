@@ -1,0 +1,228 @@
+// Package rawjson walks JSON in place. A text is checked once, by Parse; after that its parts
+// are slices of it, found by skipping, so that blocks pass through without being decoded.
+package rawjson
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Value is valid JSON with no space around it, or nil for a member that is absent.
+// Asked for a kind that it is not, it gives the zero value.
+type Value []byte
+
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
+// Parse checks that data is one JSON value.
+func Parse(data []byte) (Value, error) {
+	if jsontext.Value(data).IsValid(lenient...) {
+		return bytes.TrimSpace(data), nil
+	}
+	_, err := jsontext.NewDecoder(bytes.NewReader(data), lenient...).ReadValue()
+	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return nil, fmt.Errorf("not valid JSON: %v at byte %d", e.Err, e.ByteOffset)
+	}
+	if err == io.EOF {
+		return nil, errors.New("empty")
+	}
+	return nil, errors.New("not valid JSON: it goes on after its value ends")
+}
+
+// ParseObject checks that data is one JSON object.
+func ParseObject(data []byte) (Value, error) {
+	v, err := Parse(data)
+	if err == nil && !v.IsObject() {
+		return nil, errors.New("not a JSON object")
+	}
+	return v, err
+}
+
+// IsObject reports whether v is an object.
+func (v Value) IsObject() bool { return len(v) > 0 && v[0] == '{' }
+
+// IsArray reports whether v is an array.
+func (v Value) IsArray() bool { return len(v) > 0 && v[0] == '[' }
+
+// IsString reports whether v is a string.
+func (v Value) IsString() bool { return len(v) > 0 && v[0] == '"' }
+
+// IsNull reports whether v is null or absent.
+func (v Value) IsNull() bool { return len(v) == 0 || v[0] == 'n' }
+
+// IsTrue reports whether v is true.
+func (v Value) IsTrue() bool { return string(v) == "true" }
+
+// Count returns the value of an integer that is not negative.
+func (v Value) Count() (n int64, ok bool) {
+	n, err := strconv.ParseInt(string(v), 10, 64)
+	if err != nil || n < 0 {
+		return 0, false
+	}
+	return n, true
+}
+
+// Bytes returns the text of a string. It may share v's memory.
+func (v Value) Bytes() []byte {
+	if !v.IsString() {
+		return nil
+	}
+	if text := v[1 : len(v)-1]; bytes.IndexByte(text, '\\') < 0 {
+		return text
+	}
+	// The only error left is bad Unicode, which becomes U+FFFD.
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(v)), []byte(v))
+	return text
+}
+
+// Text returns the text of a string.
+func (v Value) Text() string { return string(v.Bytes()) }
+
+// Get returns an object's member of that name: the first, if it is repeated.
+func (v Value) Get(name string) Value {
+	for key, value := range v.Members() {
+		if string(key) == name {
+			return value
+		}
+	}
+	return nil
+}
+
+// Members yields the names and values of an object.
+func (v Value) Members() iter.Seq2[[]byte, Value] {
+	return func(yield func([]byte, Value) bool) {
+		if !v.IsObject() {
+			return
+		}
+		for key, rest := next(v[1:]); key != nil; key, rest = next(rest) {
+			var value Value
+			if value, rest = next(rest); !yield(key.Bytes(), value) {
+				return
+			}
+		}
+	}
+}
+
+// Elements yields the values of an array.
+func (v Value) Elements() iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		if !v.IsArray() {
+			return
+		}
+		for value, rest := next(v[1:]); value != nil && yield(value); {
+			value, rest = next(rest)
+		}
+	}
+}
+
+// next returns the value that follows any space and separator, or nil at a closing bracket.
+func next(b []byte) (value Value, rest []byte) {
+	for len(b) > 0 && (b[0] <= ' ' || b[0] == ',' || b[0] == ':') {
+		b = b[1:]
+	}
+	if len(b) == 0 || b[0] == '}' || b[0] == ']' {
+		return nil, nil
+	}
+	end := 1
+	switch b[0] {
+	case '"':
+		end = stringEnd(b, 1)
+	case '{', '[':
+		end = containerEnd(b)
+	default:
+		for end < len(b) && b[end] > ' ' && b[end] != ',' && b[end] != '}' && b[end] != ']' {
+			end++
+		}
+	}
+	return b[:end:end], b[end:]
+}
+
+func containerEnd(b []byte) int {
+	for i, depth := 0, 0; i < len(b); i++ {
+		switch b[i] {
+		case '"':
+			i = stringEnd(b, i+1) - 1
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return len(b)
+}
+
+// stringEnd returns the offset after the quote that closes the string whose text starts at i.
+func stringEnd(b []byte, i int) int {
+	for {
+		n := bytes.IndexByte(b[i:], '"')
+		if n < 0 {
+			return len(b)
+		}
+		i += n + 1
+		slashes := 0
+		for b[i-2-slashes] == '\\' {
+			slashes++
+		}
+		if slashes%2 == 0 {
+			return i
+		}
+	}
+}
+
+// Quote appends prefix, then text as a JSON string. Invalid UTF-8 becomes U+FFFD, which is all
+// that the ignored error reports.
+func Quote[T ~string | ~[]byte](dst []byte, prefix string, text T) []byte {
+	dst, _ = jsontext.AppendQuote(append(dst, prefix...), text)
+	return dst
+}
+
+// Int appends prefix, then n.
+func Int(dst []byte, prefix string, n int64) []byte {
+	return strconv.AppendInt(append(dst, prefix...), n, 10)
+}
+
+// A Member is one name and value of an object.
+type Member struct {
+	Name  string
+	Value []byte
+}
+
+// With returns a copy of an object in which the given members are replaced, or added at the end.
+func (v Value) With(members ...Member) Value {
+	size := len(v)
+	for _, m := range members {
+		size += len(m.Name) + len(m.Value) + 4
+	}
+	out, separator := make([]byte, 0, size), "{"
+	add := func(name, value []byte) {
+		out, separator = append(append(Quote(out, separator, name), ':'), value...), ","
+	}
+	placed := make([]bool, len(members))
+	for name, value := range v.Members() {
+		repeated := false
+		for i, m := range members {
+			if m.Name == string(name) {
+				value, repeated, placed[i] = m.Value, placed[i], true
+			}
+		}
+		if !repeated {
+			add(name, value)
+		}
+	}
+	for i, m := range members {
+		if !placed[i] {
+			add([]byte(m.Name), m.Value)
+		}
+	}
+	if len(out) == 0 {
+		return Value("{}")
+	}
+	return append(out, '}')
+}
