@@ -1,0 +1,219 @@
+// Package spend prices model calls and keeps them within budgets.
+//
+// A [Meter] opens an [Account] for each run. Before a request is sent, the account holds its
+// worst-case cost against every cap; afterwards it settles the hold to the real usage. The holds
+// and costs are rows of a [Ledger], which processes can share.
+package spend
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	holdTTL       = 30 * time.Second // how long a dead process's holds stay open
+	renewEvery    = holdTTL / 6
+	ledgerTimeout = 20 * time.Second
+	settleRetries = 120 // one with each renewal
+)
+
+// A Meter prices calls and records them in a ledger. It is safe for concurrent use, and does
+// nothing in the background unless it has a hold open.
+type Meter struct {
+	ledger Ledger
+	local  bool // the ledger dies with the process and cannot fail, so holds need no upkeep
+	prices Prices
+	fault  error
+
+	id          [8]byte
+	serial      atomic.Uint32
+	toolSurveys [8]atomic.Pointer[toolSurvey]
+	queues      queues
+
+	mu       sync.Mutex
+	live     map[string]struct{}
+	unsaved  []settlement
+	renewing bool
+}
+
+// A settlement is an outcome on its way to the ledger.
+type settlement struct {
+	outcome []Row
+	run     *run
+	tries   int
+}
+
+// NewMeter returns a meter that records in ledger, or in memory if that is nil.
+func NewMeter(ledger Ledger, prices Prices) *Meter {
+	if ledger == nil {
+		ledger = NewMemoryLedger()
+	}
+	m := &Meter{ledger: ledger, prices: prices, fault: prices.Validate(), live: map[string]struct{}{}}
+	_, m.local = ledger.(*MemoryLedger)
+	rand.Read(m.id[:])
+	return m
+}
+
+// Ledger returns the meter's ledger, for queries.
+func (m *Meter) Ledger() Ledger { return m.ledger }
+
+// Prices returns the prices that the meter was given.
+func (m *Meter) Prices() Prices { return m.prices }
+
+// Balance returns what a named budget has spent and holds now, beside the given caps.
+func (m *Meter) Balance(ctx context.Context, budget Budget) (Balance, error) {
+	if budget.Name == "" {
+		budget.Name = DefaultBudget
+	}
+	if err := m.expire(ctx); err != nil {
+		return Balance{}, err
+	}
+	found, err := m.ledger.Balances(ctx, budget.Name)
+	if err != nil {
+		return Balance{}, fmt.Errorf("reading the ledger: %w", err)
+	}
+	var balance Balance
+	if len(found) > 0 {
+		balance = found[0]
+	}
+	balance.Budget = budget
+	return balance.At(time.Now()), nil
+}
+
+// newID returns an id that sorts by time, which keeps a database's index compact.
+func (m *Meter) newID(now time.Time) string {
+	var raw [18]byte
+	var text [36]byte
+	binary.BigEndian.PutUint64(raw[:], uint64(now.UnixMilli())<<16)
+	copy(raw[6:], m.id[:])
+	binary.BigEndian.PutUint32(raw[14:], m.serial.Add(1))
+	hex.Encode(text[:], raw[:])
+	return string(text[:])
+}
+
+// detach lets a write finish after a cancel, so that its outcome is known.
+func detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), ledgerTimeout)
+}
+
+func (m *Meter) hold(ctx context.Context, claim *Claim, r *run) error {
+	if m.local {
+		return m.ledger.Hold(ctx, *claim)
+	}
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	claim.TTL = holdTTL
+	err := m.ledger.Hold(ctx, *claim)
+	if errors.Is(err, ErrBudget) || errors.Is(err, ErrLeaseLost) {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.keepRenewing()
+	if err != nil {
+		// The hold may have been committed all the same.
+		unsent := Row{ID: claim.Row.ID, State: Settled, Model: claim.Row.Model, Tool: claim.Row.Tool}
+		m.retryLater(settlement{outcome: []Row{unsent}, run: r})
+		return fmt.Errorf("the call was not made, because the ledger could not record it: %w", err)
+	}
+	m.live[claim.Row.ID] = struct{}{}
+	return nil
+}
+
+func (m *Meter) settle(ctx context.Context, s settlement) error {
+	if !m.local {
+		var cancel context.CancelFunc
+		ctx, cancel = detach(ctx)
+		defer cancel()
+	}
+	alerts, err := m.ledger.Settle(ctx, s.outcome)
+	if !m.local {
+		m.mu.Lock()
+		delete(m.live, s.outcome[0].ID)
+		if err != nil {
+			m.retryLater(s)
+		}
+		m.mu.Unlock()
+	}
+	m.queues.wake(s.run, s.outcome[0].Budgets)
+	if err != nil {
+		return fmt.Errorf("the ledger could not record a call's cost, so its hold still counts: %w", err)
+	}
+	s.run.alert(alerts)
+	return nil
+}
+
+// retryLater needs m.mu. An outcome that it gives up on is left to expire into an upper bound.
+func (m *Meter) retryLater(s settlement) {
+	const most = 10_000
+	if s.tries++; s.tries <= settleRetries && len(m.unsaved) < most {
+		m.unsaved = append(m.unsaved, s)
+		m.keepRenewing()
+	}
+}
+
+// keepRenewing needs m.mu.
+func (m *Meter) keepRenewing() {
+	if !m.renewing {
+		m.renewing = true
+		time.AfterFunc(renewEvery, m.upkeep)
+	}
+}
+
+// upkeep keeps this process's holds alive, and saves the outcomes that the ledger failed to take.
+func (m *Meter) upkeep() {
+	m.mu.Lock()
+	unsaved, busy := m.unsaved, len(m.live) > 0
+	m.unsaved = nil
+	m.mu.Unlock()
+
+	ctx := context.Background()
+	if busy {
+		if err := m.expire(ctx); err != nil {
+			slog.Warn("toolgate: holds were not renewed", "error", err)
+		}
+	}
+	began := time.Now()
+	for len(unsaved) > 0 && time.Since(began) < renewEvery {
+		err := m.settle(ctx, unsaved[0])
+		if unsaved = unsaved[1:]; err != nil {
+			break
+		}
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.renewing = false
+	for _, s := range unsaved {
+		m.retryLater(s)
+	}
+	if len(m.live)+len(m.unsaved) > 0 {
+		m.keepRenewing()
+	}
+}
+
+// expire turns the holds of dead processes into upper bounds, having renewed this one's.
+func (m *Meter) expire(ctx context.Context) error {
+	if m.local {
+		return nil
+	}
+	m.mu.Lock()
+	ids := slices.Collect(maps.Keys(m.live))
+	m.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+	defer cancel()
+	if err := m.ledger.Renew(ctx, ids, holdTTL); err != nil {
+		return fmt.Errorf("updating the ledger's holds: %w", err)
+	}
+	return nil
+}

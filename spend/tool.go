@@ -1,0 +1,54 @@
+package spend
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// A Hold is the price of one tool call, set aside. The first Charge or Release ends it, and later
+// ones do nothing. Both work after ctx is cancelled, and on a nil Hold.
+type Hold struct {
+	account *Account // nil if there is nothing to record
+	once    sync.Once
+	row     Row
+}
+
+var free Hold
+
+// HoldTool sets a tool's flat price aside and counts the call, or returns [ErrBudget].
+// With no price and no cap on tool calls it does nothing.
+func (a *Account) HoldTool(ctx context.Context, tool string, price USD) (*Hold, error) {
+	if price == 0 && !a.countsTools && a.fault == nil {
+		return &free, nil
+	}
+	if tool == "" || price < Nothing || price > maxUSD {
+		return nil, errors.New("a metered tool needs a name, and a price from $0 to $1,000,000")
+	}
+	h := &Hold{account: a, row: Row{Tool: tool, Amounts: Amounts{Held: max(price, 0)}}}
+	if err := a.acquire(ctx, &h.row, func(*Shortfall) bool { return false }); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// Charge spends the price: the tool succeeded, or may have.
+func (h *Hold) Charge(ctx context.Context) error { return h.end(ctx, true) }
+
+// Release gives the price back: the tool failed. The call still counts against a cap on tool calls.
+func (h *Hold) Release(ctx context.Context) error { return h.end(ctx, false) }
+
+func (h *Hold) end(ctx context.Context, charge bool) (err error) {
+	if h == nil || h.account == nil {
+		return nil
+	}
+	h.once.Do(func() {
+		outcome := h.row
+		outcome.State, outcome.Held = Settled, 0
+		if charge {
+			outcome.Cost.Exact = h.row.Held
+		}
+		err = h.account.settle(ctx, &h.row, []Row{outcome})
+	})
+	return err
+}
