@@ -1,0 +1,182 @@
+// Package completions translates between OpenAI's Chat Completions format and package llm, in
+// both directions: for the audit, which reads logs; for the gateway, which answers OpenAI's
+// clients; and for package openai, which calls such a server.
+package completions
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// DecodeMessages reads a logged array of messages, giving one message for each. A tool's or a
+// function's answer is a user message with a tool_result block. Calls get unique ids, and each
+// result has the id of the latest call that it can answer. Nothing is added or reordered, and
+// content with no counterpart, such as audio, is left out.
+func DecodeMessages(array rawjson.Value) ([]llm.Message, error) {
+	return (&decoder{tolerant: true}).messages(array)
+}
+
+type decoder struct {
+	tolerant  bool
+	ids       callIDs
+	assistant string // the first name that an assistant message had
+}
+
+// A message holds the members of one message, unread.
+type message struct {
+	role, name, content, refusal, calls, legacyCall, callID, responses rawjson.Value
+}
+
+func readMessage(object rawjson.Value) (m message) {
+	for name, value := range object.Members() {
+		switch string(name) {
+		case "role":
+			m.role = value
+		case "name":
+			m.name = value
+		case "content":
+			m.content = value
+		case "refusal":
+			m.refusal = value
+		case "tool_calls":
+			m.calls = value
+		case "function_call":
+			m.legacyCall = value
+		case "tool_call_id":
+			m.callID = value
+		case "tool_responses":
+			m.responses = value
+		}
+	}
+	return m
+}
+
+func (d *decoder) messages(array rawjson.Value) ([]llm.Message, error) {
+	if !array.IsArray() {
+		return nil, errors.New("messages: must be an array")
+	}
+	var all []llm.Message
+	leading := true
+	for object := range array.Elements() {
+		m, err := d.message(readMessage(object), leading)
+		if err != nil {
+			return nil, fmt.Errorf("messages[%d]: %w", len(all), err)
+		}
+		all, leading = append(all, m), leading && m.Role == llm.System
+	}
+	return all, nil
+}
+
+func (d *decoder) message(m message, leading bool) (llm.Message, error) {
+	role := m.role.Bytes()
+	if string(role) == "tool" || string(role) == "function" {
+		results, err := d.results(m)
+		return llm.Message{Role: llm.User, Content: results}, err
+	}
+	if m.content.IsNull() {
+		m.content = m.refusal
+	}
+	content, err := d.content(m.content, string(role) == "user")
+	if err != nil {
+		return llm.Message{}, err
+	}
+	name := m.name.Text()
+	switch {
+	case string(role) == "assistant", m.calls.IsArray() && len(m.calls) > len("[]"), m.legacyCall.IsObject():
+		// A label on the model's own words would teach it to write one, so only other speakers get it.
+		if d.assistant = cmp.Or(d.assistant, name); name != d.assistant {
+			content = label(name, content)
+		}
+		content, err = d.appendCalls(content, m)
+		return llm.Message{Role: llm.Assistant, Content: content}, err
+	case string(role) == "user":
+		return llm.Message{Role: llm.User, Content: label(name, content)}, nil
+	case string(role) != "system" && string(role) != "developer":
+		return llm.Message{}, fmt.Errorf("the role must be system, developer, user, assistant, tool or function, not %.40q", role)
+	case leading:
+		return llm.Message{Role: llm.System, Content: label(name, content)}, nil
+	case name != "":
+		return llm.Message{Role: llm.System, Content: label("System ("+name+")", content)}, nil
+	}
+	return llm.Message{Role: llm.System, Content: label("System", content)}, nil
+}
+
+func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, error) {
+	if !m.calls.IsNull() && !m.calls.IsArray() {
+		return nil, errors.New("tool_calls must be an array")
+	}
+	d.ids.turn++
+	for call := range m.calls.Elements() {
+		function := call.Get("function")
+		if !function.IsObject() {
+			return nil, errors.New("each of tool_calls must have a function")
+		}
+		content = append(content, d.call(idText(call.Get("id")), function))
+	}
+	if m.legacyCall.IsObject() {
+		content = append(content, d.call("", m.legacyCall))
+	}
+	return content, nil
+}
+
+func (d *decoder) call(id string, function rawjson.Value) llm.Block {
+	name := cmp.Or(function.Get("name").Text(), "unnamed")
+	return llm.ToolUse{ID: d.ids.call(id, name), Name: name, Input: arguments(function.Get("arguments"))}.Block()
+}
+
+// arguments returns a call's input, which is JSON in a string, or in some logs the JSON itself.
+func arguments(value rawjson.Value) []byte {
+	if value.IsString() || value.IsNull() {
+		return value.Bytes()
+	}
+	return value
+}
+
+// idText also accepts an id that is a number.
+func idText(id rawjson.Value) string {
+	if id.IsString() || id.IsNull() {
+		return id.Text()
+	}
+	return string(id)
+}
+
+func (d *decoder) results(m message) (llm.Content, error) {
+	if !m.responses.IsArray() {
+		result, err := d.result(m)
+		return llm.Content{result}, err
+	}
+	var all llm.Content // AutoGen's history holds a turn's results in one message
+	for response := range m.responses.Elements() {
+		result, err := d.result(readMessage(response))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, result)
+	}
+	return all, nil
+}
+
+func (d *decoder) result(m message) (llm.Block, error) {
+	id := d.ids.result(idText(m.callID), m.name.Text())
+	b := rawjson.Quote(make([]byte, 0, len(id)+len(m.content)+64), `{"type":"tool_result","tool_use_id":`, id)
+	switch {
+	case m.content.IsNull(), m.content.IsString() && isBlank(m.content):
+	case m.content.IsString():
+		b = append(append(b, `,"content":`...), wellFormed(m.content)...)
+	case isParts(m.content):
+		blocks, err := d.content(m.content, true)
+		if err != nil {
+			return nil, err
+		}
+		if len(blocks) > 0 {
+			b = llm.AppendArray(append(b, `,"content":`...), blocks)
+		}
+	default: // a value that the program logged without making it text
+		b = rawjson.Quote(b, `,"content":`, m.content)
+	}
+	return append(b, '}'), nil
+}
