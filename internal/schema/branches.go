@@ -44,7 +44,7 @@ func (t *trial) exactlyOne() {
 		}
 		if match != nil {
 			t.fail(func() string {
-				return "must fit exactly one alternative, but fits both of these; keep to one: " + t.schema.describeEach([]*node{match, b})
+				return "must fit exactly one alternative, but fits both of these; keep to one: " + t.schema.describeEach([]*node{match, b}, maxAlternatives)
 			})
 			return
 		}
@@ -72,7 +72,7 @@ func (t *trial) noBranch(branches []*node) {
 		return
 	}
 	t.fail(func() string {
-		return fmt.Sprintf("got %s, which fits no alternative; send one of these: %s", show(t.v), t.schema.describeEach(branches))
+		return fmt.Sprintf("got %s, which fits no alternative; send one of these: %s", show(t.v), t.schema.describeEach(branches, maxAlternatives))
 	})
 }
 
@@ -160,21 +160,23 @@ func (t *trial) covers(n *node, i int) bool {
 		n.contains != nil && n.DraftVersion >= 2020 && t.passes(n.contains, kid)
 }
 
-// family lists n and the subschemas that describe the same value, each once, in the order written.
-func (n *node) family() []*node {
-	var members []*node
+// family lists the nodes and all that they link to in a role up to weakest, each once, in the order written.
+func family(weakest role, nodes ...*node) (members []*node) {
 	seen := map[*node]bool{}
 	var add func(*node)
 	add = func(n *node) {
-		if !seen[n] {
-			seen[n], members = true, append(members, n)
-			for _, link := range n.links {
-				if link.role != probing {
-					add(link.node)
-				}
+		if seen[n] {
+			return
+		}
+		seen[n], members = true, append(members, n)
+		for _, link := range n.links {
+			if link.role <= weakest {
+				add(link.node)
 			}
 		}
 	}
-	add(n)
+	for _, n := range nodes {
+		add(n)
+	}
 	return members
 }

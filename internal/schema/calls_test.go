@@ -39,6 +39,9 @@ func TestRecordedVerdicts(t *testing.T) {
 			t.Fatal(err)
 		}
 		s := mustCompile(t, string(tool.Schema))
+		if forAPI(t, s, true); forAPI(t, s, false) == nil {
+			t.Errorf("%s cannot be sent", tool.Name)
+		}
 		for _, call := range tool.Calls {
 			checked++
 			if faults := s.Check(call.Input, false).Faults; (len(faults) == 0) != call.Valid {

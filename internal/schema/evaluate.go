@@ -270,5 +270,3 @@ func (t *trial) require(names []string, because *dependent) {
 		})
 	}
 }
-
-func stringValue(text string) value { return value{kind: kindString, raw: quote(text)} }

@@ -140,7 +140,7 @@ func (l *linker) node(s *jsonschema.Schema) *node {
 // locate finds the text of a subschema.
 func (l *linker) locate(s *jsonschema.Schema) *value {
 	if s == nothing || s == everything {
-		return &value{kind: kindBoolean, raw: strconv.FormatBool(*s.Bool)}
+		return new(boolean(*s.Bool))
 	}
 	address, fragment, _ := strings.Cut(s.Location, "#")
 	pointer, err := url.PathUnescape(fragment)

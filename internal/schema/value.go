@@ -248,3 +248,33 @@ func (v *value) schemaKind() kinds {
 	}
 	return v.kind
 }
+
+func object() value { return value{kind: kindObject} }
+
+func objectWith(key string, member value) value {
+	v := object()
+	v.add(key, member)
+	return v
+}
+
+func array(items ...value) value { return value{kind: kindArray, kids: items} }
+
+func boolean(b bool) value { return value{kind: kindBoolean, raw: strconv.FormatBool(b)} }
+
+func stringValue(text string) value { return value{kind: kindString, raw: quote(text)} }
+
+// add appends a member whose key is known to be new.
+func (v *value) add(key string, member value) {
+	member.key = key
+	v.kids = append(v.kids, member)
+}
+
+// set replaces a member where it stands, or adds it.
+func (v *value) set(key string, member value) {
+	if old := v.get(key); old != nil {
+		member.key = key
+		*old = member
+	} else {
+		v.add(key, member)
+	}
+}

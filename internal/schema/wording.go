@@ -169,18 +169,19 @@ func wrongFormat(format string, v *value) string {
 }
 
 func (s *Schema) unknownField(n *node, key string) string {
-	family := []*node{n}
+	owners := []*node{n}
 	if n.additional == nil {
-		family = n.family()
+		owners = family(possible, n)
 	}
 	var known []string
-	for _, m := range family {
+	for _, m := range owners {
 		for _, name := range m.order {
-			if m.properties[name].types != 0 && !slices.Contains(known, name) {
+			if m.properties[name].types != 0 {
 				known = append(known, name)
 			}
 		}
 	}
+	known = distinct(known)
 	if slices.Contains(known, key) || n.properties[key] != nil {
 		return "this field is not allowed here; remove it"
 	}
@@ -197,82 +198,4 @@ func (s *Schema) unknownField(n *node, key string) string {
 		return "unknown field; remove it"
 	}
 	return "unknown field; remove it (allowed: " + joinSome(known, ", ", maxListed) + ")"
-}
-
-func (s *Schema) describeEach(branches []*node) string {
-	texts := make([]string, len(branches))
-	for i, b := range branches[:min(len(branches), maxAlternatives)] {
-		texts[i] = fmt.Sprintf("(%d) %s", i+1, s.describe(b))
-	}
-	return joinSome(texts, "; ", maxAlternatives)
-}
-
-// describe sums up in a phrase what a node asks for.
-func (s *Schema) describe(n *node) string {
-	kinds := n.admits
-	if n = n.target(); len(n.enums) > 0 {
-		return listValues(n.enums[0].values)
-	}
-	details := slices.Concat(s.describeFields(n), n.describeLimits())
-	switch {
-	case kinds == 0:
-		return "nothing"
-	case kinds == anyKind && len(details) == 0:
-		return "a value that fits " + clipTo(n.source.String(), 200)
-	case kinds == anyKind && len(n.names) > 0:
-		kinds = kindObject
-	case kinds == anyKind:
-		return "a value " + strings.Join(details, ", ")
-	}
-	return strings.TrimSpace(kinds.String() + " " + strings.Join(details, ", "))
-}
-
-func (s *Schema) describeFields(n *node) []string {
-	var fields []string
-	for _, name := range slices.Concat(n.Required, n.order) {
-		field := quote(s.shown(name))
-		if p := n.properties[name]; p != nil && len(p.target().enums) > 0 {
-			field += " set to " + clip(listValues(p.target().enums[0].values))
-		} else if p != nil && p.admits != anyKind && p.admits != 0 {
-			field += " (" + p.admits.String() + ")"
-		}
-		if !slices.Contains(n.Required, name) {
-			field = "optional " + field
-		}
-		if !slices.Contains(fields, field) {
-			fields = append(fields, field)
-		}
-	}
-	if len(fields) == 0 {
-		return nil
-	}
-	return []string{"with " + joinSome(fields, ", ", maxAlternatives)}
-}
-
-func (n *node) describeLimits() (details []string) {
-	for _, b := range n.bounds {
-		details = append(details, "that is "+b.phrase)
-	}
-	if n.MultipleOf != nil {
-		details = append(details, "that is a multiple of "+clip(ratText(n.MultipleOf)))
-	}
-	if n.Format != nil {
-		details = append(details, "in "+n.Format.Name+" format")
-	}
-	if n.Pattern != nil {
-		details = append(details, "that matches "+clip(n.Pattern.String()))
-	}
-	size := func(limit *int, phrase, noun string) {
-		if limit != nil {
-			details = append(details, phrase+plural(*limit, noun))
-		}
-	}
-	size(n.MinLength, "of at least ", "character")
-	size(n.MaxLength, "of at most ", "character")
-	size(n.MinItems, "of at least ", "item")
-	size(n.MaxItems, "of at most ", "item")
-	if n.items != nil && n.items.admits != anyKind && n.items.admits != 0 {
-		details = append(details, "whose items are each "+n.items.admits.String())
-	}
-	return details
 }
