@@ -4,7 +4,7 @@
 //	srv := toolgatetest.New(t,
 //		toolgatetest.Call("get_weather", `{"city":"Toronto"}`),
 //		toolgatetest.Text("It will rain."))
-//	client := anthropic.NewClient(srv.Options()...)
+//	model := srv.Model() // or anthropic.NewClient(srv.Options()...)
 //
 // The server refuses the requests that the real API is documented to refuse. A refusal that the
 // test did not expect fails the test, and so does a request that the script has no reply for.
@@ -23,6 +23,7 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
+	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -172,6 +173,12 @@ func (s *Server) Options() []option.RequestOption {
 		option.WithHTTPClient(s.client),
 	}
 }
+
+// ModelName is the model that [Server.Model] asks for.
+const ModelName = "claude-sonnet-5-6"
+
+// Model returns a model that talks to the server. For another, use claude.New(name, s.Options()...).
+func (s *Server) Model() llm.Model { return claude.New(ModelName, s.Options()...) }
 
 // Env returns the environment variables that point a subprocess at the server.
 func (s *Server) Env() []string {
