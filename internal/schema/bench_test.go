@@ -44,17 +44,19 @@ func BenchmarkCompile(b *testing.B) {
 }
 
 func BenchmarkDecode(b *testing.B) {
-	for name, text := range map[string]string{"six fields": bookingInput, "100 KB string": longText} {
-		input := []byte(text)
-		measure(b, name, func() bool {
-			return schema.Decode(input, new(struct {
-				City, Room, Text string
-				Nights           int
-				Budget           float64
-				Breakfast        bool
-				Notes            []string
-			})) == nil
-		})
+	type arguments struct {
+		City      string   `json:"city"`
+		Nights    int      `json:"nights"`
+		Budget    float64  `json:"budget"`
+		Room      string   `json:"room"`
+		Breakfast bool     `json:"breakfast"`
+		Notes     []string `json:"notes"`
+		Text      string   `json:"text"`
+	}
+	for _, tc := range []struct{ name, input string }{{"six fields", bookingInput}, {"100 KB string", longText}} {
+		input := []byte(tc.input)
+		measure(b, tc.name+"/toolgate", func() bool { return schema.Decode(input, new(arguments)) == nil })
+		measure(b, tc.name+"/json.Unmarshal", func() bool { return json.Unmarshal(input, new(arguments)) == nil })
 	}
 }
 

@@ -72,6 +72,7 @@ func TestFaults(t *testing.T) {
 		{`true`, nested(llm.MaxInputDepth + 1), ": the input is nested more than 64 levels deep; send a flatter value"},
 		{`true`, strings.Repeat(" ", llm.MaxInputBytes) + "1", ": the input is larger than 4 MiB; send less in one call"},
 		{shapes, `{"kind":"square","side":"x"}`, `/side: must be a number, but got the string "x"`},
+		{`{"items":{"format":"regex"}}`, `["a+","("]`, `/1: must be a valid regex, but got "("`},
 		{shapes, `{"kind":"oval"}`, `/kind: must be one of "circle", "square", but got "oval"`},
 		{shapes, `{"kind":"circle","Radius":1}`, `/Radius: field names are case-sensitive; write "radius"`},
 		{`{"anyOf":[{"required":["a"]},{"required":["b"]}]}`, `{}`,
@@ -90,9 +91,10 @@ func TestFaults(t *testing.T) {
 }
 
 func TestUnchangedInputIsTheSameBytes(t *testing.T) {
-	input := []byte(` { "amount": 5.0, "n": 9007199254740993, "either": "12", "año": 1, "meta": {"x": 1e2} } `)
+	const text = ` { "amount": 5.0, "n": 9007199254740993, "either": "12", "año": 1, "meta": {"x": 1e2} } `
+	input := []byte(text)
 	for _, repair := range []bool{false, true} {
-		if got := mustCompile(t, order).Check(input, repair); len(got.Input) != len(input) || &got.Input[0] != &input[0] || got.Repaired != nil {
+		if got := mustCompile(t, order).Check(input, repair); string(got.Input) != text || &got.Input[0] != &input[0] || got.Repaired != nil {
 			t.Errorf("repair=%v: %s %v %v", repair, got.Input, got.Repaired, got.Faults)
 		}
 	}
@@ -163,6 +165,7 @@ func TestHardCasesFinish(t *testing.T) {
 		{"unique items", `{"uniqueItems":true}`, "[" + strings.Join(items, ",") + "]", true},
 		{"many keys", `{"properties":{"a":{}},"required":["k99999"]}`, "{" + strings.Join(members, ",") + "}", true},
 		{"many keys, one repeated", `{}`, "{" + strings.Join(members, ",") + `,"k5":1}`, false},
+		{"one unknown key repeated", order, "{" + strings.Repeat(`"x":1,`, 100_000) + `"x":1}`, false},
 		{"recursive union", `{"type":"array","anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"},"minItems":1}]}`, deep, false},
 		{"recursive allOf", `{"type":"array","allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, deep, false},
 		{"doubling references", `{"$ref":"#/$defs/d0","$defs":{` + strings.Join(doubling, ",") + `,"d60":{"minimum":2}}}`, "1", false},
@@ -212,13 +215,14 @@ func TestBadSchemas(t *testing.T) {
 		`{"minimum":1e999999999}`:             "#/minimum: the number",
 		`{"pattern":"^(?!x)"}`:                "RE2",
 		`{"patternProperties":{"(a)\\1":{}}}`: "RE2",
-		`{"items":[{}]}`:                      "prefixItems",
-		`{"$ref":"#/$defs/none"}`:             "#/$defs/none",
-		`{"$ref":"#"}`:                        "refers to itself",
-		`{"anyOf":[{"not":{"$ref":"#"}}]}`:    "refers to itself",
-		`{"$ref":"other.json"}`:               "no file or URL",
-		`{"$ref":"file://` + filepath.ToSlash(file) + `"}`:                      "no file or URL",
-		`{"$schema":"file://` + filepath.ToSlash(file) + `"}`:                   "no file or URL",
+		`{"pattern":"` + strings.Repeat("(ab){1000}", 100) + `"}`: "patterns are too large",
+		`{"items":[{}]}`:                                      "prefixItems",
+		`{"$ref":"#/$defs/none"}`:                             "#/$defs/none",
+		`{"$ref":"#"}`:                                        "refers to itself",
+		`{"anyOf":[{"not":{"$ref":"#"}}]}`:                    "refers to itself",
+		`{"$ref":"other.json"}`:                               "no file or URL",
+		`{"$ref":"file://` + filepath.ToSlash(file) + `"}`:    "no file or URL",
+		`{"$schema":"file://` + filepath.ToSlash(file) + `"}`: "no file or URL",
 		`{"$dynamicAnchor":"a","$defs":{"b":{"$id":"b","$dynamicAnchor":"a"}}}`: "dynamic anchor",
 		strings.Repeat(`{"not":`, 200) + "{}" + strings.Repeat("}", 200):        "nested more than",
 		`{"anyOf":[` + strings.Repeat("{},", 5000) + `{}]}`:                     "subschemas",

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ const (
 	maxSchemaBytes = 1 << 20
 	maxSchemaDepth = 128
 	maxSubschemas  = 5000 // the compiler is quadratic in their number
+	maxSchemaKeys  = 30_000
 )
 
 // base is the address under which a schema is compiled.
@@ -50,6 +52,9 @@ func compile(raw []byte) (*Schema, error) {
 	if l.subschemas > maxSubschemas {
 		return nil, fmt.Errorf("it has more than %d subschemas", maxSubschemas)
 	}
+	if l.keys > maxSchemaKeys {
+		return nil, fmt.Errorf("it has more than %d keys", maxSchemaKeys)
+	}
 	compiled, err := compileWithLibrary(plain)
 	if err != nil {
 		return nil, explainCompileError(err)
@@ -71,13 +76,19 @@ func compileWithLibrary(doc any) (compiled *jsonschema.Schema, err error) {
 	if err := c.AddResource(base, doc); err != nil {
 		return nil, err
 	}
-	return c.Compile(base)
+	patterns := patternSet{compiled: map[string]*regexp.Regexp{}}
+	c.UseRegexpEngine(patterns.compile)
+	if compiled, err = c.Compile(base); patterns.size > maxPatternSize {
+		return nil, errPatternsTooLarge
+	}
+	return compiled, err
 }
 
 // A loader turns a document into the library's form, and finds what the library would miss.
 type loader struct {
 	report
 	subschemas int // an upper bound: every object and boolean
+	keys       int
 	anchors    map[string]bool
 }
 
@@ -85,6 +96,7 @@ func (l *loader) plain(v *value) any {
 	switch v.kind {
 	case kindObject:
 		l.subschemas++
+		l.keys += len(v.kids)
 		members := make(map[string]any, len(v.kids))
 		for i := range v.kids {
 			kid := &v.kids[i]

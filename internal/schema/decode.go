@@ -19,6 +19,9 @@ import (
 // encoding/json does, except that a number in an any is a json.Number. What the
 // type refuses although its schema allowed it is returned as faults.
 func Decode(input []byte, into any) []Fault {
+	if decodePlain(input, into) {
+		return nil
+	}
 	err := decode(input, into)
 	if err == nil {
 		return nil

@@ -190,6 +190,9 @@ func (n *node) assertions() {
 			n.types |= kindInteger
 		}
 	}
+	if n.Format != nil && n.Format.Name == regexFormat.Name {
+		n.Format = regexFormat
+	}
 	if n.Const != nil {
 		n.enums = append(n.enums, newEnum([]value{*n.source.get("const")}))
 	}

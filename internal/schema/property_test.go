@@ -36,6 +36,10 @@ type generator struct {
 	draft7 bool
 }
 
+func newGenerator(seed uint64) generator {
+	return generator{rand.New(rand.NewPCG(seed, 1)), seed%3 == 0}
+}
+
 var (
 	someNumbers = strings.Fields("0 -0 1 1.0 2 -1 -1.5 0.5 5e-1 0.05 10 1e1 100 9007199254740992 9007199254740993")
 	someScalars = append(strings.Fields(`null true false "" "a" "\u0061" "ab" "éé" "1" "[1]" "2027-01-31"`), someNumbers...)
@@ -135,7 +139,7 @@ func (g generator) keyword(depth int) (key, value string) {
 func TestCheckAgreesWithTheLibrary(t *testing.T) {
 	verdicts := map[bool]int{}
 	for seed := range uint64(1500) {
-		g := generator{rand.New(rand.NewPCG(seed, 1)), seed%3 == 0}
+		g := newGenerator(seed)
 		raw := g.keywords(2) + `,"definitions":{"x":` + g.schema(1) + "}}"
 		if g.draft7 {
 			raw = draft7 + raw

@@ -142,7 +142,6 @@ type Sundry struct {
 	Quoted   int64    `json:",string"`
 	QuotedF  *float64 `json:",string"`
 	QuotedS  string   `json:",string"`
-	Dash     bool     `json:"-,"`
 	Accent   string   `json:"año,omitempty"`
 	Double   **int16  `json:",omitempty"`
 	Pointers []*bool
@@ -251,6 +250,37 @@ func TestDecodeKeepsNumbersExact(t *testing.T) {
 	faults := schema.Decode([]byte(`{"ID":9007199254740993,"Any":9007199254740993}`), &got)
 	if faults != nil || got.ID != 9007199254740993 || got.Any != json.Number("9007199254740993") {
 		t.Errorf("%+v %v", got, faults)
+	}
+}
+
+func TestDecodeMeansWhatEncodingJSONMeans(t *testing.T) {
+	type leaves struct {
+		A *int8   `json:"a,omitempty"`
+		B float32 `json:"b"`
+		C string  `json:"c"`
+		D uint64  `json:"$d"`
+	}
+	types := []reflect.Type{
+		reflect.TypeFor[leaves](), reflect.TypeFor[struct{ A, B, C []float32 }](), reflect.TypeFor[map[string]*bool](),
+		reflect.TypeFor[[]uint64](), reflect.TypeFor[[][]string](), reflect.TypeFor[[]int8](), reflect.TypeFor[[]byte](),
+		reflect.TypeFor[map[string]struct {
+			A *int    `json:"a,omitempty"`
+			B []int64 `json:"b"`
+			C string  `json:"-"`
+		}](),
+	}
+	inputs := []string{`{"A":[1e39]}`, `{"A":[1e-60,0.1,-0]}`, `[128]`, `[-0]`, `{"x":{"a":1,"A":2}}`, `{"x":{"b":[1],"b":[]}}`, `{"x":{"-":"a","C":"b"}}`}
+	for g := newGenerator(1); len(inputs) < 2000; {
+		inputs = append(inputs, g.value(3))
+	}
+	for _, typ := range types {
+		for _, input := range inputs {
+			got, want := reflect.New(typ).Interface(), reflect.New(typ).Interface()
+			faults, err := schema.Decode([]byte(input), got), json.Unmarshal([]byte(input), want)
+			if (faults == nil) != (err == nil) || err == nil && !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s into %v: got %+v %v, want %+v %v", input, typ, got, faults, want, err)
+			}
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 const (
 	rule      = "schema"
 	maxFaults = 20
+	maxWorded = 10 * maxFaults // repeats are dropped only once worded, which takes time
 )
 
 // A report collects faults while a value is walked. Paths and messages are
@@ -15,6 +16,7 @@ const (
 type report struct {
 	path    []position
 	faults  []Fault
+	worded  int
 	omitted int
 }
 
@@ -37,9 +39,12 @@ func (r *report) pointer() string {
 
 // add records a fault of the current value.
 func (r *report) add(message func() string) {
-	if len(r.faults) == maxFaults {
+	if len(r.faults) == maxFaults || r.worded == maxWorded {
 		r.omitted++
-	} else if f := (Fault{rule, r.pointer(), message()}); !slices.Contains(r.faults, f) {
+		return
+	}
+	r.worded++
+	if f := (Fault{rule, r.pointer(), message()}); !slices.Contains(r.faults, f) {
 		r.faults = append(r.faults, f)
 	}
 }

@@ -1,13 +1,9 @@
 package schema
 
 import (
-	"bytes"
-	"errors"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -45,98 +41,6 @@ func kindNamed(name string) kinds {
 		return 1 << i
 	}
 	return 0
-}
-
-var (
-	errTooDeep  = errors.New("nested too deeply")
-	errTrailing = errors.New("more text follows the value")
-)
-
-type parser struct {
-	buf     bytes.Buffer
-	dec     jsontext.Decoder
-	src     string
-	pending []value // the children of the containers that are still open
-}
-
-var parsers = sync.Pool{New: func() any { return new(parser) }}
-
-// parse reads one JSON value of at most maxDepth nested containers.
-func parse(data []byte, maxDepth int) (value, error) {
-	p := parsers.Get().(*parser)
-	p.buf, p.src = *bytes.NewBuffer(data), string(data)
-	p.dec.Reset(&p.buf, jsontext.AllowDuplicateNames(true))
-	v, err := p.value(maxDepth)
-	if err == nil && strings.TrimLeft(p.src[p.dec.InputOffset():], " \t\r\n") != "" {
-		err = errTrailing
-	}
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	if err == nil && len(data) <= maxPooledBytes {
-		parsers.Put(p)
-	}
-	return v, err
-}
-
-// maxPooledBytes keeps pools from holding on to large inputs.
-const maxPooledBytes = 16 << 10
-
-func (p *parser) value(depth int) (value, error) {
-	kind := kindNumber
-	switch p.dec.PeekKind() {
-	case '{':
-		return p.container(kindObject, '}', depth)
-	case '[':
-		return p.container(kindArray, ']', depth)
-	case '"':
-		kind = kindString
-	case 't', 'f':
-		kind = kindBoolean
-	case 'n':
-		kind = kindNull
-	}
-	raw, err := p.scalar()
-	return value{kind: kind, raw: raw}, err
-}
-
-func (p *parser) scalar() (string, error) {
-	raw, err := p.dec.ReadValue()
-	end := int(p.dec.InputOffset())
-	return p.src[end-len(raw) : end], err
-}
-
-func (p *parser) container(kind kinds, closer jsontext.Kind, depth int) (value, error) {
-	if depth <= 0 {
-		return value{}, errTooDeep
-	}
-	if _, err := p.dec.ReadToken(); err != nil {
-		return value{}, err
-	}
-	start := len(p.pending)
-	for p.dec.PeekKind() != closer {
-		var key string
-		if kind == kindObject {
-			raw, err := p.scalar()
-			if err != nil {
-				return value{}, err
-			}
-			key = unquote(raw)
-		}
-		kid, err := p.value(depth - 1)
-		if err != nil {
-			return value{}, err
-		}
-		kid.key, kid.label = key, key
-		if len(p.pending) == cap(p.pending) {
-			p.pending = slices.Grow(p.pending, len(p.pending)+16) // append grows large slices too slowly
-		}
-		p.pending = append(p.pending, kid)
-	}
-	v := value{kind: kind, kids: slices.Clone(p.pending[start:])}
-	p.pending = p.pending[:start]
-	_, err := p.dec.ReadToken()
-	return v, err
 }
 
 // unquote decodes a JSON string that is known to be valid.
