@@ -16,6 +16,7 @@ import (
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // A Model is an [llm.Model] and an [llm.TokenCounter]. It is safe for concurrent use.
@@ -113,7 +114,7 @@ func (m *Model) advise(e *llm.Error) *llm.Error {
 	case e.Status == http.StatusForbidden:
 		e.Advice = "check that the key's workspace may use this model and these features"
 	case e.Status == http.StatusNotFound && strings.Contains(e.Message, "model"):
-		e.Advice = fmt.Sprintf("the model %q is unknown or retired: choose a current one, such as claude-sonnet-5-6", m.name)
+		e.Advice = fmt.Sprintf("the model %q is unknown or retired: choose a current one, such as %s", m.name, spend.Prices(nil).Suggest(m.name))
 	case e.Status == http.StatusNotFound:
 		e.Advice = "check the model's name, and the base URL (ANTHROPIC_BASE_URL), which must not end in /v1"
 	}

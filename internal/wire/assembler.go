@@ -156,6 +156,11 @@ func (a *Assembler) open(index int, start rawjson.Value) error {
 	const overhead = 256
 	a.size += len(start) + overhead
 	a.blocks = append(a.blocks, &block{kind: kind, start: bytes.Clone(start)})
+	if kind == "text" && a.OnChunk != nil {
+		if text := start.Get("text").Text(); text != "" {
+			a.OnChunk(llm.Chunk{Text: text})
+		}
+	}
 	return nil
 }
 

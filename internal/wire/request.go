@@ -28,23 +28,31 @@ type Request struct {
 // is repeated in the body or in a message is refused, since the API might read the other value.
 // Members of a message other than role and content are not kept.
 func ParseRequest(body []byte) (*Request, error) {
+	r := &Request{}
+	if err := EachMember(body, r.set); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// EachMember visits the members of a request's body, and refuses a name that is repeated.
+func EachMember(body []byte, visit func(name string, value rawjson.Value) error) error {
 	object, err := rawjson.ParseObject(body)
 	if err != nil {
-		return nil, fmt.Errorf("the request body is %w", err)
+		return fmt.Errorf("the request body is %w", err)
 	}
-	r := &Request{}
 	seen := map[string]bool{}
 	for key, value := range object.Members() {
 		name := string(key)
 		if seen[name] {
-			return nil, fmt.Errorf("%s: appears twice in the request body", name)
+			return fmt.Errorf("%.100s: appears twice in the request body", name)
 		}
 		seen[name] = true
-		if err := r.set(name, value); err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+		if err := visit(name, value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func (r *Request) set(name string, value rawjson.Value) (err error) {
