@@ -1,0 +1,162 @@
+package completions
+
+import (
+	"cmp"
+	"crypto/rand"
+	"net/http"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// Completion returns a reply as the body of a chat completion, in the request's style. It has the
+// calls only of a reply that stopped in order to make them.
+func (r *Request) Completion(reply *llm.Reply) []byte {
+	var calls []llm.ToolUse
+	if reply.StopReason == llm.StopToolUse {
+		calls = reply.Content.ToolUses()
+	}
+	b := append(r.head("chat.completion"), `{"index":0,"message":{"role":"assistant","refusal":null`...)
+	if text := reply.Content.Text(); text != "" || len(calls) == 0 {
+		b = rawjson.Quote(b, `,"content":`, text)
+	} else {
+		b = append(b, `,"content":null`...)
+	}
+	switch {
+	case len(calls) == 0:
+	case r.Legacy:
+		b = appendFunction(b, `,"function_call":`, calls[0])
+	default:
+		b = appendCalls(b, calls)
+	}
+	b = append(rawjson.Quote(b, `},"logprobs":null,"finish_reason":`, r.finishReason(reply.StopReason, len(calls))), "}]"...)
+	return append(appendUsage(b, reply.Usage), '}')
+}
+
+// head returns the start of a completion or a chunk, up to its first choice.
+func (r *Request) head(object string) []byte {
+	b := rawjson.Quote(rawjson.Quote(nil, `{"id":`, "chatcmpl-"+rand.Text()), `,"object":`, object)
+	b = rawjson.Quote(rawjson.Int(b, `,"created":`, time.Now().Unix()), `,"model":`, r.Model)
+	return append(b, `,"choices":[`...)
+}
+
+func (r *Request) finishReason(stop llm.StopReason, calls int) string {
+	switch {
+	case stop == llm.StopMaxTokens, stop == llm.StopContextFull:
+		return "length"
+	case stop == llm.StopRefusal:
+		return "content_filter"
+	case stop != llm.StopToolUse || calls == 0:
+		return "stop"
+	case r.Legacy:
+		return "function_call"
+	}
+	return "tool_calls"
+}
+
+func appendCalls(b []byte, calls []llm.ToolUse) []byte {
+	separator := `,"tool_calls":[{`
+	for _, use := range calls {
+		b, separator = appendCall(append(b, separator...), use), ",{"
+	}
+	return append(b, ']')
+}
+
+// appendCall continues an object that has been opened, and closes it.
+func appendCall(b []byte, use llm.ToolUse) []byte {
+	return append(appendFunction(rawjson.Quote(b, `"id":`, use.ID), `,"type":"function","function":`, use), '}')
+}
+
+func appendFunction(b []byte, prefix string, use llm.ToolUse) []byte {
+	if len(use.Input) == 0 {
+		use.Input = []byte("{}")
+	}
+	return append(rawjson.Quote(rawjson.Quote(append(b, prefix...), `{"name":`, use.Name), `,"arguments":`, use.Input), '}')
+}
+
+func appendUsage(b []byte, u *llm.Usage) []byte {
+	if u == nil {
+		return b
+	}
+	b = rawjson.Int(rawjson.Int(b, `,"usage":{"prompt_tokens":`, u.Prompt()), `,"completion_tokens":`, u.Output)
+	b = rawjson.Int(rawjson.Int(b, `,"total_tokens":`, u.Prompt()+u.Output), `,"prompt_tokens_details":{"cached_tokens":`, u.CacheRead)
+	return append(b, "}}"...)
+}
+
+// Chunks writes a reply as the events of a streamed completion. Its methods append to dst.
+type Chunks struct {
+	request *Request
+	head    []byte
+	begun   bool
+	calls   int
+}
+
+// Chunks starts a streamed answer to the request.
+func (r *Request) Chunks() *Chunks {
+	return &Chunks{request: r, head: append([]byte("data: "), r.head("chat.completion.chunk")...)}
+}
+
+const endDelta = `},"finish_reason":null}]}` + "\n\n"
+
+// openDelta starts an event, after the one that names the role if this is the first.
+func (c *Chunks) openDelta(dst []byte) []byte {
+	if !c.begun {
+		c.begun = true
+		dst = append(c.openDelta(dst), `"role":"assistant","content":""`+endDelta...)
+	}
+	return append(append(dst, c.head...), `{"index":0,"delta":{`...)
+}
+
+// Append adds the event for a piece of text or a whole tool_use block. Other chunks have none.
+// A caller that checks calls first holds their blocks back, and appends them when they have passed.
+func (c *Chunks) Append(dst []byte, chunk llm.Chunk) []byte {
+	if chunk.Text != "" {
+		return append(rawjson.Quote(c.openDelta(dst), `"content":`, chunk.Text), endDelta...)
+	}
+	use, ok := chunk.Block.ToolUse()
+	switch {
+	case !ok, c.request.Legacy && c.calls > 0:
+		return dst
+	case c.request.Legacy:
+		dst = appendFunction(c.openDelta(dst), `"function_call":`, use)
+	default:
+		dst = rawjson.Int(c.openDelta(dst), `"tool_calls":[{"index":`, int64(c.calls))
+		dst = append(appendCall(append(dst, ','), use), ']')
+	}
+	c.calls++
+	return append(dst, endDelta...)
+}
+
+// Finish adds the closing events: the reason, the usage if the client asked for it, and [DONE].
+func (c *Chunks) Finish(dst []byte, stop llm.StopReason, usage *llm.Usage) []byte {
+	dst = append(rawjson.Quote(c.openDelta(dst), `},"finish_reason":`, c.request.finishReason(stop, c.calls)), "}]}\n\n"...)
+	if c.request.IncludeUsage && usage != nil {
+		dst = append(appendUsage(append(append(dst, c.head...), ']'), usage), "}\n\n"...)
+	}
+	return append(dst, "data: [DONE]\n\n"...)
+}
+
+// EncodeError returns an error's status and body in OpenAI's form. In a stream that has begun,
+// the body is the data of the last event.
+func EncodeError(e *llm.Error) (status int, body []byte) {
+	status, kind := e.Status, "invalid_request_error"
+	switch {
+	case status == 529, status == 0 && e.Type == "overloaded_error":
+		status = http.StatusServiceUnavailable
+	case status < 400:
+		status = http.StatusBadGateway
+	}
+	if status >= 500 {
+		kind = "server_error"
+	}
+	message := e.Message
+	if e.Advice != "" {
+		message += "; " + e.Advice
+	}
+	body = rawjson.Quote(rawjson.Quote(nil, `{"error":{"message":`, message), `,"type":`, cmp.Or(e.Type, kind))
+	if e.Code == "" {
+		return status, append(body, `,"param":null,"code":null}}`...)
+	}
+	return status, append(rawjson.Quote(body, `,"param":null,"code":`, e.Code), "}}"...)
+}

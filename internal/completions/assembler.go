@@ -1,0 +1,231 @@
+package completions
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// An Assembler builds a reply from the chunks of a completion. It is a [wire.Stream].
+type Assembler struct {
+	// OnChunk, if set, is given text and reasoning. The format does not mark where a block ends.
+	OnChunk func(llm.Chunk)
+	// History is the conversation so far, whose call ids the reply must not repeat.
+	History []llm.Message
+
+	id, finish string
+	text       wire.Pieces
+	refused    bool
+	calls      []*streamedCall
+	byIndex    map[string]*streamedCall
+	usage      *llm.Usage
+	size       int
+	done       bool
+}
+
+type streamedCall struct {
+	id, name  string
+	arguments wire.Pieces
+}
+
+// Feed takes the next event. An error means that the stream has failed.
+func (a *Assembler) Feed(event sse.Event) error {
+	data := bytes.TrimSpace(event.Data)
+	if a.done = a.done || string(data) == "[DONE]"; a.done || len(data) == 0 {
+		return nil
+	}
+	if name := string(event.Name); name != "" && name != "message" && name != "error" && data[0] != '{' {
+		return nil // a keep-alive
+	}
+	return a.read(data, false)
+}
+
+// Parse reads a completion that was not streamed.
+func (a *Assembler) Parse(body []byte) (*llm.Reply, error) {
+	a.OnChunk = nil
+	if err := a.read(body, true); err != nil {
+		return nil, err
+	}
+	if a.finish == "" {
+		return nil, wire.Malformed(errors.New("it has no finish_reason"))
+	}
+	return a.Reply()
+}
+
+// Done reports whether the stream's last event has come.
+func (a *Assembler) Done() bool { return a.done }
+
+func (a *Assembler) read(data []byte, whole bool) error {
+	object, err := rawjson.ParseObject(data)
+	if err != nil {
+		return wire.Malformed(fmt.Errorf("it is %w", err))
+	}
+	var usage rawjson.Value
+	for name, value := range object.Members() {
+		switch {
+		case value.IsNull():
+		case string(name) == "error":
+			return wire.StreamError(object)
+		case string(name) == "id" && a.id == "":
+			a.id = value.Text()
+		case string(name) == "usage":
+			usage = value
+		case string(name) == "choices":
+			for choice := range value.Elements() {
+				a.choice(choice, whole)
+				break
+			}
+		}
+	}
+	// Counts from before the end are running totals, which would pass for the whole bill.
+	if usage != nil && a.finish != "" {
+		a.usage = cmp.Or(readUsage(usage), a.usage)
+	}
+	if a.size+a.text.Len() > wire.MaxReplyBytes {
+		return wire.ReplyTooLarge()
+	}
+	return nil
+}
+
+func (a *Assembler) choice(choice rawjson.Value, whole bool) {
+	for name, value := range choice.Members() {
+		switch {
+		case string(name) == "finish_reason":
+			a.finish = cmp.Or(value.Text(), a.finish)
+		case string(name) == "delta" && !whole, string(name) == "message" && whole:
+			a.delta(value, whole)
+		}
+	}
+}
+
+func (a *Assembler) delta(delta rawjson.Value, whole bool) {
+	var reasoning string
+	for name, value := range delta.Members() {
+		switch string(name) {
+		case "content":
+			a.addText(value)
+			for part := range value.Elements() {
+				a.addText(part.Get("text"))
+			}
+		case "refusal":
+			a.refused = a.addText(value) || a.refused
+		case "reasoning", "reasoning_content": // some servers send the same text under both
+			reasoning = cmp.Or(reasoning, value.Text())
+		case "function_call":
+			if value.IsObject() {
+				a.addCall("", "", value, whole)
+			}
+		case "tool_calls":
+			for call := range value.Elements() {
+				a.addCall(string(call.Get("index")), idText(call.Get("id")), call.Get("function"), whole)
+			}
+		}
+	}
+	if reasoning != "" && a.OnChunk != nil {
+		a.OnChunk(llm.Chunk{Thinking: reasoning})
+	}
+}
+
+func (a *Assembler) addText(piece rawjson.Value) bool {
+	text := a.text.Add(piece)
+	if len(text) > 0 && a.OnChunk != nil {
+		a.OnChunk(llm.Chunk{Text: string(text)})
+	}
+	return len(text) > 0
+}
+
+func (a *Assembler) addCall(index, id string, function rawjson.Value, whole bool) {
+	c, name := a.byIndex[index], function.Get("name").Text()
+	// Some servers give every call the same index, or none: a name with a new id starts another.
+	if c == nil || whole || name != "" && c.name != "" && (id != "" && id != c.id || name != c.name) {
+		if c = new(streamedCall); a.byIndex == nil {
+			a.byIndex = map[string]*streamedCall{}
+		}
+		a.calls, a.byIndex[index] = append(a.calls, c), c
+		const overhead = 256
+		a.size += overhead + len(index)
+	}
+	a.size -= c.arguments.Len() + len(c.id) + len(c.name)
+	c.id, c.name = cmp.Or(c.id, id), cmp.Or(c.name, name)
+	piece := function.Get("arguments")
+	if !piece.IsNull() && !piece.IsString() {
+		piece = rawjson.Quote(nil, "", piece)
+	}
+	c.arguments.AddInput(piece)
+	a.size += c.arguments.Len() + len(c.id) + len(c.name)
+}
+
+func readUsage(usage rawjson.Value) *llm.Usage {
+	prompt, hasPrompt := usage.Get("prompt_tokens").Count()
+	output, hasOutput := usage.Get("completion_tokens").Count()
+	if !hasPrompt || !hasOutput || prompt == 0 { // zeros are how some servers say that they did not count
+		return nil
+	}
+	cached, _ := usage.Get("prompt_tokens_details").Get("cached_tokens").Count()
+	total, _ := usage.Get("total_tokens").Count() // some servers count reasoning only here
+	cached = min(cached, prompt)
+	return &llm.Usage{Tokens: llm.Tokens{Input: prompt - cached, CacheRead: cached, Output: max(output, total-prompt)}}
+}
+
+// Reply returns the reply so far, with an error unless it is whole. Its Model is left empty:
+// servers answer with a dated or internal name, and prices go by the name that was asked for.
+func (a *Assembler) Reply() (*llm.Reply, error) {
+	reply := &llm.Reply{ID: a.id, StopReason: a.stopReason(), Usage: a.usage}
+	if text := a.text.Text(); len(text) > 0 {
+		reply.Content = llm.Content{llm.Text(string(text))}
+	}
+	if len(a.calls) > 0 {
+		taken := usedIDs(a.History)
+		for _, c := range a.calls {
+			id := c.id
+			if !isValidID(id, 40) || taken[id] { // OpenAI refuses a longer one
+				id = "call_" + rand.Text()
+			}
+			taken[id] = true
+			use := llm.ToolUse{ID: id, Name: cmp.Or(c.name, "unnamed"), Input: c.arguments.Input(reply.StopReason == llm.StopToolUse)}
+			reply.Content = append(reply.Content, use.Block())
+		}
+	}
+	if reply.StopReason == "" {
+		return reply, wire.EndedEarly()
+	}
+	return reply, nil
+}
+
+func (a *Assembler) stopReason() llm.StopReason {
+	switch a.finish {
+	case "", "error":
+		return ""
+	case "length":
+		return llm.StopMaxTokens
+	case "content_filter":
+		return llm.StopRefusal
+	case "stop", "eos", "tool_calls", "function_call":
+		if a.refused {
+			return llm.StopRefusal
+		} else if len(a.calls) > 0 { // a forced call ends with "stop"
+			return llm.StopToolUse
+		}
+		return llm.StopEndTurn
+	}
+	return llm.StopReason(a.finish)
+}
+
+func usedIDs(history []llm.Message) map[string]bool {
+	ids := map[string]bool{}
+	for _, m := range history {
+		for _, b := range m.Content {
+			if m.Role == llm.Assistant && b.Type() == "tool_use" {
+				ids[rawjson.Value(b).Get("id").Text()] = true
+			}
+		}
+	}
+	return ids
+}

@@ -1,0 +1,156 @@
+package completions
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// DefaultMaxTokens limits a reply when the request does not, since Claude needs a limit.
+const DefaultMaxTokens = 8192
+
+// A Request is a request for a chat completion, translated for Claude.
+type Request struct {
+	llm.Request
+
+	AskedModel   string // as the client named it
+	Model        string // the one to send it to
+	Stream       bool
+	IncludeUsage bool // the stream ends with a chunk of usage
+	Legacy       bool // the client gave functions, not tools, and expects a function_call
+
+	// Declared has the tools with the client's own schemas, which are the ones to enforce. Tools
+	// differs where the API would refuse a schema; [schema.Schema.Check] maps an input back.
+	Declared []llm.Tool
+
+	// MustCall is set if the client demands a call, and MustCallTool if it names the tool. A model
+	// that refuses a forced choice is asked in words, so check its reply.
+	MustCall     bool
+	MustCallTool string
+}
+
+// members is a request's body by name, without the members that are null.
+type members map[string]rawjson.Value
+
+// ParseRequest translates a request's body. Resolve, if not nil, maps the name that the client gave
+// to a Claude model. Sampling parameters are dropped, since the API refuses them. The error
+// describes a fault of the request, for the client.
+func ParseRequest(body []byte, resolve func(model string) string) (*Request, error) {
+	m := members{}
+	err := wire.EachMember(body, func(name string, value rawjson.Value) error {
+		if !value.IsNull() {
+			m[name] = value
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := &Request{AskedModel: m["model"].Text(), Stream: m["stream"].IsTrue()}
+	r.Fields, r.IncludeUsage = map[string]json.RawMessage{}, m["stream_options"].Get("include_usage").IsTrue()
+	if r.Model = r.AskedModel; r.Model == "" {
+		return nil, errors.New("model: must be the name of a model")
+	} else if resolve != nil {
+		r.Model = resolve(r.AskedModel)
+	}
+	for _, step := range []func(members) error{refuseUnsupported, r.readMessages, r.readLimits, r.readTools, r.readChoice, r.readFormat} {
+		if err := step(m); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+// refuseUnsupported names what would leave the client without part of the answer that it asks for.
+func refuseUnsupported(m members) error {
+	switch {
+	case m["n"] != nil && string(m["n"]) != "1":
+		return errors.New("n: only 1 is supported")
+	case m["logprobs"].IsTrue():
+		return errors.New("logprobs: Claude does not give them")
+	case m["audio"] != nil:
+		return errors.New("audio: Claude answers in text only")
+	case m["web_search_options"] != nil:
+		return errors.New("web_search_options: not supported; offer search as a tool")
+	}
+	return nil
+}
+
+func (r *Request) readMessages(m members) error {
+	messages, err := (&decoder{}).messages(m["messages"])
+	if err == nil && len(messages) == 0 {
+		err = errors.New("messages: must not be empty")
+	}
+	if err == nil {
+		r.System, r.Messages = arrange(messages)
+	}
+	return err
+}
+
+func (r *Request) readLimits(m members) error {
+	budget, _ := m["thinking"].Get("budget_tokens").Count()
+	r.MaxTokens = DefaultMaxTokens + int(min(budget, 1<<20))
+	for _, name := range []string{"max_tokens", "max_completion_tokens"} {
+		if n, _ := m[name].Count(); n > 0 && n <= math.MaxInt32 {
+			r.MaxTokens = int(n)
+		} else if m[name] != nil {
+			return fmt.Errorf("%s: must be a positive integer", name)
+		}
+	}
+	// Claude's own settings, which OpenAI's clients can send as extra members.
+	for _, name := range []string{"thinking", "output_config"} {
+		if m[name].IsObject() {
+			r.Fields[name] = json.RawMessage(m[name])
+		}
+	}
+	var stops []rawjson.Value
+	if !isBlank(m["stop"]) {
+		stops = append(stops, m["stop"])
+	}
+	for stop := range m["stop"].Elements() {
+		if !isBlank(stop) { // the API refuses a sequence of white space
+			stops = append(stops, stop)
+		}
+	}
+	if stops != nil {
+		r.Fields["stop_sequences"] = llm.AppendArray(nil, stops)
+	}
+	return nil
+}
+
+func (r *Request) readFormat(m members) error {
+	format := m["response_format"]
+	instruction := "Answer with one JSON object and nothing else: no prose and no code fence."
+	switch kind := format.Get("type").Text(); {
+	case format == nil, kind == "text":
+		return nil
+	case kind == "json_schema":
+		original := format.Get("json_schema").Get("schema")
+		if original.IsNull() {
+			break
+		}
+		compiled, err := schema.Compile(json.RawMessage(original))
+		if err != nil {
+			return fmt.Errorf("response_format: %w", err)
+		}
+		// The model is shown the whole schema, since only part of one can be enforced.
+		instruction += " It must match this JSON Schema: " + string(original)
+		if enforced, err := compiled.ForAPI(true); err == nil && !hasRefusedName(original) {
+			config := rawjson.Value(r.Fields["output_config"])
+			r.Fields["output_config"] = json.RawMessage(config.With(rawjson.Member{
+				Name: "format", Value: fmt.Appendf(nil, `{"type":"json_schema","schema":%s}`, enforced),
+			}))
+		}
+	case kind != "json_object":
+		return fmt.Errorf("response_format: the type must be text, json_object or json_schema, not %.40q", cmp.Or(kind, string(format)))
+	}
+	r.System = append(r.System, llm.Text(instruction))
+	return nil
+}

@@ -1,0 +1,92 @@
+package completions
+
+import (
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// silence stands for a user's turn with nothing in it. Claude needs one wherever it is to speak,
+// and it is put back in the same place on later requests, so that their history matches.
+const silence = "(no message)"
+
+// turns arranges messages as the Messages API demands: user and assistant in turn, starting and
+// ending with the user, and each call answered at the start of the next turn.
+type turns struct {
+	done    []llm.Message
+	calls   []string             // the ids of the last assistant turn
+	results map[string]llm.Block // by those ids; nil until answered
+	said    llm.Content          // all else since that turn
+	heard   bool                 // a message has come since that turn
+}
+
+// arrange splits off the leading system messages. Later ones stay in place as user text, because
+// moving them would spoil the prompt cache and thinking signatures.
+func arrange(messages []llm.Message) (system llm.Content, conversation []llm.Message) {
+	for len(messages) > 0 && messages[0].Role == llm.System {
+		system, messages = append(system, messages[0].Content...), messages[1:]
+	}
+	t := turns{done: make([]llm.Message, 0, len(messages)+2), results: map[string]llm.Block{}}
+	for _, m := range messages {
+		if m.Role == llm.Assistant {
+			t.assistant(m.Content)
+		} else {
+			t.user(m.Content)
+		}
+	}
+	t.endUserTurn()
+	return system, t.done
+}
+
+func (t *turns) assistant(content llm.Content) {
+	if len(content) == 0 {
+		return
+	}
+	if len(t.calls) > 0 && !t.heard { // parallel calls, a message each
+		last := &t.done[len(t.done)-1]
+		last.Content = append(last.Content, content...)
+	} else {
+		t.endUserTurn()
+		t.done = append(t.done, llm.Message{Role: llm.Assistant, Content: content})
+	}
+	for _, b := range content {
+		if b.Type() == "tool_use" {
+			id := rawjson.Value(b).Get("id").Text()
+			t.calls, t.results[id] = append(t.calls, id), nil
+		}
+	}
+}
+
+func (t *turns) user(content llm.Content) {
+	t.heard = true
+	for _, b := range content {
+		if b.Type() != "tool_result" {
+			t.said = append(t.said, b)
+			continue
+		}
+		id := rawjson.Value(b).Get("tool_use_id").Text()
+		if earlier, open := t.results[id]; open && earlier == nil {
+			t.results[id] = b
+			continue
+		}
+		// Its call was trimmed away or answered already: the API would refuse it as a result.
+		stray, _ := b.ToolResult()
+		t.said = append(append(t.said, llm.Text("Result of an earlier tool call: "+stray.Text)), stray.Media...)
+	}
+}
+
+func (t *turns) endUserTurn() {
+	content := make(llm.Content, 0, len(t.calls)+len(t.said))
+	for _, id := range t.calls {
+		result := t.results[id]
+		if result == nil {
+			result = llm.ToolResult{ID: id, Text: "No result was given for this call; it may or may not have run.", IsError: true}.Block()
+		}
+		content = append(content, result)
+		delete(t.results, id)
+	}
+	if content = append(content, t.said...); len(content) == 0 {
+		content = llm.Content{llm.Text(silence)}
+	}
+	t.done = append(t.done, llm.Message{Role: llm.User, Content: content})
+	t.calls, t.said, t.heard = t.calls[:0], t.said[:0], false
+}
