@@ -58,6 +58,18 @@ func (m *Meter) Open(ctx context.Context, scope Scope) (*Account, error) {
 	return a, nil
 }
 
+// NewAccount returns an account with a ledger of its own, in memory, and the embedded prices.
+// For day, month and total caps, open an account on a [Meter] that has a lasting ledger.
+func NewAccount(budgets ...Budget) (*Account, error) {
+	if slices.ContainsFunc(budgets, Budget.NeedsStore) {
+		return nil, errors.New("a day, month or total cap needs a ledger that outlasts the process: pass a store to spend.NewMeter, and use its Open")
+	}
+	return NewMeter(nil, nil).Open(context.Background(), Scope{Budgets: budgets})
+}
+
+// Meter returns the meter that opened the account.
+func (a *Account) Meter() *Meter { return a.run.meter }
+
 // Nested returns an account for a sub-agent, under its own budgets and all of a's. A budget that
 // a already has counts once. The run caps of named budgets cover all that the run spends under
 // those names, before and after a resume; those of unnamed ones start from zero with each Nested.

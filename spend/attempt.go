@@ -46,12 +46,7 @@ func (a *Account) Send(ctx context.Context, model llm.Model, req *llm.Request, p
 	if onChunk == nil {
 		onChunk = func(llm.Chunk) {}
 	}
-	defer func() {
-		var unsaved error
-		if charge, unsaved = attempt.Settle(ctx, reply, err); unsaved != nil {
-			slog.WarnContext(ctx, "toolgate: a cost is not yet in the ledger", "error", unsaved)
-		}
-	}()
+	defer func() { charge = attempt.Finish(ctx, reply, err) }()
 	reply, err = model.Send(ctx, req, onChunk)
 	return reply, charge, err
 }
@@ -83,11 +78,12 @@ type Attempt struct {
 // [ErrUnbounded], [ErrLeaseLost], the context's error or the ledger's; then nothing may be sent.
 func (a *Account) Hold(ctx context.Context, call Call) (*Attempt, error) {
 	t := &Attempt{account: a, call: call, maxTokens: call.Request.MaxTokens}
-	if a.capped {
+	// With no cap, the hold's amount matters only if it outlives the process, as an upper bound.
+	if a.capped || !a.run.meter.local {
 		t.read = afterPrior
 	}
 	t.bound = a.bound(&t.call, t.read)
-	if a.capped && t.bound.unpriced == "" && t.bound.uncounted != "" {
+	if a.capped && t.bound.unpriced == "" && t.bound.uncounted != "" && (t.bound.unbounded == "" || a.allowance > 0) {
 		if err := t.count(ctx); err != nil && !t.bound.complete() {
 			return nil, fmt.Errorf("counting the tokens of a request with %s: %w", t.bound.uncounted, err)
 		}
@@ -166,7 +162,7 @@ func (t *Attempt) Settle(ctx context.Context, reply *llm.Reply, failure error) (
 	if reply == nil {
 		reply = &llm.Reply{}
 	}
-	final := reply.Usage != nil && reply.StopReason != ""
+	final := reply.StopReason != "" && isReported(reply.Usage)
 	if t.row.State == Settled || t.row.State == Bounded && !final {
 		return t.charge, nil
 	}
@@ -199,6 +195,20 @@ func (t *Attempt) Settle(ctx context.Context, reply *llm.Reply, failure error) (
 		t.charge.Saved += share.Saved
 	}
 	return t.charge, t.account.settle(ctx, &t.row, outcome)
+}
+
+// isReported tells real usage from the zeros of a server that reports none: no prompt is empty.
+func isReported(usage *llm.Usage) bool {
+	return usage != nil && (usage.Tokens != llm.Tokens{} || len(usage.Iterations) > 0)
+}
+
+// Finish is [Attempt.Settle] for a caller that goes on if the ledger fails. It logs the failure.
+func (t *Attempt) Finish(ctx context.Context, reply *llm.Reply, failure error) Charge {
+	charge, err := t.Settle(ctx, reply, failure)
+	if err != nil {
+		slog.WarnContext(ctx, "toolgate: a cost is not yet in the ledger", "error", err)
+	}
+	return charge
 }
 
 // coverUnknown makes a call with no exact price count against caps for all that was held.

@@ -1,6 +1,7 @@
 package spend
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -172,7 +173,10 @@ func (p Price) explicit() Price {
 // tier returns the rates for a prompt of the given length.
 func (p Price) tier(prompt int64) Price {
 	if p.Long != nil && prompt > p.LongAbove {
-		return p.Long.explicit()
+		p = *p.Long
+	}
+	if p.Input == Nothing { // caching free input is free
+		p.CacheRead, p.CacheWrite5m, p.CacheWrite1h = cmp.Or(p.CacheRead, Nothing), cmp.Or(p.CacheWrite5m, Nothing), cmp.Or(p.CacheWrite1h, Nothing)
 	}
 	return p.explicit()
 }
