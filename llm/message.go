@@ -2,7 +2,10 @@ package llm
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // A Role says who wrote a message.
@@ -54,6 +57,22 @@ func (c Content) ToolUses() []ToolUse {
 		}
 	}
 	return uses
+}
+
+// UnfinishedServerCalls returns the indexes of the calls that the API runs itself and has not
+// yet answered.
+func (c Content) UnfinishedServerCalls() []int {
+	var open []int
+	for i, b := range c {
+		switch kind := b.Type(); {
+		case strings.HasSuffix(kind, "_tool_use"):
+			open = append(open, i)
+		case strings.HasSuffix(kind, "_tool_result"):
+			id := gjson.GetBytes(b, "tool_use_id").Str
+			open = slices.DeleteFunc(open, func(i int) bool { return gjson.GetBytes(c[i], "id").Str == id })
+		}
+	}
+	return open
 }
 
 // AppendArray appends blocks or tool definitions to dst as a JSON array, without re-encoding them.

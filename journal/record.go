@@ -1,0 +1,216 @@
+// Package journal holds the records of a run, and reads a run's state back from them.
+//
+// A run is a list of [Record] values that is only ever appended to. The agent loop changes its
+// [State] by applying the records that it writes, so a process that reads them back continues
+// from exactly the same place.
+package journal
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// A Record is one fact about a run. Its Kind says which of the other fields are set.
+// Records are shared: do not modify one.
+type Record struct {
+	// Seq rises with every record of a run, across resumes. It may skip numbers.
+	Seq  int64     `json:"seq"`
+	Time time.Time `json:"time,omitzero"`
+	Kind Kind      `json:"kind"`
+	// Thread names the transcript that the record belongs to: "" for the run's own agent,
+	// another name for a sub-agent or a member of a chat.
+	Thread string `json:"thread,omitempty"`
+
+	Text     string      `json:"text,omitempty"`
+	Start    *Start      `json:"start,omitempty"`
+	Content  llm.Content `json:"content,omitempty"`
+	Attempt  *Attempt    `json:"attempt,omitempty"`
+	Reply    *llm.Reply  `json:"reply,omitempty"`
+	Call     *Call       `json:"call,omitempty"`
+	Decision *Decision   `json:"decision,omitempty"`
+	Result   *Result     `json:"result,omitempty"`
+	Note     *Note       `json:"note,omitempty"`
+	Stop     *Stop       `json:"stop,omitempty"`
+}
+
+// A Kind says what a record reports. The comment on each names the fields that it sets.
+type Kind string
+
+// The kinds of record.
+const (
+	KindStart    Kind = "start"    // Start: the run began, or the host replaced its context or budgets
+	KindSetup    Kind = "setup"    // Text: a digest of the system prompt and tools from here on
+	KindMessage  Kind = "message"  // Content: the user wrote
+	KindText     Kind = "text"     // Text: a piece of the reply in progress; never stored
+	KindThinking Kind = "thinking" // Text: a piece of the model's thinking; never stored
+	KindAttempt  Kind = "attempt"  // Attempt: a request ended, with its cost
+	KindRetract  Kind = "retract"  // Text says why: the text and calls since the last reply are void
+	KindReply    Kind = "reply"    // Reply: the model's turn, as it enters the transcript
+	KindCall     Kind = "call"     // Call: the gate's verdict; if admitted, the intent to run it
+	KindDecision Kind = "decision" // Decision: a pending call was approved or denied
+	KindResult   Kind = "result"   // Result: how a call ended
+	KindAmend    Kind = "amend"    // Content replaces the last user message, which the API refused; Text says why
+	KindUnthink  Kind = "unthink"  // Text says why: thinking blocks leave the transcript
+	KindNote     Kind = "note"     // Note: a fact that changes no transcript
+	KindStop     Kind = "stop"     // Stop: the run came to rest
+)
+
+// Context holds what the host knows about a run, such as who the customer is, as a JSON object.
+// The model can neither see nor set it. Once recorded, its numbers are [json.Number] values.
+type Context map[string]any
+
+// Start is what a run is given.
+type Start struct {
+	Run     string         `json:"run"`
+	Owner   string         `json:"owner,omitempty"`
+	Context Context        `json:"context,omitempty"`
+	Budgets []spend.Budget `json:"budgets,omitempty"`
+}
+
+// An Attempt is one request to a model.
+type Attempt struct {
+	Charge  spend.Charge `json:"charge"`
+	Elapsed Duration     `json:"elapsed_ms"`
+	Error   string       `json:"error,omitempty"`
+}
+
+// A Call is the gate's verdict on a tool call.
+type Call struct {
+	ID   string `json:"id"`
+	Tool string `json:"tool"`
+	// Input is what the handler gets or, if the schema refused it, what the model sent.
+	Input    json.RawMessage `json:"input"`
+	Sent     json.RawMessage `json:"sent,omitempty"` // what the model sent, if that is not Input
+	Effect   Effect          `json:"effect,omitempty"`
+	Verdict  Verdict         `json:"verdict"`
+	Faults   []Fault         `json:"faults,omitempty"`
+	Repaired []string        `json:"repaired,omitempty"` // paths of values that arrived as JSON strings
+	Reason   string          `json:"reason,omitempty"`   // why a pending call needs approval
+	Direct   bool            `json:"direct,omitempty"`   // the host made it; it is in no transcript of ours
+}
+
+// Use returns the call as the model made it.
+func (c *Call) Use() llm.ToolUse {
+	if c.Sent != nil {
+		return llm.ToolUse{ID: c.ID, Name: c.Tool, Input: c.Sent}
+	}
+	return llm.ToolUse{ID: c.ID, Name: c.Tool, Input: c.Input}
+}
+
+// An Effect says what running a tool can do.
+type Effect string
+
+// The effects. The zero value counts as Write.
+const (
+	Read       Effect = "read"       // changes nothing
+	Idempotent Effect = "idempotent" // twice is the same as once
+	Write      Effect = "write"      // must not be repeated
+)
+
+// A Verdict is what the gate decided.
+type Verdict string
+
+// The verdicts.
+const (
+	Admitted Verdict = "admitted"
+	Refused  Verdict = "refused"
+	Pending  Verdict = "pending" // valid, and waiting for approval
+)
+
+// A Fault is one reason to refuse a call or a result.
+type Fault struct {
+	Rule    string `json:"rule"`           // "schema", or a contract's label
+	Path    string `json:"path,omitempty"` // a JSON Pointer into the value
+	Message string `json:"message"`
+}
+
+func (f Fault) String() string {
+	if f.Path == "" {
+		return f.Message
+	}
+	return f.Path + ": " + f.Message
+}
+
+// A Decision settles a pending call.
+type Decision struct {
+	ID       string `json:"id"` // of the call
+	Approved bool   `json:"approved"`
+	By       string `json:"by,omitempty"`
+	Reason   string `json:"reason,omitempty"` // the model is told the reason for a denial
+}
+
+// A Result is how a call ended.
+type Result struct {
+	ID     string    `json:"id"`
+	Tool   string    `json:"tool"`
+	Status Status    `json:"status"`
+	Block  llm.Block `json:"block"` // the tool_result that the model is shown
+	// Output is what contracts read, if that is not the text of Block: a structured result,
+	// or the whole of one that was cut.
+	Output string `json:"output,omitempty"`
+	// Cut means that Block holds only the start of the text.
+	Cut     bool      `json:"cut,omitempty"`
+	Faults  []Fault   `json:"faults,omitempty"` // why the result is invalid
+	Elapsed Duration  `json:"elapsed_ms,omitempty"`
+	Price   spend.USD `json:"price_usd,omitempty"`
+}
+
+// Text returns the tool's whole output where it was kept, and otherwise what the model was shown.
+func (r *Result) Text() string {
+	if r.Output != "" {
+		return r.Output
+	}
+	return r.Block.Text()
+}
+
+// A Status classifies a result. All but StatusOK reach the model as errors.
+type Status string
+
+// The statuses.
+const (
+	StatusOK      Status = "ok"
+	StatusFailed  Status = "failed"  // the handler reported an error
+	StatusInvalid Status = "invalid" // it ran, and its result broke a rule
+	StatusUnknown Status = "unknown" // it may or may not have taken effect
+	StatusNotRun  Status = "not_run" // it certainly had no effect
+	StatusRefused Status = "refused" // the input broke the schema or a contract
+	StatusDenied  Status = "denied"  // approval was withheld
+)
+
+// A Note records something that happened along the way: a retry, an alert, a step of a chat.
+type Note struct {
+	Topic string          `json:"topic"`
+	Call  string          `json:"call,omitempty"` // the id of the call that it concerns
+	Text  string          `json:"text,omitempty"`
+	Data  json.RawMessage `json:"data,omitempty"`
+}
+
+// Stop says where a run came to rest. Any run can be resumed.
+type Stop struct {
+	Run     string     `json:"run"`
+	Reason  StopReason `json:"reason"`
+	Detail  string     `json:"detail,omitempty"` // for people, when the reason is not StopDone
+	Text    string     `json:"text,omitempty"`   // of the last reply
+	Cost    spend.Cost `json:"cost"`             // of the whole run so far
+	Pending []Call     `json:"pending,omitempty"`
+}
+
+// A StopReason says why a run stopped.
+type StopReason string
+
+// The reasons to stop.
+const (
+	StopDone      StopReason = "done"
+	StopMaxTurns  StopReason = "max_turns"
+	StopLoop      StopReason = "loop"
+	StopMaxTokens StopReason = "max_tokens"
+	StopContext   StopReason = "context"
+	StopRefusal   StopReason = "refusal"
+	StopBudget    StopReason = "budget"
+	StopApproval  StopReason = "approval"
+	StopCancelled StopReason = "cancelled"
+	StopError     StopReason = "error"
+)

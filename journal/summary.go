@@ -1,0 +1,86 @@
+package journal
+
+import (
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/spend"
+)
+
+// A Summary is a run's line in a list. A store keeps it up to date with [Summary.Apply].
+type Summary struct {
+	Run     string     `json:"run"`
+	Owner   string     `json:"owner,omitempty"`
+	Started time.Time  `json:"started"`
+	Updated time.Time  `json:"updated"`
+	Prompt  string     `json:"prompt,omitempty"` // the start of the first message
+	Model   string     `json:"model,omitempty"`  // the last one asked
+	Stop    StopReason `json:"stop,omitempty"`   // empty while running, or if its process died
+	Turns   int        `json:"turns"`
+	Calls   int        `json:"calls"`
+	Refused int        `json:"refused"`
+	Pending int        `json:"pending"`
+	Cost    spend.Cost `json:"cost"`
+}
+
+const promptBytes = 200
+
+// Apply takes account of one more record.
+func (s *Summary) Apply(r *Record) {
+	if s.Started.IsZero() {
+		s.Started = r.Time
+	}
+	s.Updated = r.Time
+	if r.Kind != KindDecision {
+		s.Stop = ""
+	}
+	switch r.Kind {
+	case KindMessage:
+		if s.Prompt == "" {
+			text := r.Content.Text()
+			s.Prompt = strings.Clone(strings.ToValidUTF8(text[:min(len(text), promptBytes)], ""))
+		}
+	case KindAttempt:
+		s.Model = r.Attempt.Charge.Model
+		s.Cost = s.Cost.Add(r.Attempt.Charge.Cost)
+	case KindReply:
+		s.Turns++
+	case KindCall:
+		if r.Call.Verdict == Pending {
+			s.Pending++
+		}
+	case KindDecision:
+		s.Pending--
+	case KindResult:
+		s.Calls++
+		s.Cost.Exact += r.Result.Price
+		if r.Result.Status == StatusRefused {
+			s.Refused++
+		}
+	case KindStop:
+		s.Stop, s.Cost, s.Pending = r.Stop.Reason, r.Stop.Cost, len(r.Stop.Pending)
+	}
+}
+
+// A Filter selects runs. Zero fields select everything.
+type Filter struct {
+	Run     string
+	Owner   string
+	Stop    StopReason
+	Text    string    // part of the id or the prompt, in any letter case
+	Since   time.Time // started at or after
+	Before  time.Time // started before
+	Pending bool      // has a call that is waiting for approval
+	Limit   int
+}
+
+// Match reports whether the filter selects a run.
+func (f Filter) Match(s *Summary) bool {
+	return (f.Run == "" || f.Run == s.Run) &&
+		(f.Owner == "" || f.Owner == s.Owner) &&
+		(f.Stop == "" || f.Stop == s.Stop) &&
+		(f.Text == "" || strings.Contains(strings.ToLower(s.Run+"\n"+s.Prompt), strings.ToLower(f.Text))) &&
+		!s.Started.Before(f.Since) &&
+		(f.Before.IsZero() || s.Started.Before(f.Before)) &&
+		(!f.Pending || s.Pending > 0)
+}
