@@ -1,0 +1,165 @@
+package toolgate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// Config describes an [Agent]. Only Model is required.
+type Config struct {
+	Model llm.Model
+	// Fallbacks are tried in order when Model fails, retries and all.
+	Fallbacks []llm.Model
+	System    string
+	Tools     []Tool
+	// ServerTools are definitions of tools that the API runs itself, such as web search.
+	ServerTools []llm.Tool
+
+	MaxTokens  int // of one reply; 0 means 8,192
+	MaxTurns   int // replies for each user message; 0 means 50
+	MaxRepeats int // turns running in which the same calls may give the same results; 0 means 5
+	Retry      Retry
+
+	Thinking *Thinking // nil leaves it to the model's default
+	// Compact has the API summarise the conversation when it grows past this many tokens,
+	// at least 50,000. With 0, a full context stops the run.
+	Compact int
+	// NoCache turns off prompt caching, which is on when there are tools.
+	NoCache bool
+	// Fields are any other members of the request, such as "tool_choice" or "output_config".
+	Fields map[string]any
+	Betas  []string
+
+	// Store keeps runs and spending. If it is nil they are kept in memory; see [NewMemoryStore].
+	Store   Store
+	Prices  spend.Prices // nil means the built-in table
+	Budgets []spend.Budget
+	OnAlert func(spend.Alert) // called when a cap is 80% spent
+	// Approver decides calls that need approval. Without one, the run stops with StopApproval.
+	Approver Approver
+}
+
+// Thinking turns on extended thinking.
+type Thinking struct {
+	// Budget is a fixed number of tokens, for models up to 4.6. With 0, the model decides.
+	Budget int
+}
+
+// Retry says how a request that failed for a passing reason is tried again. Each attempt is metered.
+type Retry struct {
+	Attempts int           // for each model, the first included; 0 means 4
+	Wait     time.Duration // before the second attempt, doubling after that; 0 means 500 ms
+	MaxWait  time.Duration // if the API asks for longer, the run stops instead; 0 means a minute
+}
+
+// An Agent is a model with tools. It is safe for concurrent use, and one serves any number of runs.
+type Agent struct {
+	config  Config
+	models  []llm.Model
+	backoff retry.Backoff
+	home    *home
+	gate    *Gate
+	request *template
+}
+
+// NewAgent checks the configuration, and reports everything that is wrong with it.
+func NewAgent(config Config) (*Agent, error) {
+	config.MaxTokens = cmp.Or(config.MaxTokens, 8192)
+	config.MaxTurns = cmp.Or(config.MaxTurns, 50)
+	config.MaxRepeats = cmp.Or(config.MaxRepeats, 5)
+	config.Retry.Attempts = cmp.Or(config.Retry.Attempts, 4)
+	a := &Agent{
+		config:  config,
+		models:  append([]llm.Model{config.Model}, config.Fallbacks...),
+		backoff: retry.Backoff{First: cmp.Or(config.Retry.Wait, 500*time.Millisecond), Max: cmp.Or(config.Retry.MaxWait, time.Minute)},
+		home:    newHome(config.Store, config.Prices),
+	}
+	a.home.budgets, a.home.onAlert = slices.Clone(config.Budgets), config.OnAlert
+
+	var gateErr, requestErr error
+	a.gate, gateErr = NewGate(config.Tools...)
+	a.request, requestErr = newTemplate(&config, cmp.Or(a.gate, &Gate{}))
+	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.home.checkBudgets(config.Budgets)}
+	if slices.Contains(a.models, nil) {
+		errs = append(errs, errors.New(`a Model is required, such as claude.New("claude-sonnet-5-6")`))
+	}
+	if min(config.MaxTokens, config.MaxTurns, config.MaxRepeats, config.Retry.Attempts) < 0 || min(a.backoff.First, a.backoff.Max) < 0 {
+		errs = append(errs, errors.New("MaxTokens, MaxTurns, MaxRepeats and Retry cannot be negative"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Store returns where the agent keeps its runs.
+func (a *Agent) Store() Store { return a.home.store }
+
+// A Result is where a run came to rest.
+type Result struct {
+	Run    string     // its id, for [Resume]
+	Stop   StopReason // only StopDone means that Text is a finished answer
+	Detail string     // why it stopped, for people, unless it is done
+	Text   string
+
+	Cost     spend.Cost     // of the whole run so far
+	Usage    []spend.Total  // the same by model, with tokens
+	Pending  []journal.Call // calls waiting for [Agent.Decide]
+	Messages []llm.Message  // the transcript; do not modify it
+}
+
+// Run sends the prompt, and runs the calls that the gate admits until the model has answered or
+// something stops it. A limit, a budget or a wait for approval is no error: see [Result.Stop].
+// The error is ctx's, or a failure of the model or the store. The result is set even then, unless
+// the run could not begin, and the run can be resumed.
+func (a *Agent) Run(ctx context.Context, prompt string, options ...RunOption) (Result, error) {
+	return a.drive(ctx, prompt, newRunOptions(options), nil)
+}
+
+// Stream is [Agent.Run], yielding events as they happen. The last is an [EventStop], after which
+// comes the error, if there is one. Leaving the loop early cancels the run.
+func (a *Agent) Stream(ctx context.Context, prompt string, options ...RunOption) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		listening := true
+		_, err := a.drive(ctx, prompt, newRunOptions(options), func(e Event) {
+			if listening {
+				listening = false // and so it stays if yield panics
+				defer func() {
+					if !listening {
+						cancel()
+					}
+				}()
+				listening = yield(e, nil)
+			}
+		})
+		if err != nil && listening {
+			yield(Event{}, err)
+		}
+	}
+}
+
+// Decide approves or denies a pending call of a run that is at rest, once. [Resume] then acts on
+// it, checking the contracts again. Of the options, only [Owner] applies.
+func (a *Agent) Decide(ctx context.Context, run string, d Decision, options ...RunOption) error {
+	return journal.Decide(ctx, a.home.store.Journal(), run, newRunOptions(options).owner, d)
+}
+
+// Pending returns a run's calls that are waiting for a decision. Of the options, only [Owner] applies.
+func (a *Agent) Pending(ctx context.Context, run string, options ...RunOption) ([]journal.Call, error) {
+	state, err := journal.Load(ctx, a.home.store.Journal(), run, newRunOptions(options).owner)
+	if err != nil {
+		return nil, err
+	}
+	return state.Pending(), nil
+}

@@ -1,0 +1,181 @@
+package toolgate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// ask gets one reply into the transcript, from the first model that gives one. This is the only
+// place where a request is retried, and it is outside the meter, so every attempt is paid for.
+func (l *loop) ask(ctx context.Context) (err error) {
+	for _, model := range l.agent.models {
+		err = l.askModel(ctx, model)
+		if _, failed := errors.AsType[*modelError](err); !failed || ctx.Err() != nil {
+			break
+		}
+	}
+	if failure, ok := err.(*modelError); ok {
+		return failure.error
+	}
+	return err
+}
+
+// A modelError is a model's own failure, as opposed to a budget's or a store's.
+type modelError struct{ error }
+
+func (e *modelError) Unwrap() error { return e.error }
+
+func (l *loop) askModel(ctx context.Context, model llm.Model) error {
+	for failures := 0; ; {
+		err := l.attempt(ctx, model)
+		failure, ok := errors.AsType[*llm.Error](err)
+		if !ok || ctx.Err() != nil {
+			return err
+		}
+		if mended, stop := l.mend(failure); stop {
+			return failure
+		} else if mended {
+			continue
+		}
+		failures++
+		wait, worthwhile := l.agent.backoff.Delay(failures, failure.RetryAfter)
+		if !failure.Retryable || !worthwhile || failures >= l.agent.config.Retry.Attempts {
+			return err
+		}
+		l.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: "retry",
+			Text: "trying again in " + wait.Round(time.Millisecond).String() + ": " + l.secrets.Hide(failure.Error())}})
+		if l.deliver != nil {
+			l.deliver()
+		}
+		if err := retry.Sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// attempt sends one request. It returns nil if the reply entered the transcript and the loop goes on.
+func (l *loop) attempt(ctx context.Context, model llm.Model) error {
+	if err := l.save(ctx); err != nil {
+		return err
+	}
+	if l.deliver != nil {
+		l.deliver()
+	}
+	prior := l.transcript.Prior
+	if len(l.agent.models) > 1 { // one model's count says nothing certain about another's
+		prior = spend.Prior{}
+	}
+	s := stream{loop: l, ctx: ctx}
+	began := time.Now()
+	reply, charge, err := l.account.Send(ctx, model, l.request.fill(l.transcript), prior, s.onChunk)
+	if charge.Model == "" {
+		return err
+	}
+	var turn *llm.Reply
+	var stop *halt
+	if err == nil {
+		turn, stop, err = l.judge(reply, charge)
+	}
+	attempt := &journal.Attempt{Charge: charge, Elapsed: journal.Duration(time.Since(began))}
+	if err != nil {
+		attempt.Error = l.secrets.Hide(err.Error())
+	}
+	l.record(Event{Kind: journal.KindAttempt, Attempt: attempt})
+	if err != nil {
+		s.drop()
+		s.retract(attempt.Error)
+		return &modelError{err}
+	}
+	if turn.StopReason != llm.StopToolUse {
+		s.drop()
+	}
+	if turn.StopReason == llm.StopRefusal {
+		s.retract(stop.detail)
+	}
+	s.catchUp(turn)
+
+	l.mu.Lock()
+	l.recordLocked(Event{Kind: journal.KindReply, Thread: l.thread, Reply: turn})
+	userWaiting := l.transcript.Last == nil
+	l.mu.Unlock()
+	if stop != nil && !userWaiting {
+		return stop
+	}
+	return l.save(ctx)
+}
+
+// A stream is a reply in progress.
+type stream struct {
+	*loop
+	ctx     context.Context
+	spoke   bool // text or thinking was announced
+	ordered bool // a call that cannot start early has come, and later ones wait for it
+	early   []*flight
+}
+
+func (s *stream) onChunk(chunk llm.Chunk) {
+	switch {
+	case chunk.Text != "":
+		s.spoke = true
+		s.announce(Event{Kind: journal.KindText, Thread: s.thread, Text: chunk.Text})
+	case chunk.Thinking != "":
+		s.spoke = true
+		s.announce(Event{Kind: journal.KindThinking, Thread: s.thread, Text: chunk.Thinking})
+	case !s.ordered:
+		if use, ok := chunk.Block.ToolUse(); ok {
+			s.startEarly(use)
+		}
+	}
+	if s.deliver != nil {
+		s.deliver()
+	}
+}
+
+// startEarly starts a read whose block has arrived, unless something makes it wait its turn.
+func (s *stream) startEarly(use llm.ToolUse) {
+	tool := s.gate.checker.tools[use.Name]
+	_, broken := llm.InputFault(use.Input)
+	if broken || tool == nil || tool.Effect != Read || tool.readsHistory || tool.Approval != nil || tool.Price > 0 || tool.inner != nil {
+		s.ordered = true
+		return
+	}
+	s.mu.Lock()
+	slot := s.state.Slot(s.thread, use, false)
+	s.mu.Unlock()
+	f, err := s.dispatch(s.ctx, slot)
+	if f != nil {
+		s.early = append(s.early, f)
+	}
+	s.ordered = err != nil // an error that lasts is met again when the call's turn comes
+}
+
+// drop stops the reads that were started for a turn that is not going to use them.
+func (s *stream) drop() {
+	for _, f := range s.early {
+		f.cancel()
+	}
+	for _, f := range s.early {
+		s.await(context.Background(), f.done)
+	}
+}
+
+func (s *stream) retract(why string) {
+	if s.spoke || len(s.transcript.Early) > 0 {
+		s.record(Event{Kind: journal.KindRetract, Text: why})
+	}
+}
+
+// catchUp announces the text of a model that does not stream.
+func (s *stream) catchUp(reply *llm.Reply) {
+	if !s.spoke && s.wake != nil {
+		if text := reply.Content.Text(); text != "" {
+			s.announce(Event{Kind: journal.KindText, Thread: s.thread, Text: text})
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package toolgate
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A Handler does a tool's work. Its input has passed the schema and every contract.
+//
+// An error is shown to the model as a plain failure, unless it is marked with [NoEffect],
+// [OutcomeUnknown] or [InvalidResult]. A panic is caught, and logged with log/slog.
+type Handler func(ctx context.Context, call *Call) (Output, error)
+
+// Middleware wraps the handler of a tool. It is called once for each gate that holds the tool.
+// Whatever it does, the gate lets a write run again only after a [NoEffect] error.
+type Middleware func(tool Tool, next Handler) Handler
+
+// A Call is one use of a tool. Do not modify it.
+type Call struct {
+	ID    string
+	Tool  string
+	Input json.RawMessage
+
+	Run     string
+	Owner   string
+	Context Context
+	Now     time.Time // when the call was checked; zero in an audit
+
+	decoded *decoded
+	flight  *flight
+}
+
+type callKey struct{}
+
+// CallFrom returns the call that a handler's ctx belongs to, or nil outside a handler.
+func CallFrom(ctx context.Context) *Call {
+	call, _ := ctx.Value(callKey{}).(*Call)
+	return call
+}
+
+// IdempotencyKey identifies this call to a backend that can ignore repeats. It is the same
+// across retries and resumes, and differs for every other call.
+func (c *Call) IdempotencyKey() string {
+	var thread string
+	var turn int
+	if c.flight != nil {
+		thread, turn = c.flight.slot.Thread, c.flight.slot.Turn
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %q %q", c.Owner, c.Run, thread, turn, c.ID, c.Tool))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Note adds a fact about a running call to the journal, such as a retry. The model is not told.
+func (c *Call) Note(topic, text string) {
+	if f := c.flight; f != nil {
+		f.runner.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: topic, Call: c.ID, Text: f.runner.secrets.Hide(text)}})
+	}
+}
+
+// Output is what a tool returns.
+type Output struct {
+	Text  string
+	Media llm.Content // images, documents and other blocks
+	// Structured, if set, is what contracts read in place of Text. The model is shown it when
+	// Text is empty.
+	Structured json.RawMessage
+}
+
+// Value returns what contracts read: Structured if it is set, and otherwise Text.
+func (o Output) Value() string {
+	if o.Structured != nil {
+		return string(o.Structured)
+	}
+	return o.Text
+}

@@ -1,0 +1,204 @@
+package toolgate
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/suggest"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A Checker is the half of the gate that judges calls. It runs and records nothing, so it also
+// serves calls that are run elsewhere or were run long ago. It is safe for concurrent use.
+type Checker struct {
+	tools map[string]*checkedTool
+	names []string
+}
+
+type checkedTool struct {
+	Tool
+	schema       *schema.Schema // nil accepts any object
+	readsHistory bool
+	handler      Handler // with its middleware; set by a Gate
+}
+
+// NewChecker compiles the tools' schemas and contracts. It needs no handlers, and a tool
+// without a schema takes any object.
+func NewChecker(tools ...Tool) (*Checker, error) {
+	c := &Checker{}
+	if _, err := c.add(tools); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// add compiles tools into c, which may be a copy of another Checker. It returns those that are sound.
+func (c *Checker) add(tools []Tool) ([]*checkedTool, error) {
+	known := make(map[string]*checkedTool, len(c.tools)+len(tools))
+	maps.Copy(known, c.tools)
+	c.tools, c.names = known, slices.Clip(c.names)
+	compiled := map[string]*schema.Schema{} // tools often share an input type
+	var added []*checkedTool
+	var errs []error
+	for _, tool := range tools {
+		t := &checkedTool{Tool: tool, schema: compiled[string(tool.Schema)]}
+		t.Effect = cmp.Or(t.Effect, Write)
+		t.readsHistory = slices.ContainsFunc(t.Checks, func(c Check) bool { return c.History })
+		err := t.err
+		if err == nil && t.schema == nil && t.Schema != nil {
+			t.schema, err = schema.Compile(t.Schema)
+			compiled[string(t.Schema)] = t.schema
+		}
+		if c.tools[t.Name] != nil {
+			err = errors.Join(err, errors.New("another tool has the same name"))
+		}
+		c.tools[t.Name], c.names = t, append(c.names, t.Name)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("tool %q: %w", t.Name, err))
+			continue
+		}
+		added = append(added, t)
+	}
+	return added, errors.Join(errs...)
+}
+
+// Check returns the verdict on a call: refused with every fault, pending if it is valid and needs
+// approval, or else admitted. The verdict holds the input as a handler would get it.
+func (c *Checker) Check(call Call, history *History) journal.Call {
+	tool, verdict := c.checkInput(&call)
+	if verdict.Verdict == journal.Admitted {
+		tool.checkRules(call, history, &verdict)
+	}
+	return verdict
+}
+
+// CheckResult returns the reasons to withhold the result of an admitted call.
+func (c *Checker) CheckResult(call Call, output Output, history *History) []Fault {
+	if tool := c.tools[call.Tool]; tool != nil {
+		return tool.checkResult(call, output, history)
+	}
+	return nil
+}
+
+// checkInput does all that needs no history, and leaves the handler's input in call.
+func (c *Checker) checkInput(call *Call) (*checkedTool, journal.Call) {
+	call.Input = llm.SafeInput(call.Input)
+	verdict := journal.Call{ID: call.ID, Tool: call.Tool, Input: call.Input, Verdict: journal.Refused}
+	tool := c.tools[call.Tool]
+	if tool == nil {
+		verdict.Faults = []Fault{c.unknownTool(call.Tool)}
+		return nil, verdict
+	}
+	verdict.Effect = tool.Effect
+	verdict.Faults = failClosed(tool.Name, func() (faults []Fault) {
+		verdict.Repaired, faults = tool.checkInput(call)
+		return faults
+	})
+	if len(verdict.Faults) == 0 {
+		if !bytes.Equal(verdict.Input, call.Input) {
+			verdict.Sent = verdict.Input
+		}
+		verdict.Input, verdict.Verdict = call.Input, journal.Admitted
+	}
+	return tool, verdict
+}
+
+func (t *checkedTool) checkInput(call *Call) (repaired []string, faults []Fault) {
+	if fault, broken := llm.InputFault(call.Input); broken {
+		return nil, []Fault{{Rule: "json", Message: fault}}
+	}
+	if t.Defaults != nil {
+		call.Input = t.Defaults(call.Input)
+	}
+	s := t.schema
+	if s == nil {
+		s = anyObject()
+	}
+	checked := s.Check(call.Input, t.Repair)
+	if len(checked.Faults) > 0 {
+		return checked.Repaired, schemaFaults(checked.Faults)
+	}
+	call.Input = checked.Input
+	if t.decode != nil {
+		call.decoded, faults = t.decode(call.Input)
+	}
+	return checked.Repaired, faults
+}
+
+var anyObject = sync.OnceValue(func() *schema.Schema {
+	s, _ := schema.Compile(json.RawMessage(`{"type":"object"}`))
+	return s
+})
+
+// checkRules applies the contracts and the approval condition to a verdict that is so far Admitted.
+func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.Call) {
+	if len(t.Checks) == 0 && t.Approval == nil {
+		return
+	}
+	view := call.forChecks()
+	verdict.Faults = failClosed(t.Name, func() (faults []Fault) {
+		for _, check := range t.Checks {
+			if check.Before != nil {
+				faults = append(faults, check.Before(view, history)...)
+			}
+		}
+		if len(faults) == 0 && t.Approval != nil && t.Approval(view) {
+			verdict.Verdict, verdict.Reason = journal.Pending, "this call needs approval"
+		}
+		return faults
+	})
+	if len(verdict.Faults) > 0 {
+		verdict.Verdict = journal.Refused
+	}
+}
+
+func (t *checkedTool) checkResult(call Call, output Output, history *History) []Fault {
+	if len(t.Checks) == 0 {
+		return nil
+	}
+	view := call.forChecks()
+	return failClosed(t.Name, func() (faults []Fault) {
+		for _, check := range t.Checks {
+			if check.After != nil {
+				faults = append(faults, check.After(view, output, history)...)
+			}
+		}
+		return faults
+	})
+}
+
+// forChecks returns a copy that cannot reach the session, whose lock a check runs under.
+func (c Call) forChecks() *Call {
+	c.flight = nil
+	return &c
+}
+
+func (c *Checker) unknownTool(name string) Fault {
+	const listed = 30
+	message := fmt.Sprintf("there is no tool named %.128q", name)
+	if closest := suggest.Closest(name, c.names); closest != "" {
+		message += fmt.Sprintf("; did you mean %q?", closest)
+	} else if len(c.names) > 0 && len(c.names) <= listed {
+		message += "; the tools are " + strings.Join(c.names, ", ")
+	}
+	return Fault{Rule: "unknown-tool", Message: message}
+}
+
+// RefusalText returns what a model is told about a refused call.
+func RefusalText(faults []Fault) string {
+	return "The call was refused and did not run:\n" + faultList(faults).Error()
+}
+
+// InvalidResultText returns what a model is told in place of a result that broke a rule.
+func InvalidResultText(faults []Fault) string {
+	return "The tool did run, so do not call it again for this, but its result is withheld:\n" + faultList(faults).Error()
+}

@@ -1,0 +1,101 @@
+package toolgate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A Gate stands between a model and its tools. Every call is decoded, checked against its schema
+// and contracts, approved if need be and recorded before its handler runs, and its result is
+// checked after. A Gate is safe for concurrent use; [Gate.Open] starts one conversation's calls.
+type Gate struct {
+	checker      Checker
+	definitions  []llm.Tool
+	secrets      redact.Secrets
+	readsHistory bool
+	stragglers   *stragglers
+}
+
+// NewGate compiles the tools, and reports every bad definition.
+func NewGate(tools ...Tool) (*Gate, error) {
+	return (&Gate{stragglers: &stragglers{}}).with(tools)
+}
+
+// Definitions returns what the model must be sent about the tools, the same bytes every time.
+func (g *Gate) Definitions() []llm.Tool { return slices.Clone(g.definitions) }
+
+// with returns a gate that has further tools.
+func (g *Gate) with(tools []Tool) (*Gate, error) {
+	wider := *g
+	wider.definitions = slices.Clip(g.definitions)
+	added, err := wider.checker.add(tools)
+	errs := []error{err}
+	var secrets []string
+	for _, t := range added {
+		definition, faults := t.define()
+		for _, fault := range faults {
+			errs = append(errs, fmt.Errorf("tool %q: %w", t.Name, fault))
+		}
+		if len(faults) > 0 {
+			continue
+		}
+		t.Timeout, t.MaxResult = cmp.Or(t.Timeout, DefaultTimeout), cmp.Or(t.MaxResult, DefaultMaxResult)
+		t.handler = t.enter
+		for _, wrap := range slices.Backward(t.Middleware) {
+			t.handler = wrap(t.Tool, t.handler)
+		}
+		wider.definitions = append(wider.definitions, definition)
+		wider.readsHistory = wider.readsHistory || t.readsHistory || t.inner != nil && t.inner.readsHistory
+		secrets = append(secrets, t.Secrets...)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	wider.secrets = g.secrets.With(secrets...)
+	return &wider, nil
+}
+
+// define returns the tool's definition for the API, and all that stops it from being offered and run.
+func (t *checkedTool) define() (llm.Tool, []error) {
+	var faults []error
+	demand := func(ok bool, format string, args ...any) {
+		if !ok {
+			faults = append(faults, fmt.Errorf(format, args...))
+		}
+	}
+	demand(validToolName(t.Name), "a name must be 1 to 128 of the characters a-z, A-Z, 0-9, _ and -")
+	demand(t.Handler != nil, "it has no handler")
+	demand(t.Effect == Read || t.Effect == Idempotent || t.Effect == Write, "the effect is %q; it must be read, idempotent or write", t.Effect)
+	demand(t.Timeout >= 0 && t.MaxResult >= 0 && t.Price >= 0, "Timeout, MaxResult and Price cannot be negative")
+	for _, key := range slices.Sorted(maps.Keys(t.Fields)) {
+		demand(json.Valid(t.Fields[key]), "Fields[%q] is not valid JSON", key)
+		demand(!slices.Contains([]string{"name", "description", "input_schema", "strict"}, key), "Fields cannot set %q; the Tool has a field for it", key)
+	}
+	if kind := t.Fields["type"]; kind != nil && string(kind) != `"custom"` {
+		return llm.NewTool(t.Name, "", nil, t.Fields), faults
+	}
+	if t.schema == nil {
+		return nil, append(faults, errors.New(`it has no input schema; for a tool without input, use {"type":"object"}`))
+	}
+	sent, err := t.schema.ForAPI(t.Strict)
+	demand(err == nil, "%w", err)
+	fields := t.Fields
+	if t.Strict {
+		fields = map[string]json.RawMessage{"strict": json.RawMessage("true")}
+		maps.Copy(fields, t.Fields)
+	}
+	return llm.NewTool(t.Name, t.Description, sent, fields), faults
+}
+
+func validToolName(name string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	return name != "" && len(name) <= 128 && strings.Trim(name, allowed) == ""
+}

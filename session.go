@@ -1,0 +1,159 @@
+package toolgate
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// A Session passes one conversation's calls through a [Gate], for a loop of your own. It holds
+// the history that contracts read, so use one for the whole conversation. It is safe for
+// concurrent use.
+type Session struct {
+	runner *runner
+	open   sync.RWMutex // held for reading by each call
+	closed bool
+}
+
+// Open starts a session, or with [Resume] takes one up again. With a nil store it is recorded
+// in memory, and forgotten with the Session.
+func (g *Gate) Open(ctx context.Context, store Store, options ...RunOption) (*Session, error) {
+	o := newRunOptions(options)
+	g, err := g.with(o.tools)
+	if err != nil {
+		return nil, err
+	}
+	h := newHome(store, nil)
+	r, err := h.open(ctx, g, o, false)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{runner: &runner{run: r, gate: g, account: r.account, secrets: g.secrets, direct: true}}, nil
+}
+
+func newHome(store Store, prices spend.Prices) *home {
+	h := &home{store: store, private: store == nil}
+	if h.private {
+		h.store = NewMemoryStore()
+	}
+	h.meter = spend.NewMeter(h.store.Ledger(), prices)
+	return h
+}
+
+// ID returns the id of the session's run.
+func (s *Session) ID() string { return s.runner.id }
+
+// Call passes one call through the gate. A refusal or a handler's failure is a result, not an
+// error; the error is [ErrApproval], a spent budget, ctx's, or the store's.
+//
+// A call with the id of an earlier one gets that one's result and does not run again. An empty
+// id is replaced by a new one.
+func (s *Session) Call(ctx context.Context, use llm.ToolUse) (*journal.Result, error) {
+	if use.ID == "" {
+		use.ID = "call_" + rand.Text()[:16]
+	}
+	results, err := s.callAll(ctx, []llm.ToolUse{use})
+	return results[0], err
+}
+
+// Answer runs the calls of a reply, in its order and as their effects allow, and returns the
+// content of the next user message: a tool_result for each. It does so even with an error, so
+// the conversation can always go on; or answer the reply again, and only what is left runs.
+//
+// Nothing runs unless the reply ended in tool_use, since its calls may then be incomplete.
+func (s *Session) Answer(ctx context.Context, reply *llm.Reply) (llm.Content, error) {
+	uses := reply.Content.ToolUses()
+	results := make([]*journal.Result, len(uses))
+	var err error
+	why := fmt.Sprintf("the reply was cut off (%s)", reply.StopReason)
+	if reply.StopReason == llm.StopToolUse {
+		if results, err = s.callAll(ctx, uses); err != nil {
+			why = s.runner.secrets.Hide(err.Error())
+		}
+	}
+	var content llm.Content
+	for i, result := range results {
+		if result != nil {
+			content = append(content, result.Block)
+		} else {
+			content = append(content, llm.ToolResult{ID: uses[i].ID, Text: notRunText(why), IsError: true}.Block())
+		}
+	}
+	return content, err
+}
+
+// callAll returns a result for each call, or nil for those that an error kept from having one.
+func (s *Session) callAll(ctx context.Context, uses []llm.ToolUse) ([]*journal.Result, error) {
+	s.open.RLock()
+	defer s.open.RUnlock()
+	r, results := s.runner, make([]*journal.Result, len(uses))
+	if s.closed {
+		return results, errors.New("the session is closed")
+	}
+	slots, err := r.directSlots(uses)
+	if err != nil {
+		return results, err
+	}
+	err = r.runCalls(ctx, slots)
+	if saveErr := r.save(ctx); saveErr != nil {
+		err = saveErr
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, slot := range slots {
+		results[i] = slot.Result
+	}
+	return results, err
+}
+
+func (r *runner) directSlots(uses []llm.ToolUse) ([]*journal.Slot, error) {
+	for i := range uses {
+		uses[i].Input = slices.Clone(llm.SafeInput(uses[i].Input)) // the journal keeps it
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	slots := make([]*journal.Slot, len(uses))
+	for i, use := range uses {
+		if slots[i] = r.state.Slot(r.thread, use, true); !slots[i].Is(use) {
+			return nil, fmt.Errorf("the id %q belongs to an earlier, different call", use.ID)
+		}
+	}
+	return slots, nil
+}
+
+// Pending returns the calls that are waiting for a decision.
+func (s *Session) Pending() []journal.Call {
+	s.runner.mu.Lock()
+	defer s.runner.mu.Unlock()
+	return s.runner.state.Pending()
+}
+
+// Decide approves or denies a pending call, once. Give the call to the session again to act on it.
+func (s *Session) Decide(ctx context.Context, d Decision) error {
+	if err := s.runner.decide(d); err != nil {
+		return err
+	}
+	return s.runner.save(ctx)
+}
+
+// Close waits for the calls in progress, and frees the run for others to take up.
+func (s *Session) Close(ctx context.Context) error {
+	s.open.Lock()
+	defer s.open.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	stop := &journal.Stop{Reason: StopDone}
+	if len(s.Pending()) > 0 {
+		stop.Reason = StopApproval
+	}
+	return s.runner.stop(ctx, stop)
+}

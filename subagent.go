@@ -1,0 +1,44 @@
+package toolgate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/llm"
+)
+
+// AsTool lets another agent hand this one a task. It works in a transcript of its own, inside
+// the caller's run: they share the history that contracts read, the context, the store, the prices
+// and the approver, and it spends under the caller's budgets as well as its own.
+//
+// If it must wait for approval or money, so does the caller, and a resume goes on where it left
+// off. It has no timeout beyond those of its own calls.
+func (a *Agent) AsTool(name, description string, options ...Option) Tool {
+	type input struct {
+		Task string `json:"task" jsonschema:"pattern=\\S,description=What to do\\, with all that is needed to do it"`
+	}
+	tool := Func(name, description, func(ctx context.Context, in input) (string, error) {
+		call := CallFrom(ctx)
+		if call == nil || call.flight == nil {
+			return "", NoEffect(errors.New("an agent can be called as a tool only through a gate"))
+		}
+		caller, thread := call.flight.runner, name+"/"+call.IdempotencyKey()[:12]
+		l := a.newLoop(&runner{run: caller.run, gate: a.gate, account: caller.account.Part(thread, a.home.budgets...),
+			secrets: caller.secrets, thread: thread}, a.request)
+		var message llm.Content
+		if len(l.transcript.Messages) == 0 {
+			message = llm.Content{llm.Text(in.Task)}
+		}
+		switch stop := l.advance(ctx, message); stop.reason {
+		case StopDone:
+			return l.transcript.Text(), nil
+		case StopApproval, StopBudget, StopCancelled, StopError:
+			return "", stop
+		default:
+			return "", fmt.Errorf("%s stopped before it finished: %s", name, stop.detail)
+		}
+	}, SafeToRepeat()) // a repeat resumes its thread, whose own writes are journalled
+	tool.inner, tool.Secrets = a.gate, a.gate.secrets
+	return tool.With(options...)
+}
