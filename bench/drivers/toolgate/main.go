@@ -1,0 +1,40 @@
+// Command toolgate drives an Agent on its defaults, which include validation, cost accounting and
+// the in-memory journal.
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/bench/internal/harness"
+	"github.com/toolgate/toolgate/claude"
+)
+
+func main() { harness.Main(setup) }
+
+func setup(b *harness.Bench) harness.Conversation {
+	config := toolgate.Config{
+		Model:  claude.New(harness.Model, option.WithBaseURL(b.URL), option.WithAPIKey(harness.Key), option.WithHTTPClient(b.Client)),
+		System: harness.System, MaxTokens: harness.MaxTokens, MaxTurns: b.Turns,
+	}
+	for _, name := range b.ToolNames() {
+		config.Tools = append(config.Tools, toolgate.Func(name, harness.Description, b.Handle, toolgate.ReadOnly()))
+	}
+	agent := harness.Must(toolgate.NewAgent(config))
+	return func(ctx context.Context) error {
+		for event, err := range agent.Stream(ctx, harness.Prompt) {
+			switch {
+			case err != nil:
+				return err
+			case event.Kind == toolgate.EventText:
+				b.Text(event.Text)
+			case event.Kind == toolgate.EventStop && event.Stop.Reason != toolgate.StopDone:
+				return fmt.Errorf("stopped with %s: %s", event.Stop.Reason, event.Stop.Detail)
+			}
+		}
+		return nil
+	}
+}
