@@ -4,6 +4,7 @@ package rawjson
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -173,7 +174,27 @@ func stringEnd(b []byte, i int) int {
 		if slashes%2 == 0 {
 			return i
 		}
+		i = skipEscapedQuotes(b, i)
 	}
+}
+
+// skipEscapedQuotes advances, eight bytes at a time, to near the next quote that might close a
+// string. Tool results are mostly JSON inside a string, too dense with quotes to stop at each.
+func skipEscapedQuotes(b []byte, i int) int {
+	const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	for ; i+8 <= len(b); i += 8 {
+		window := b[i-2 : i+8]
+		// The top bit of each byte of the result is clear where that byte is c.
+		differs := func(offset int, c uint64) uint64 {
+			x := binary.LittleEndian.Uint64(window[offset:]) ^ c*ones
+			return (x&low + low) | x
+		}
+		escaped := ^differs(1, '\\') & differs(0, '\\')
+		if differs(2, '"')|escaped|low != ^uint64(0) {
+			break
+		}
+	}
+	return i
 }
 
 // Quote appends prefix, then text as a JSON string. Invalid UTF-8 becomes U+FFFD, which is all

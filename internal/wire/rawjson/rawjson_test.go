@@ -3,6 +3,7 @@ package rawjson_test
 import (
 	"bytes"
 	"encoding/json"
+	"math/rand/v2"
 	"reflect"
 	"testing"
 	"unicode/utf8"
@@ -32,6 +33,23 @@ func decode(v rawjson.Value) any {
 		return v.IsTrue()
 	}
 	return json.Number(v)
+}
+
+func TestStringsDenseWithEscapesEndInTheRightPlace(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	for range 5000 {
+		var want []any
+		for range 3 {
+			text := make([]rune, random.IntN(40))
+			for i := range text {
+				text[i] = []rune(`""\\ab¢܀`)[random.IntN(8)]
+			}
+			want = append(want, string(text))
+		}
+		if data, _ := json.Marshal(want); !reflect.DeepEqual(decode(data), want) {
+			t.Fatalf("got %q from %s", decode(data), data)
+		}
+	}
 }
 
 func FuzzWalkAgreesWithEncodingJSON(f *testing.F) {
