@@ -142,7 +142,7 @@ func (r *Request) readFormat(m members) error {
 		}
 		// The model is shown the whole schema, since only part of one can be enforced.
 		instruction += " It must match this JSON Schema: " + string(original)
-		if enforced, err := compiled.ForAPI(true); err == nil && !hasRefusedName(original) {
+		if enforced, ok := enforceable(compiled); ok && !hasRefusedName(original) {
 			config := rawjson.Value(r.Fields["output_config"])
 			r.Fields["output_config"] = json.RawMessage(config.With(rawjson.Member{
 				Name: "format", Value: fmt.Appendf(nil, `{"type":"json_schema","schema":%s}`, enforced),
@@ -153,4 +153,11 @@ func (r *Request) readFormat(m members) error {
 	}
 	r.System = append(r.System, llm.Text(instruction))
 	return nil
+}
+
+// enforceable returns a schema as structured outputs take it. One that lists no properties would
+// be closed to allow only {}, so it is not used.
+func enforceable(compiled *schema.Schema) (json.RawMessage, bool) {
+	strict, err := compiled.ForAPI(true)
+	return strict, err == nil && len(rawjson.Value(strict).Get("properties")) > len("{}")
 }

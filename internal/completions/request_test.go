@@ -175,6 +175,40 @@ func TestFields(t *testing.T) {
 	}
 }
 
+func TestSchemasAreAdaptedButDeclaredAsGiven(t *testing.T) {
+	send := strict(t)
+	for _, parameters := range []string{
+		`{"type":"object","properties":{"a":{},"b":{}},"anyOf":[{"required":["a"]},{"required":["b"]}]}`,
+		`{"type":"object","properties":{"año":{"type":"integer"}}}`,
+		`{"$schema":"http://json-schema.org/draft-07/schema#","type":"object","properties":{"pair":{"items":[{},{}]}}}`,
+	} {
+		r := parse(t, `"messages":[`+hi+`],"functions":[{"name":"f","parameters":`+parameters+`}]`)
+		if string(r.Declared[0].Schema()) != parameters || string(r.Tools[0].Schema()) == parameters {
+			t.Errorf("declared %s and sent %s", r.Declared[0], r.Tools[0])
+		}
+		send(r)
+	}
+}
+
+func TestResponseFormat(t *testing.T) {
+	send := strict(t)
+	of := func(schema string) string {
+		return `{"type":"json_schema","json_schema":{"name":"x","schema":` + schema + `}}`
+	}
+	for format, enforced := range map[string]bool{
+		of(`{"type":"object","properties":{"n":{"type":"integer","minimum":1}}}`):                             true,
+		of(`{"type":"object","properties":{"m":{"type":"object","additionalProperties":{"type":"string"}}}}`): false,
+		of(`{"type":"object"}`):  false,
+		`{"type":"json_object"}`: false,
+	} {
+		r := parse(t, `"messages":[`+hi+`],"response_format":`+format)
+		if (r.Fields["output_config"] != nil) != enforced || !strings.Contains(r.System.Text(), "one JSON object") {
+			t.Errorf("%s: got %s and %s", format, r.Fields, r.System)
+		}
+		send(r)
+	}
+}
+
 func TestBadRequestsNameTheirFault(t *testing.T) {
 	for members, want := range map[string]string{
 		`"messages":[]`:                                                   "messages: must not be empty",
