@@ -33,6 +33,8 @@ func setup(b *harness.Bench) harness.Conversation {
 				b.Text(event.Text)
 			case event.Kind == toolgate.EventStop && event.Stop.Reason != toolgate.StopDone:
 				return fmt.Errorf("stopped with %s: %s", event.Stop.Reason, event.Stop.Detail)
+			case event.Kind == toolgate.EventStop && event.Stop.Cost.Exact == 0:
+				return fmt.Errorf("the run was not priced: %v", event.Stop.Cost)
 			}
 		}
 		return nil
