@@ -10,7 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/toolgate/toolgate/llm"
 )
@@ -19,14 +23,11 @@ import (
 // encoding/json does, except that a number in an any is a json.Number. What the
 // type refuses although its schema allowed it is returned as faults.
 func Decode(input []byte, into any) []Fault {
-	if decodePlain(input, into) {
-		return nil
-	}
 	err := decode(input, into)
 	if err == nil {
 		return nil
 	}
-	if _, ok := errors.AsType[*json.InvalidUnmarshalError](err); ok {
+	if _, ok := errors.AsType[*jsonv1.InvalidUnmarshalError](err); ok {
 		return []Fault{{rule, "", "the tool has nowhere to put its input"}}
 	}
 	v, syntaxErr := parse(input, llm.MaxInputDepth)
@@ -44,7 +45,18 @@ func decode(input []byte, into any) (err error) {
 			err = errUnreadable
 		}
 	}()
-	dec := json.NewDecoder(bytes.NewReader(input))
+	return jsonv2.Unmarshal(input, into, version1())
+}
+
+// version1 is encoding/json's behaviour on the second version's decoder, which is quicker, and
+// which calls the promoted methods of an unnamed type such as struct{ time.Time }.
+var version1 = sync.OnceValue(func() jsonv2.Options {
+	return jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
+		jsonv2.UnmarshalFunc(decodeExactly[any]), jsonv2.UnmarshalFunc(decodeExactly[json.Number]))))
+})
+
+func decodeExactly[T any](data []byte, into *T) error {
+	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()
 	return dec.Decode(into)
 }
@@ -104,7 +116,7 @@ func (r *report) blameChild(parent, kid *value, t reflect.Type, fields []field) 
 
 // undecodable words a decoding error without Go's names for things.
 func undecodable(v *value, t reflect.Type, err error) string {
-	_, mismatch := errors.AsType[*json.UnmarshalTypeError](err)
+	_, mismatch := errors.AsType[*jsonv1.UnmarshalTypeError](err)
 	_, badNumber := errors.AsType[*strconv.NumError](err)
 	_, badBase64 := errors.AsType[base64.CorruptInputError](err)
 	badTime, _ := errors.AsType[*time.ParseError](err)
