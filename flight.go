@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -95,6 +96,10 @@ func (f *flight) shield(fn func() (Output, error), report func(Output, error)) {
 		report(out, err)
 	}()
 	out, err = fn()
+	// A nil pointer in an error is a bug that leaves us none the wiser, and its methods would panic.
+	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
+		err = OutcomeUnknown(fmt.Errorf("the tool returned a nil %T as its error", err))
+	}
 }
 
 var (

@@ -65,8 +65,7 @@ func (f *flight) tidy(out Output) (Output, error) {
 // fail makes result tell the model of an error, in the words that suit its status.
 func (f *flight) fail(result *journal.Result, err error) {
 	secrets := f.runner.secrets
-	// Through fmt, which survives an Error method that panics, as a nil pointer's does.
-	text, _ := cut(secrets.Hide(fmt.Sprint(err)), f.tool.MaxResult)
+	text, _ := cut(secrets.Hide(err.Error()), f.tool.MaxResult)
 	switch result.Status {
 	case journal.StatusInvalid:
 		invalid, _ := errors.AsType[invalidResult](err)
