@@ -54,6 +54,9 @@ func (r *Record) complete() bool {
 	return r.Kind != ""
 }
 
+// MarshalJSON goes through encoding/json, the only encoder that knows a json.Number from a string.
+func (c Context) MarshalJSON() ([]byte, error) { return json.Marshal(map[string]any(c)) }
+
 // UnmarshalJSON keeps numbers exact.
 func (c *Context) UnmarshalJSON(data []byte) error {
 	dec := json.NewDecoder(bytes.NewReader(data))
