@@ -1,0 +1,263 @@
+package compile
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/ape/internal/value"
+)
+
+// An Env is what constraints can read besides the call itself.
+type Env struct {
+	Context map[string]any
+	Now     time.Time // context.now, unless Context has one
+	History History
+	// Checked says that the call has just run with its history, which is no longer at hand, and
+	// passed. The constraints of tasks that read history are then not run again.
+	Checked bool
+}
+
+// An Input is a call's input that has the right types.
+type Input struct {
+	fields   []value.Value
+	entities []value.Located
+}
+
+// Parse decodes an input. If open, it passes over the fields that the task does not list.
+func (t *Task) Parse(data []byte, open bool) (Input, []Fault) {
+	m := t.program.machine(nil)
+	defer m.release()
+	in := Input{fields: make([]value.Value, len(t.Input.Fields))}
+	if faults := m.decodeInput(t, data, open, in.fields); faults != nil {
+		return Input{}, faults
+	}
+	in.entities = m.decoder.Entities
+	return in, nil
+}
+
+// FillDefaults returns the input with the absent fields that have defaults written in.
+func (t *Task) FillDefaults(data []byte) []byte {
+	m := t.program.machine(nil)
+	defer m.release()
+	if m.decodeInput(t, data, true, m.push(len(t.Input.Fields))); m.decoder.Defaults == nil || len(data) == 0 {
+		return data
+	}
+	var filled []byte
+	done := 0
+	if m.protect(func() {
+		for _, d := range m.decoder.Defaults {
+			filled, done = bytes.TrimSpace(append(filled, data[done:d.Offset]...)), d.Offset
+			if filled[len(filled)-1] != '{' {
+				filled = append(filled, ',')
+			}
+			m.Alloc(len(d.Field.Name))
+			filled = m.AppendJSON(append(value.AppendQuoted(filled, d.Field.Name), ':'), d.Field.Default)
+		}
+	}) != nil {
+		return []byte("null") // too large; the gate refuses this, so no tool runs without its defaults
+	}
+	return append(filled, data[done:]...)
+}
+
+func orEmpty(input []byte) []byte {
+	if len(input) == 0 {
+		return []byte("{}")
+	}
+	return input
+}
+
+func (m *machine) decodeInput(t *Task, data []byte, open bool, fields []value.Value) []Fault {
+	settings := &t.program.settings
+	if len(data) > settings.InputBytes {
+		return []Fault{{Kind: Malformed, Message: fmt.Sprintf("the input is %d bytes, over the limit of %d", len(data), settings.InputBytes)}}
+	}
+	if err := m.decoder.DecodeFields(orEmpty(data), t.Input, value.Reading{MaxDepth: settings.Depth, Open: open}, fields); err != nil {
+		return []Fault{{Kind: Malformed, Message: err.Error()}}
+	}
+	var faults []Fault
+	for _, mismatch := range m.decoder.Mismatches {
+		faults = append(faults, Fault{Kind: WrongType, Path: mismatch.Path, Message: mismatch.Message})
+	}
+	return faults
+}
+
+// lenient is how results, the context and earlier inputs are read.
+func (m *machine) lenient() value.Reading {
+	return value.Reading{MaxDepth: m.MaxDepth, Open: true, AnyCase: true, Zone: m.program.settings.Zone}
+}
+
+func (m *machine) enter(t *Task, in Input) {
+	m.vars = m.push(t.routine.slots)
+	copy(m.vars, in.fields)
+	m.at = t.Pos
+	if len(t.routine.context) > 0 {
+		m.loadContext(t.routine.context)
+	}
+}
+
+// admit runs the preconditions.
+func (m *machine) admit(t *Task, in Input) []Fault {
+	m.enter(t, in)
+	if in.entities == nil {
+		return m.check(m.due(t.routine, t.routine.pre), Precondition, true)
+	}
+	faults := m.checkDecoded(in.entities, Precondition, true)
+	return append(faults, m.check(m.due(t.routine, t.routine.pre), Precondition, true)...)
+}
+
+// Check runs the task's preconditions.
+func (t *Task) Check(in Input, env *Env) (faults []Fault) {
+	m := t.program.machine(env)
+	if stopped := m.protect(func() { faults = m.admit(t, in) }); stopped != nil {
+		faults = stopped
+	}
+	m.release()
+	return faults
+}
+
+// Run runs a task that has steps, with all its constraints, and returns the result as JSON.
+func (t *Task) Run(in Input, env *Env) (result []byte, faults []Fault) {
+	m := t.program.machine(env)
+	stopped := m.protect(func() {
+		if faults = m.admit(t, in); faults != nil {
+			return
+		}
+		v := m.perform(t.routine)
+		if faults = m.check(m.due(t.routine, t.routine.post), Postcondition, true); faults == nil {
+			result = m.AppendJSON(make([]byte, 0, 24), v)
+		}
+	})
+	m.release()
+	if stopped != nil {
+		return nil, stopped
+	}
+	return result, faults
+}
+
+// CheckOutput runs the task's postconditions on the result of a tool.
+func (t *Task) CheckOutput(in Input, output string, env *Env) []Fault {
+	if t.Output == nil {
+		return nil
+	}
+	m := t.program.machine(env)
+	defer m.release()
+	return m.protect(func() {
+		m.enter(t, in)
+		v, outputs := m.readOutput(t, output), m.vars[len(in.fields):]
+		if outputs[0] = v; t.Output == t.routine.outputs {
+			copy(outputs, v.Values())
+		}
+		refuse(m.check(t.routine.recheck, Postcondition, true))
+	})
+}
+
+// readOutput decodes a tool's result. Text is taken as it is where the type is one of text.
+func (m *machine) readOutput(t *Task, output string) value.Value {
+	typ := t.outputOrAny()
+	if typ.NotNull().Kind == value.String && (typ.Kind != value.Optional || output != "null") {
+		return value.OfString(output)
+	}
+	v, err := m.decoder.Decode([]byte(output), typ, m.lenient())
+	if err != nil && typ.Kind == value.Any {
+		return value.OfString(output)
+	}
+	if err != nil && typ.JSONType() == "string" {
+		v, err = m.decoder.Decode(value.AppendQuoted(nil, strings.TrimSpace(output)), typ, m.lenient())
+	}
+	if err != nil {
+		refuse([]Fault{{Kind: Postcondition, Message: fmt.Sprintf("the result is not the JSON of a %s", typ), Pos: t.Pos}})
+	}
+	var faults []Fault
+	for _, mismatch := range m.decoder.Mismatches {
+		faults = append(faults, Fault{Kind: Postcondition, Message: "the result" + within(mismatch), Pos: t.Pos})
+	}
+	refuse(faults)
+	faults = m.checkDecoded(m.decoder.Entities, Postcondition, false)
+	for i, f := range faults {
+		faults[i].Path, faults[i].Message = "", "the result"+within(value.Mismatch{Path: f.Path, Message: f.Message})
+	}
+	refuse(faults)
+	return v
+}
+
+func within(mismatch value.Mismatch) string {
+	if mismatch.Path == "" {
+		return ": " + mismatch.Message
+	}
+	return ", at " + mismatch.Path + ": " + mismatch.Message
+}
+
+func (m *machine) loadContext(fields []*ContextField) {
+	if m.context == nil {
+		m.context = make([]value.Value, len(m.program.Context))
+	}
+	var faults []Fault
+	for _, f := range fields {
+		var problem string
+		if m.context[f.slot], problem = m.contextValue(f.Field); problem != "" {
+			faults = append(faults, Fault{Kind: Precondition, Rule: "context", Message: "context." + f.Name + problem, Pos: m.at})
+		}
+	}
+	refuse(faults)
+}
+
+func (m *machine) contextValue(f *value.Field) (v value.Value, problem string) {
+	given, ok := m.env.Context[f.Name]
+	kind := f.Type.NotNull().Kind
+	if !ok && f.Name == "now" && !m.env.Now.IsZero() {
+		now := m.env.Now.In(m.program.settings.Zone)
+		if kind == value.Date {
+			return value.OfDate(now), ""
+		}
+		if given, ok = now, true; kind == value.DateTime {
+			return value.OfTime(now), ""
+		}
+	}
+	if !ok && f.Required {
+		return v, " is missing, and only the host can supply it"
+	} else if !ok {
+		return f.Default, ""
+	}
+	if text, isText := given.(string); isText && kind == value.String {
+		return value.OfString(text), ""
+	}
+	data, err := json.Marshal(given)
+	if err != nil {
+		return v, " cannot be written as JSON"
+	}
+	return m.decodeContext(f, data)
+}
+
+func (m *machine) decodeContext(f *value.Field, data []byte) (v value.Value, problem string) {
+	v, err := m.decoder.Decode(data, f.Type, m.lenient())
+	if err != nil {
+		return v, ": expected " + f.Type.String()
+	}
+	if len(m.decoder.Mismatches) > 0 {
+		return v, within(m.decoder.Mismatches[0])
+	}
+	if faults := m.checkDecoded(m.decoder.Entities, Precondition, false); faults != nil {
+		return v, within(value.Mismatch{Path: faults[0].Path, Message: faults[0].Message})
+	}
+	return v, ""
+}
+
+// CheckContext reports what is wrong with JSON as the value of a context field.
+func (p *Program) CheckContext(f *ContextField, data []byte) error {
+	m := p.machine(nil)
+	defer m.release()
+	var problem string
+	if faults := m.protect(func() { _, problem = m.decodeContext(f.Field, data) }); faults != nil {
+		problem = ": " + faults[0].Message
+	}
+	if problem != "" {
+		return fmt.Errorf("context.%s%s", f.Name, problem)
+	}
+	return nil
+}
+
+// Context returns the fields of the context that the task reads.
+func (t *Task) Context() []*ContextField { return t.routine.context }

@@ -1,0 +1,91 @@
+package ape
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape/internal/compile"
+	"github.com/toolgate/toolgate/ape/internal/syntax"
+	"github.com/toolgate/toolgate/ape/internal/value"
+)
+
+// A Program is a set of compiled tasks. It is safe for concurrent use.
+type Program struct {
+	compiled   *compile.Program
+	sources    *syntax.Sources
+	tasks      []*Task
+	byName     map[string]*Task
+	maxHistory int
+}
+
+// Tasks returns the tasks of the files that were loaded, and the contracts of those that they import.
+func (p *Program) Tasks() []*Task { return slices.Clone(p.tasks) }
+
+// Task returns the task of that name, or an [ErrUnknownTask].
+func (p *Program) Task(name string) (*Task, error) {
+	if t := p.byName[name]; t != nil {
+		return t, nil
+	}
+	message := "no task has this name"
+	if hint := syntax.DidYouMean(name, slices.Sorted(maps.Keys(p.byName))); hint != "" {
+		message += "; " + hint
+	}
+	return nil, &Error{Task: name, Class: ErrUnknownTask, Faults: []Fault{{Fault: toolgate.Fault{Rule: "unknown-tool", Message: message}}}}
+}
+
+// Execute runs the named task; see [Task.Execute].
+func (p *Program) Execute(task string, input json.RawMessage) (json.RawMessage, error) {
+	t, err := p.Task(task)
+	if err != nil {
+		return nil, err
+	}
+	return t.Execute(input)
+}
+
+// Warnings returns what compiles but is probably not meant.
+func (p *Program) Warnings() []Diagnostic { return p.diagnostics(p.compiled.Warnings) }
+
+// Notes returns the program's notes, which the model is told and nothing enforces.
+func (p *Program) Notes() []Diagnostic { return p.diagnostics(p.compiled.Notes) }
+
+// ParseContext turns text, as from a command line, into the value of a context field. Strings,
+// enums, dates and times are written bare, and other types as JSON. A key that the program does
+// not declare keeps its text.
+func (p *Program) ParseContext(key, text string) (any, error) {
+	var parsed any = text
+	for _, f := range p.compiled.Context {
+		if f.Name != key {
+			continue
+		}
+		data := []byte(text)
+		if f.Type.JSONType() == "string" || f.Type.Kind == value.Any && !json.Valid(data) {
+			data = value.AppendQuoted(nil, text)
+		}
+		if err := p.compiled.CheckContext(f, data); err != nil {
+			return nil, err
+		}
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		if err := decoder.Decode(&parsed); err != nil {
+			return nil, err
+		}
+	}
+	return parsed, nil
+}
+
+// MissingContext returns the names of the required context fields that some task reads and that
+// values lacks. Calls of those tasks would all be refused, except that a live run supplies "now".
+func (p *Program) MissingContext(values toolgate.Context) []string {
+	missing := map[string]bool{}
+	for _, t := range p.tasks {
+		for _, f := range t.compiled.Context() {
+			if _, given := values[f.Name]; !given && f.Required {
+				missing[f.Name] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(missing))
+}
