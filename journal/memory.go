@@ -80,11 +80,36 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 			found = append(found, run.summary)
 		}
 	}
-	slices.SortFunc(found, func(a, b Summary) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.Run, a.Run)) })
+	slices.SortFunc(found, func(a, b Summary) int { return a.Cursor().compare(b.Cursor()) })
 	if filter.Limit > 0 {
 		found = found[:min(len(found), filter.Limit)]
 	}
 	return found, nil
+}
+
+// Stats implements [Store]. It reads every record, so that appending one costs nothing extra.
+func (m *Memory) Stats(_ context.Context, period Period) (Stats, error) {
+	m.mu.Lock()
+	var runs [][]Record
+	for _, run := range m.runs {
+		runs = append(runs, run.records)
+	}
+	m.mu.Unlock()
+	days, sum := Days{}, Tally{}
+	for _, records := range runs {
+		for i := range records {
+			days.Count(&records[i], 1)
+		}
+	}
+	first, last := period.Days()
+	for day, tally := range days {
+		if first <= day && day <= last {
+			for name, tool := range tally {
+				sum.Tool(name).Add(tool, 1)
+			}
+		}
+	}
+	return sum.Stats(), nil
 }
 
 // Delete implements [Store].

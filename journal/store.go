@@ -29,7 +29,10 @@ type Store interface {
 	// List returns the runs that match, of any owner unless the filter names one, newest first.
 	List(ctx context.Context, filter Filter) ([]Summary, error)
 
-	// Delete removes a run that nobody is driving.
+	// Stats sums up the tool calls of all runs, of any owner, that ended in a period.
+	Stats(ctx context.Context, period Period) (Stats, error)
+
+	// Delete removes a run that nobody is driving, and its part in Stats.
 	Delete(ctx context.Context, run, owner string) error
 }
 

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -71,16 +72,37 @@ type Filter struct {
 	Since   time.Time // started at or after
 	Before  time.Time // started before
 	Pending bool      // has a call that is waiting for approval
+	Refused bool      // has had a call refused
+	After   Cursor    // comes later in the list than this: the end of the page before
 	Limit   int
 }
+
+// A Cursor is a place in a list of runs. It stays valid as runs come and go.
+type Cursor struct {
+	Started time.Time
+	Run     string
+}
+
+// Cursor returns the run's place in a list, for [Filter.After].
+func (s *Summary) Cursor() Cursor { return Cursor{s.Started, s.Run} }
+
+// compare orders places as lists do, newest first. It goes by the wall clock, as a database must.
+func (c Cursor) compare(d Cursor) int {
+	return cmp.Or(d.Started.Round(0).Compare(c.Started), cmp.Compare(d.Run, c.Run))
+}
+
+// SearchText returns the text in which [Filter.Text] is looked for, in lower case.
+func (s *Summary) SearchText() string { return strings.ToLower(s.Run + "\n" + s.Prompt) }
 
 // Match reports whether the filter selects a run.
 func (f Filter) Match(s *Summary) bool {
 	return (f.Run == "" || f.Run == s.Run) &&
 		(f.Owner == "" || f.Owner == s.Owner) &&
 		(f.Stop == "" || f.Stop == s.Stop) &&
-		(f.Text == "" || strings.Contains(strings.ToLower(s.Run+"\n"+s.Prompt), strings.ToLower(f.Text))) &&
+		(f.Text == "" || strings.Contains(s.SearchText(), strings.ToLower(f.Text))) &&
 		!s.Started.Before(f.Since) &&
 		(f.Before.IsZero() || s.Started.Before(f.Before)) &&
-		(!f.Pending || s.Pending > 0)
+		(!f.Pending || s.Pending > 0) &&
+		(!f.Refused || s.Refused > 0) &&
+		(f.After.Run == "" || f.After.compare(s.Cursor()) < 0)
 }
