@@ -1,0 +1,144 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/journal"
+)
+
+// runs implements [journal.Store].
+type runs struct {
+	db     *database
+	driver *driver
+}
+
+func about(run string, err error) error { return fmt.Errorf("%w: %q", err, run) }
+
+type recordRow struct {
+	seq, checksum int64
+	data          []byte
+}
+
+func encodeRecord(r *journal.Record) (recordRow, error) {
+	data, err := r.Encode()
+	return recordRow{r.Seq, int64(crc32.ChecksumIEEE(data)), data}, err
+}
+
+// decode checks the data itself, since neither database notices a changed byte by default.
+func (r recordRow) decode() (journal.Record, error) {
+	if int64(crc32.ChecksumIEEE(r.data)) != r.checksum {
+		return journal.Record{}, errors.New("its checksum is wrong")
+	}
+	return journal.Decode(r.data)
+}
+
+func insertRecords(t *tx, run int64, rows []recordRow) error {
+	const perStatement = 8 // fewer round trips, and few forms to prepare
+	for chunk := range slices.Chunk(rows, perStatement) {
+		args := make([]any, 0, 4*len(chunk))
+		for _, r := range chunk {
+			args = append(args, run, r.seq, r.checksum, r.data)
+		}
+		if err := t.exec(`INSERT INTO toolgate_records VALUES (?, ?, ?, ?)`+strings.Repeat(`, (?, ?, ?, ?)`, len(chunk)-1), args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r runs) Read(ctx context.Context, id, owner string, after int64) (records []journal.Record, err error) {
+	err = r.db.read(ctx, func(c *conn) error {
+		records = nil
+		var found bool
+		var expected int
+		var seq, checksum sql.NullInt64
+		var data []byte
+		// One statement, so that the count and the records are of the same moment.
+		err := c.each(`SELECT r.records, e.seq, e.checksum, e.data FROM toolgate_runs r
+			LEFT JOIN toolgate_records e ON e.run = r.number AND e.seq > ? WHERE r.id = ? AND r.owner = ? ORDER BY e.seq`,
+			[]any{after, id, owner}, []any{&expected, &seq, &checksum, &data}, func() error {
+				if found = true; !seq.Valid {
+					return nil
+				}
+				record, err := recordRow{seq.Int64, checksum.Int64, data}.decode()
+				if err != nil {
+					return damaged(fmt.Sprintf("record %d of run %q", seq.Int64, id), err)
+				}
+				records = append(records, record)
+				return nil
+			})
+		switch {
+		case err != nil:
+			return err
+		case !found || id != storable(id) || owner != storable(owner):
+			return refuse(about(id, journal.ErrNotFound))
+		case after <= 0 && len(records) != expected:
+			return fmt.Errorf("%w: run %q has %d of its %d records", ErrDamaged, id, len(records), expected)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summary, err error) {
+	var w where
+	w.and(true, `started IS NOT NULL`)
+	w.and(f.Run != "", `id = ?`, f.Run)
+	w.and(f.Owner != "", `owner = ? AND owner <> ''`, f.Owner)
+	w.and(f.Stop != "", `stop = ?`, string(f.Stop))
+	w.and(f.Text != "", `{find}(search, ?) > 0`, strings.ToLower(f.Text))
+	w.and(!f.Since.IsZero(), `started >= ?`, nanos(f.Since))
+	w.and(!f.Before.IsZero(), `started < ?`, nanos(f.Before))
+	w.and(f.Pending, `pending = 1`)
+	w.and(f.Refused, `refused = 1`)
+	w.and(f.After.Run != "", `(started, id) < (?, ?)`, nanos(f.After.Started), f.After.Run)
+	err = r.db.read(ctx, func(c *conn) error {
+		found = nil
+		var data []byte
+		return c.each(`SELECT summary FROM toolgate_runs`+w.String()+` ORDER BY started DESC, id DESC LIMIT ?`,
+			append(w.args, atMost(f.Limit)), []any{&data}, func() error {
+				var s journal.Summary
+				if err := json.Unmarshal(data, &s); err != nil {
+					return damaged("a run's summary", err)
+				}
+				found = append(found, s)
+				return nil
+			})
+	})
+	return found, err
+}
+
+// nanos is t.UnixNano, held to the years that it can express.
+func nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
+
+func (r runs) Delete(ctx context.Context, id, owner string) error {
+	return r.whenFree(ctx, id, owner, journal.Resume, func(t *tx, run *runRow) error {
+		calls := journal.Days{}
+		var row recordRow
+		err := t.each(`SELECT checksum, data FROM toolgate_records WHERE run = ?`, []any{run.number}, []any{&row.checksum, &row.data}, func() error {
+			if record, err := row.decode(); err == nil { // a damaged run can still be deleted
+				calls.Count(&record, -1)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		t.calls.add(calls)
+		if err := t.exec(`DELETE FROM toolgate_records WHERE run = ?`, run.number); err != nil {
+			return err
+		}
+		return t.exec(`DELETE FROM toolgate_runs WHERE number = ?`, run.number)
+	})
+}
