@@ -3,12 +3,15 @@
 package claude
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -27,6 +30,10 @@ type Model struct {
 
 	name   string
 	client anthropic.Client
+	// lean sends a body without copying it. That takes a middleware, beside which the SDK no
+	// longer notices a missing key, so it is used only once client has had a response.
+	lean   anthropic.Client
+	proven atomic.Bool
 }
 
 // New returns the model with that id. The official SDK carries its requests, so the key, the base
@@ -34,7 +41,26 @@ type Model struct {
 // The SDK's own retries are always off, since each attempt has to pass the budget.
 func New(model string, opts ...option.RequestOption) *Model {
 	first, last := []option.RequestOption{option.WithHTTPClient(wire.Client())}, []option.RequestOption{option.WithMaxRetries(0)}
-	return &Model{name: model, client: anthropic.Client{Options: anthropic.NewClient(slices.Concat(first, opts, last)...).Options}}
+	opts = anthropic.NewClient(slices.Concat(first, opts, last)...).Options
+	lean := append([]option.RequestOption{option.WithMiddleware(describeBody)}, opts...)
+	return &Model{name: model, client: anthropic.Client{Options: opts}, lean: anthropic.Client{Options: lean}}
+}
+
+// smallBody is the size up to which a copy is cheaper: it leaves in one write with the headers.
+const smallBody = 3 << 10
+
+type sharedBody struct {
+	io.ReadCloser
+	whole *wire.Body
+}
+
+// describeBody tells net/http, and any later middleware, what the SDK cannot know of a reader.
+func describeBody(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+	if body, ok := req.Body.(sharedBody); ok {
+		req.ContentLength = int64(body.whole.Len())
+		req.GetBody = func() (io.ReadCloser, error) { return body.whole.Reader(), nil }
+	}
+	return next(req)
 }
 
 // Name returns the model's id.
@@ -42,16 +68,21 @@ func (m *Model) Name() string { return m.name }
 
 // Send makes one attempt at a reply, streamed. Its error is always an [*llm.Error].
 func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chunk)) (*llm.Reply, error) {
-	body, err := wire.EncodeRequest(m.name, true, req)
+	body, err := wire.NewBody(m.name, true, req)
 	if err != nil {
 		return nil, err
 	}
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
-	res, failure := m.post(attempt, "v1/messages", body, req.Betas)
+	client, content := &m.lean, io.Reader(sharedBody{body.Reader(), body})
+	if body.Len() <= smallBody || !m.proven.Load() {
+		client, content = &m.client, bytes.NewBuffer(body.Bytes())
+	}
+	res, failure := post(attempt, client, "v1/messages", content, req.Betas)
 	if failure != nil {
 		return nil, failure
 	}
+	m.proven.Store(true)
 	reply, failure := attempt.Receive(res, &wire.Assembler{OnChunk: onChunk}, wire.ParseReply, onChunk)
 	if failure != nil {
 		return reply, m.advise(failure)
@@ -67,7 +98,7 @@ func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error
 	}
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
-	res, failure := m.post(attempt, "v1/messages/count_tokens", body, req.Betas)
+	res, failure := post(attempt, &m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req.Betas)
 	if failure == nil {
 		body, failure = attempt.ReadBody(res)
 	}
@@ -83,7 +114,7 @@ func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error
 }
 
 // post returns the response, whatever its status.
-func (m *Model) post(attempt *wire.Attempt, path string, body []byte, betas []string) (*http.Response, *llm.Error) {
+func post(attempt *wire.Attempt, client *anthropic.Client, path string, body io.Reader, betas []string) (*http.Response, *llm.Error) {
 	if failure := attempt.Stopped(); failure != nil {
 		return nil, failure
 	}
@@ -92,7 +123,7 @@ func (m *Model) post(attempt *wire.Attempt, path string, body []byte, betas []st
 		opts = append(opts, option.WithHeaderAdd("anthropic-beta", strings.Join(betas, ",")))
 	}
 	var res *http.Response
-	err := m.client.Post(attempt.Context, path, body, &res, opts...)
+	err := client.Post(attempt.Context, path, body, &res, opts...)
 	switch {
 	case err == nil, res != nil && res.StatusCode >= 400:
 		return res, nil

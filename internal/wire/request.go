@@ -148,53 +148,6 @@ func objects[T ~[]byte](array rawjson.Value) ([]T, error) {
 	return items, nil
 }
 
-// EncodeRequest returns the body of a request for a message. Equal requests give equal bytes.
-// The error is an [*llm.Error].
-func EncodeRequest(model string, stream bool, req *llm.Request) ([]byte, error) {
-	var space [128]byte
-	head := rawjson.Int(rawjson.Quote(space[:0], `{"model":`, model), `,"max_tokens":`, int64(req.MaxTokens))
-	if stream {
-		head = append(head, `,"stream":true`...)
-	}
-	return encode(head, req, func(string) bool { return true })
-}
-
-// EncodeCount returns the body of a request to count tokens, which refuses the fields that only
-// concern the reply.
-func EncodeCount(model string, req *llm.Request) ([]byte, error) {
-	return encode(rawjson.Quote(nil, `{"model":`, model), req, func(field string) bool {
-		switch field {
-		case "cache_control", "compaction", "context_management", "mcp_servers", "output_config", "output_format",
-			"speed", "thinking", "tool_choice":
-			return true
-		}
-		return false
-	})
-}
-
-func encode(head []byte, req *llm.Request, wanted func(field string) bool) ([]byte, error) {
-	var space [8]string
-	names := space[:0]
-	for name, value := range req.Fields {
-		if err := CheckField(name, value); err != nil {
-			return nil, err
-		}
-		if wanted(name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	// The same steps run twice: to measure, then to fill a buffer of just that size.
-	var w writer
-	w.request(head, names, req)
-	if w.size > MaxRequestBytes {
-		return nil, TooLarge(w.size)
-	}
-	w.buf = make([]byte, 0, w.size)
-	w.request(head, names, req)
-	return w.buf, nil
-}
-
 // CheckField refuses an extra field of a request that is not JSON, or that would replace a member
 // which budgets rely on.
 func CheckField(name string, value json.RawMessage) error {
@@ -215,65 +168,4 @@ func TooLarge(size int) *llm.Error {
 		Message: fmt.Sprintf("the request is %d bytes, over the limit of 32 MB, and was not sent", size),
 		Advice:  "send fewer or smaller images and documents, or start a new conversation",
 	}
-}
-
-// A writer only counts bytes until it is given a buffer.
-type writer struct {
-	buf  []byte
-	size int
-}
-
-func put[T ~string | ~[]byte](w *writer, piece T) {
-	if w.size += len(piece); w.buf != nil {
-		w.buf = append(w.buf, piece...)
-	}
-}
-
-func putArray[T ~[]byte](w *writer, prefix string, items []T) {
-	put(w, prefix)
-	put(w, "[")
-	for i, item := range items {
-		if i > 0 {
-			put(w, ",")
-		}
-		put(w, item)
-	}
-	put(w, "]")
-}
-
-func (w *writer) quote(prefix, text string) {
-	var space [64]byte
-	put(w, rawjson.Quote(space[:0], prefix, text))
-}
-
-func (w *writer) request(head []byte, fields []string, req *llm.Request) {
-	put(w, head)
-	for _, name := range fields {
-		w.quote(",", name)
-		put(w, ":")
-		put(w, req.Fields[name])
-	}
-	if len(req.System) > 0 {
-		putArray(w, `,"system":`, req.System)
-	}
-	if len(req.Tools) > 0 {
-		putArray(w, `,"tools":`, req.Tools)
-	}
-	put(w, `,"messages":[`)
-	for i, m := range req.Messages {
-		if i > 0 {
-			put(w, ",")
-		}
-		switch m.Role {
-		case llm.User:
-			put(w, `{"role":"user"`)
-		case llm.Assistant:
-			put(w, `{"role":"assistant"`)
-		default:
-			w.quote(`{"role":`, string(m.Role))
-		}
-		putArray(w, `,"content":`, m.Content)
-		put(w, "}")
-	}
-	put(w, "]}")
 }
