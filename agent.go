@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/events"
 	"github.com/toolgate/toolgate/internal/retry"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
@@ -113,8 +114,18 @@ type Result struct {
 
 	Cost     spend.Cost     // of the whole run so far
 	Usage    []spend.Total  // the same by model, with tokens
+	Cached   []spend.Total  // what replies from the response cache would have added, by model
 	Pending  []journal.Call // calls waiting for [Agent.Decide]
 	Messages []llm.Message  // the transcript; do not modify it
+}
+
+// CostWithoutCache returns what the run would have cost with no response cache.
+func (r Result) CostWithoutCache() spend.Cost {
+	cost := r.Cost
+	for _, total := range r.Cached {
+		cost = cost.Add(total.Cost)
+	}
+	return cost
 }
 
 // Run sends the prompt, and runs the calls that the gate admits until the model has answered or
@@ -128,25 +139,10 @@ func (a *Agent) Run(ctx context.Context, prompt string, options ...RunOption) (R
 // Stream is [Agent.Run], yielding events as they happen. The last is an [EventStop], after which
 // comes the error, if there is one. Leaving the loop early cancels the run.
 func (a *Agent) Stream(ctx context.Context, prompt string, options ...RunOption) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		listening := true
-		_, err := a.drive(ctx, prompt, newRunOptions(options), func(e Event) {
-			if listening {
-				listening = false // and so it stays if yield panics
-				defer func() {
-					if !listening {
-						cancel()
-					}
-				}()
-				listening = yield(e, nil)
-			}
-		})
-		if err != nil && listening {
-			yield(Event{}, err)
-		}
-	}
+	return events.Seq(ctx, func(ctx context.Context, listener func(Event)) error {
+		_, err := a.drive(ctx, prompt, newRunOptions(options), listener)
+		return err
+	})
 }
 
 // Decide approves or denies a pending call of a run that is at rest, once. [Resume] then acts on

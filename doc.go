@@ -58,6 +58,7 @@ const (
 	StopRefusal   = journal.StopRefusal   // the model declined
 	StopBudget    = journal.StopBudget    // a cap leaves too little to go on
 	StopApproval  = journal.StopApproval  // calls are waiting for a decision
+	StopInput     = journal.StopInput     // a chat is waiting for a person's message
 	StopCancelled = journal.StopCancelled // the caller's context ended
 	StopError     = journal.StopError     // the model or the store failed
 )

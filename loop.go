@@ -48,24 +48,34 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 	if len(message) == 0 && len(l.transcript.Messages) == 0 {
 		return Result{}, errors.Join(errors.New("the prompt is empty"), r.release(ctx))
 	}
-	if listener != nil {
-		var events []Event
-		l.deliver = func() {
-			events = r.takeUnseen(events)
-			for _, e := range events {
-				listener(e)
-			}
-		}
-	}
+	l.listen(listener)
 
 	// Deferred, so that a panic in the caller's own code still leaves the run free and whole.
 	stop := &halt{reason: StopError, detail: "the program panicked"}
-	defer func() { result, err = l.rest(ctx, stop) }()
+	defer func() {
+		l.inFlight.Wait()
+		result, err = l.rest(ctx, stop, l.transcript.Text())
+		result.Messages = l.transcript.Messages
+	}()
 	if len(message) > 0 {
 		l.supersede()
 	}
 	stop = l.advance(ctx, message)
 	return
+}
+
+// listen has the run's events delivered to listener, if it is not nil.
+func (r *runner) listen(listener func(Event)) {
+	if listener == nil {
+		return
+	}
+	var events []Event
+	r.deliver = func() {
+		events = r.takeUnseen(events)
+		for _, e := range events {
+			listener(e)
+		}
+	}
 }
 
 func userMessage(prompt string, attachments llm.Content) (llm.Content, error) {
@@ -84,18 +94,17 @@ func (a *Agent) newLoop(r *runner, request *template) *loop {
 }
 
 // rest ends this call's hold on the run.
-func (l *loop) rest(ctx context.Context, h *halt) (Result, error) {
-	l.inFlight.Wait()
-	stop := &journal.Stop{Reason: h.reason, Detail: l.secrets.Hide(h.detail), Text: l.transcript.Text()}
+func (r *runner) rest(ctx context.Context, h *halt, text string) (Result, error) {
+	stop := &journal.Stop{Reason: h.reason, Detail: r.secrets.Hide(h.detail), Text: text}
 	err := h.err
-	if stopErr := l.stop(ctx, stop); stopErr != nil && !errors.Is(err, stopErr) {
+	if stopErr := r.stop(ctx, stop); stopErr != nil && !errors.Is(err, stopErr) {
 		err = errors.Join(err, stopErr)
 	}
-	if l.deliver != nil {
-		l.deliver()
+	if r.deliver != nil {
+		r.deliver()
 	}
-	return Result{Run: l.id, Stop: stop.Reason, Detail: stop.Detail, Text: stop.Text, Cost: stop.Cost,
-		Usage: l.account.ByModel(), Pending: stop.Pending, Messages: l.transcript.Messages}, err
+	return Result{Run: r.id, Stop: stop.Reason, Detail: stop.Detail, Text: stop.Text, Cost: stop.Cost,
+		Usage: r.account.ByModel(), Pending: stop.Pending, Cached: stop.Cached}, err
 }
 
 // advance adds the message, if any, and takes turns until there is a reason to stop.

@@ -205,6 +205,7 @@ func (r *run) stop(ctx context.Context, stop *journal.Stop) error {
 	}
 	r.mu.Lock()
 	stop.Run, stop.Cost, stop.Pending = r.id, r.account.Cost(), r.state.Pending()
+	stop.Cached = slices.Clone(r.state.Cached)
 	r.recordLocked(Event{Kind: journal.KindStop, Stop: stop})
 	r.mu.Unlock()
 	if err = r.save(ctx); err != nil {

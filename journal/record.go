@@ -196,6 +196,8 @@ type Stop struct {
 	Text    string     `json:"text,omitempty"`   // of the last reply
 	Cost    spend.Cost `json:"cost"`             // of the whole run so far
 	Pending []Call     `json:"pending,omitempty"`
+	// Cached is what the replies from the response cache would have cost, by model. Cost leaves it out.
+	Cached []spend.Total `json:"cached,omitempty"`
 }
 
 // A StopReason says why a run stopped.
@@ -211,6 +213,7 @@ const (
 	StopRefusal   StopReason = "refusal"
 	StopBudget    StopReason = "budget"
 	StopApproval  StopReason = "approval"
+	StopInput     StopReason = "input" // a chat is waiting for a person's message
 	StopCancelled StopReason = "cancelled"
 	StopError     StopReason = "error"
 )

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // State is where a run stands. The zero value is a run with no records.
@@ -16,6 +17,7 @@ type State struct {
 	Seq     int64 // of the last record applied
 	Stop    *Stop // set while the run is at rest
 	History History
+	Cached  []spend.Total // what the replies from the response cache would have cost, by model
 
 	threads map[string]*Thread
 	direct  map[string]*Slot // the host's own calls, by id
@@ -71,6 +73,8 @@ func (s *State) Apply(r *Record) {
 		s.Thread(r.Thread).setup(r.Text)
 	case KindMessage:
 		s.Thread(r.Thread).hear(r.Content)
+	case KindAttempt:
+		s.noteCached(&r.Attempt.Charge)
 	case KindRetract:
 		s.withdraw(s.Thread(r.Thread).retract())
 	case KindReply:
@@ -92,6 +96,17 @@ func (s *State) Apply(r *Record) {
 			t.rest(r.Stop.Reason)
 		}
 	}
+}
+
+func (s *State) noteCached(charge *spend.Charge) {
+	if charge.Cached == nil {
+		return
+	}
+	i := slices.IndexFunc(s.Cached, func(t spend.Total) bool { return t.Model == charge.Model })
+	if i < 0 {
+		i, s.Cached = len(s.Cached), append(s.Cached, spend.Total{Key: spend.Key{Model: charge.Model}})
+	}
+	s.Cached[i].Amounts = s.Cached[i].Add(*charge.Cached)
 }
 
 // Thread returns the transcript of that name, which is empty if nothing was said in it.

@@ -28,6 +28,12 @@ type TokenCounter interface {
 	CountTokens(ctx context.Context, req *Request) (int64, error)
 }
 
+// A Recaller is a [Model] with a response cache. The meter asks it first, and a reply that it
+// recalls is neither sent for nor paid for.
+type Recaller interface {
+	Recall(req *Request) *Reply // nil if there is none
+}
+
 // A Request is what a model is asked.
 type Request struct {
 	MaxTokens int

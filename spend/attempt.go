@@ -23,6 +23,9 @@ type Charge struct {
 	Cost  Cost       `json:"cost"`
 	Saved USD        `json:"cache_saved_usd,omitzero"`
 
+	// Cached is set if the reply came from the response cache: it is what the request would have cost.
+	Cached *Amounts `json:"cached,omitempty"`
+
 	// LoweredMaxTokens is the max_tokens that was sent, if a cap made it lower than was asked for.
 	LoweredMaxTokens int `json:"lowered_max_tokens,omitzero"`
 }
@@ -34,6 +37,9 @@ type Charge struct {
 // A reply that is paid for is not thrown away because the ledger then fails: its hold goes on
 // counting, and the meter tries again to settle it.
 func (a *Account) Send(ctx context.Context, model llm.Model, req *llm.Request, prior Prior, onChunk func(llm.Chunk)) (reply *llm.Reply, charge Charge, err error) {
+	if reply, charge = a.recall(model, req); reply != nil {
+		return reply, charge, nil
+	}
 	counter, _ := model.(llm.TokenCounter)
 	attempt, err := a.Hold(ctx, Call{Model: model.Name(), Request: req, Prior: prior, Counter: counter})
 	if err != nil {
