@@ -59,6 +59,7 @@ const (
 	StopBudget    = journal.StopBudget    // a cap leaves too little to go on
 	StopApproval  = journal.StopApproval  // calls are waiting for a decision
 	StopInput     = journal.StopInput     // a chat is waiting for a person's message
+	StopPaused    = journal.StopPaused    // see Prepare and PauseWhen
 	StopCancelled = journal.StopCancelled // the caller's context ended
 	StopError     = journal.StopError     // the model or the store failed
 )

@@ -41,6 +41,12 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 		o.approver = a.config.Approver
 	}
 	r, err := a.home.open(ctx, gate, o, listener != nil)
+	if ended, ok := errors.AsType[*endedError](err); ok {
+		if listener != nil {
+			listener(ended.stop)
+		}
+		return ended.result, nil
+	}
 	if err != nil {
 		return Result{}, err
 	}
@@ -152,6 +158,8 @@ func (l *loop) turn(ctx context.Context) error {
 		return &halt{reason: StopLoop, detail: fmt.Sprintf("the same calls gave the same results %d turns running", repeats)}
 	case turns >= config.MaxTurns:
 		return &halt{reason: StopMaxTurns, detail: fmt.Sprintf("the limit of %d turns was reached", config.MaxTurns)}
+	case l.pause != nil && l.pause() && l.stragglers.gone(ctx, l.id, 0): // another process would not know of them
+		return &halt{reason: StopPaused, detail: pausedText}
 	}
 	return l.ask(ctx)
 }

@@ -45,6 +45,8 @@ type runOptions struct {
 	budgets     []spend.Budget
 	approver    Approver
 	attachments llm.Content
+	pause       func() bool
+	admit       func(records []Event) error // may refuse a run once its lease is held
 }
 
 func newRunOptions(options []RunOption) *runOptions {

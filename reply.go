@@ -54,7 +54,7 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	case llm.StopContextFull:
 		stop = &halt{reason: StopContext, detail: contextFullText}
 	default:
-		err := fmt.Errorf("the reply ended for a reason that toolgate does not know: %q", turn.StopReason)
+		err := &llm.Error{Message: fmt.Sprintf("the reply ended for a reason that toolgate does not know: %q", turn.StopReason)}
 		stop = &halt{reason: StopError, detail: err.Error(), err: err}
 	}
 	if len(uses) > 0 && stop.reason != StopDone {

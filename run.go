@@ -1,6 +1,7 @@
 package toolgate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -24,6 +25,7 @@ type run struct {
 	lease      journal.Lease
 	account    *spend.Account
 	approver   Approver
+	pause      func() bool
 	stragglers *stragglers
 	inFlight   sync.WaitGroup
 
@@ -76,7 +78,12 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listen bool)
 	if err != nil {
 		return nil, err
 	}
-	r := &run{id: id, owner: o.owner, lease: lease, approver: o.approver, stragglers: gate.stragglers, readsHistory: gate.readsHistory,
+	if o.admit != nil {
+		if err := o.admit(records); err != nil {
+			return nil, cmp.Or(lease.Release(context.WithoutCancel(ctx)), err)
+		}
+	}
+	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, approver: o.approver, stragglers: gate.stragglers, readsHistory: gate.readsHistory,
 		state: journal.Replay(records), flights: map[*journal.Slot]*flight{}}
 	r.nextSeq = r.state.NextSeq()
 	if listen {

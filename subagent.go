@@ -33,7 +33,7 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 		switch stop := l.advance(ctx, message); stop.reason {
 		case StopDone:
 			return l.transcript.Text(), nil
-		case StopApproval, StopBudget, StopCancelled, StopError:
+		case StopApproval, StopBudget, StopPaused, StopCancelled, StopError:
 			return "", stop
 		default:
 			return "", fmt.Errorf("%s stopped before it finished: %s", name, stop.detail)

@@ -216,4 +216,15 @@ const (
 	StopInput     StopReason = "input" // a chat is waiting for a person's message
 	StopCancelled StopReason = "cancelled"
 	StopError     StopReason = "error"
+	StopPaused    StopReason = "paused" // between turns, until a worker takes it up
 )
+
+// Ended reports whether the run has had its say, or all the turns and tokens that it was allowed.
+// For any other reason it is unfinished: it waits for something, or was interrupted.
+func (r StopReason) Ended() bool {
+	switch r {
+	case StopDone, StopMaxTurns, StopLoop, StopMaxTokens, StopContext, StopRefusal:
+		return true
+	}
+	return false
+}
