@@ -1,0 +1,18 @@
+package command
+
+import (
+	"os/exec"
+	"strconv"
+	"syscall"
+)
+
+// isolate gives the program a process group of its own, which the console's Ctrl-C does not reach.
+func isolate(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+	cmd.Cancel = func() error {
+		if exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(cmd.Process.Pid)).Run() == nil {
+			return nil
+		}
+		return cmd.Process.Kill()
+	}
+}
