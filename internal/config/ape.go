@@ -1,0 +1,154 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/internal/suggest"
+)
+
+// Program returns the config's APE files, of contracts and of tools, compiled as one program.
+// With no files it has no tasks.
+func (c *Config) Program() *ape.Program { return c.program }
+
+// Notes returns what the APE files tell the model and nothing enforces.
+func (c *Config) Notes() Faults { return Diagnosed(c.program.Notes()) }
+
+// compile sets c.program, or leaves it nil and says why.
+func (c *Config) compile() (faults Faults) {
+	files := slices.Clone(c.Contracts)
+	for _, entry := range c.Tools {
+		files = append(files, entry.APE)
+	}
+	var names []string
+	for _, file := range files {
+		if file.Name == "" || slices.Contains(names, file.Name) {
+			continue
+		}
+		if _, err := os.Stat(file.Name); err != nil {
+			faults = append(faults, file.at.faultf("%s", unreadable(file.Name, err)))
+		} else {
+			names = append(names, file.Name)
+		}
+	}
+	program, err := ape.Options{Timezone: c.Location()}.Load(names...)
+	if faults = append(faults, APEFaults(err)...); len(faults) == 0 {
+		c.program = program
+	}
+	return faults
+}
+
+// APEFaults returns an error of package ape as faults.
+func APEFaults(err error) Faults {
+	if failure, ok := errors.AsType[*ape.CompileError](err); ok {
+		return Diagnosed(failure.Diagnostics)
+	}
+	faults := faultsOf(Position{}, err)
+	for i, fault := range faults {
+		if m := regexp.MustCompile(`(?s)^(.+?):(\d+):(\d+): (.*)`).FindStringSubmatch(fault.Message); m != nil {
+			line, _ := strconv.Atoi(m[2])
+			column, _ := strconv.Atoi(m[3])
+			faults[i] = Fault{Position{m[1], line, column}, m[4]}
+		}
+	}
+	return faults
+}
+
+// Diagnosed returns diagnostics as faults, each with its line of source.
+func Diagnosed(diagnostics []ape.Diagnostic) (faults Faults) {
+	for _, d := range diagnostics {
+		faults = append(faults, Fault{Position(d.Position), strings.TrimPrefix(d.String(), d.Position.String()+": ")})
+	}
+	return faults
+}
+
+// holds reports whether a task is declared in the file.
+func (p Path) holds(task *ape.Task) bool {
+	a, _ := filepath.Abs(p.Name)
+	b, _ := filepath.Abs(task.Position().File)
+	return p.Name != "" && a == b
+}
+
+func buildAPE(_ context.Context, set *Toolset, entry *Tool) (tools []toolgate.Tool, _ error) {
+	program := set.config.program
+	if program == nil {
+		return nil, nil
+	}
+	var names []string
+	for _, task := range program.Tasks() {
+		if task.IsContract() || !entry.APE.holds(task) {
+			continue
+		}
+		if names = append(names, task.Name()); entry.Name == "" || entry.Name == task.Name() {
+			tool, err := program.Tool(task.Name())
+			if err != nil {
+				return nil, err
+			}
+			tools = append(tools, tool)
+		}
+	}
+	switch {
+	case len(names) == 0:
+		return nil, Faults{entry.APE.at.faultf("%s has no task with steps, so it gives no tool; a file of contracts is listed under contracts", entry.APE.Name)}
+	case len(tools) == 0:
+		return nil, Faults{entry.at("name").faultf("%s has no task %q with steps; %s", entry.APE.Name, entry.Name, choices(entry.Name, names))}
+	}
+	return tools, nil
+}
+
+// bindContracts attaches each contract to the tool of its name.
+func (s *Toolset) bindContracts() {
+	c := s.config
+	if c.program == nil {
+		return
+	}
+	// Bind wants a tool for every contract, and this set may be only a part of the config's.
+	all := slices.Clone(s.Tools)
+	_, unmatched := c.program.Attach(s.Tools...)
+	for _, contract := range unmatched {
+		all = append(all, toolgate.Tool{Name: contract.Name()})
+		s.checkUnmatched(contract)
+	}
+	for i, tool := range s.Tools {
+		task, err := c.program.Task(tool.Name)
+		if err == nil && !task.IsContract() && !s.entries[i].APE.holds(task) {
+			s.faults = append(s.faults, Position(task.Position()).faultf("the task %s has steps, so its constraints would not apply to the other tool of that name; remove the steps, or rename it", tool.Name))
+		}
+	}
+	bound, err := c.program.Bind(all...)
+	if s.faults = append(s.faults, APEFaults(err)...); err == nil {
+		s.Tools, s.bound = bound[:len(s.Tools)], true
+	}
+}
+
+// checkUnmatched reports a contract that guards nothing, since its tool may be running under another spelling.
+func (s *Toolset) checkUnmatched(contract *ape.Task) {
+	var names []string
+	for _, tool := range s.Tools {
+		names = append(names, tool.Name)
+	}
+	for i := range s.config.Tools {
+		entry := &s.config.Tools[i]
+		if entry.Name == contract.Name() || entry.Name == "" && !slices.Contains(s.entries, entry) {
+			return // it is, or may be, a tool that was not made
+		}
+		names = append(names, entry.Name)
+	}
+	fault := Position(contract.Position()).faultf("the contract %s matches no tool", contract.Name())
+	if closest := suggest.Closest(contract.Name(), names); closest != "" {
+		fault.Message += "; did you mean " + closest + "?"
+	}
+	if len(names) == 0 { // contracts for the gateway or an audit, whose tools are someone else's
+		s.warn(fault)
+	} else {
+		s.faults = append(s.faults, fault)
+	}
+}

@@ -1,0 +1,105 @@
+// Package config turns toolgate.yaml into tools, an agent and the location of a store.
+//
+// The file's shape is that of [Config]: a field's yaml tag is its key, and its doc tag is its
+// description in the schema for editors. A field tagged secrets:"refuse" reaches the model or the
+// journal, so a secret in it is a fault. To add a key, add a field; a section that has rules of its
+// own implements [validator]. To add a kind of tool, add a field to [Tool] and a line to [kinds].
+package config
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/internal/textfile"
+)
+
+// Defaults for what is not stated.
+const (
+	DefaultPath  = "toolgate.yaml"
+	DefaultModel = "claude-sonnet-5-6"
+)
+
+const maxFileBytes = 4 << 20
+
+// Config is the content of toolgate.yaml.
+type Config struct {
+	source
+
+	Model          string   `yaml:"model" doc:"The Claude model to use."`
+	FallbackModels []string `yaml:"fallback_models" doc:"Models to try in order when the first fails, retries and all."`
+	System         string   `yaml:"system" secrets:"refuse" doc:"The system prompt."`
+	MaxTokens      Positive `yaml:"max_tokens" doc:"The most tokens in one reply. The default is 8192."`
+	MaxTurns       Positive `yaml:"max_turns" doc:"The most replies for each user message. The default is 50."`
+	MaxRepeats     Positive `yaml:"max_repeats" doc:"Turns running in which the same calls may give the same results. The default is 5."`
+	Thinking       Thinking `yaml:"thinking" doc:"true lets the model decide how much to think; a number is a fixed budget of tokens; false turns thinking off."`
+	Compaction     Positive `yaml:"compaction" doc:"Has the API summarise the conversation when it passes this many tokens, at least 50000."`
+	Cache          *bool    `yaml:"cache" doc:"false turns off prompt caching, which is on when there are tools."`
+
+	Request     map[string]JSON `yaml:"request" doc:"Further members of each request, such as tool_choice or output_config."`
+	Betas       []string        `yaml:"betas" doc:"Betas of the API to turn on."`
+	ServerTools []Object        `yaml:"server_tools" doc:"Definitions of tools that the API runs itself. They do not pass the gate."`
+
+	Budget []Budget         `yaml:"budget" doc:"Caps on spending, in US dollars: one budget, or a list of them."`
+	Prices map[string]Price `yaml:"prices" doc:"Prices to add or replace, by model, in US dollars per million tokens."`
+
+	Contracts []Path          `yaml:"contracts" doc:"APE files whose contracts are bound to the tools of the same name."`
+	Context   map[string]JSON `yaml:"context" secrets:"refuse" doc:"What contracts know about a run. The model can neither see nor set it."`
+	Timezone  Timezone        `yaml:"timezone" doc:"The zone of dates, and of times with no offset, in contracts, such as Europe/Paris. The default is UTC."`
+
+	Defaults Settings `yaml:"defaults" doc:"Settings for every tool that does not state its own."`
+	Tools    []Tool   `yaml:"tools" doc:"What the model may call."`
+
+	dir     string
+	program *ape.Program // nil if it does not compile
+	context toolgate.Context
+	secrets redact.Secrets
+}
+
+// Load reads a config file. An empty path stands for a config with nothing in it. The APE files
+// are added as tools. The error is [Faults], and lists all that can be found without starting
+// anything. Faults of a tool alone, such as its schema's, may wait for [Config.OpenTools].
+func Load(path string, apeFiles ...string) (*Config, error) {
+	c := &Config{dir: filepath.Dir(path)}
+	d := &decoder{file: path}
+	if path != "" {
+		text, err := textfile.Read(path, maxFileBytes)
+		if err != nil {
+			return nil, Faults{unreadable(path, err)}
+		}
+		d.document(text, c)
+	}
+	c.Model, c.secrets = cmp.Or(c.Model, DefaultModel), redact.Secrets(nil).With(d.secrets...)
+	for _, file := range apeFiles {
+		c.Tools = append(c.Tools, Tool{source: source{start: Position{File: file}, keys: map[string]Position{"ape": {}}}, APE: Path{Name: file}})
+	}
+	if faults := slices.Concat(d.faults, c.check(), c.compile(), c.convertContext()); len(faults) > 0 {
+		return nil, c.report(append(faults, c.inspect().faults...))
+	}
+	return c, nil
+}
+
+// Dir returns the folder of the config file.
+func (c *Config) Dir() string { return c.dir }
+
+// Secrets returns the secret values that the config took from the environment.
+func (c *Config) Secrets() redact.Secrets { return c.secrets }
+
+// Location returns the time zone of contracts.
+func (c *Config) Location() *time.Location { return cmp.Or(c.Timezone.location, time.UTC) }
+
+// StoreLocation returns where the runs of a config file are kept: TOOLGATE_STORE, or else
+// [DefaultStore]. The file is not read, and need not exist.
+func StoreLocation(path string) string {
+	return cmp.Or(os.Getenv("TOOLGATE_STORE"), DefaultStore(path))
+}
+
+// DefaultStore returns the path of the store beside a config file.
+func DefaultStore(path string) string {
+	return filepath.Join(filepath.Dir(path), ".toolgate", "store.db")
+}

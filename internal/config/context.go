@@ -1,0 +1,66 @@
+package config
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+)
+
+// convertContext gives the config's context the types that the contracts declare, so that an
+// unquoted 17 can be a String and a ${VARIABLE} an Integer.
+func (c *Config) convertContext() (faults Faults) {
+	c.context = toolgate.Context{}
+	if c.program == nil {
+		return nil
+	}
+	declared := c.program.MissingContext(nil)
+	for key, raw := range c.Context {
+		text := string(raw)
+		quoted := text[0] == '"' && json.Unmarshal(raw, &text) == nil
+		value, err := c.program.ParseContext(key, text)
+		switch {
+		case text == "null" && !quoted:
+		case err != nil:
+			faults = append(faults, c.at("context").faultf("%v", err))
+		case !quoted && value == text && !slices.Contains(declared, key): // no type applies, so it keeps its own
+			c.context[key] = json.RawMessage(raw)
+		default:
+			c.context[key] = value
+		}
+	}
+	return faults
+}
+
+// RunContext returns base, or the config's context if that is nil, with KEY=VALUE pairs from a
+// command line set in it. A value has the type that the contracts declare, and is otherwise text.
+func (c *Config) RunContext(base toolgate.Context, pairs []string) (toolgate.Context, error) {
+	if base == nil {
+		base = c.context
+	}
+	values := maps.Clone(base)
+	var faults Faults
+	for _, pair := range pairs {
+		key, text, ok := strings.Cut(pair, "=")
+		if !ok || key == "" {
+			faults = append(faults, Position{}.faultf("--context %s: write it as KEY=VALUE", pair))
+			continue
+		}
+		value, err := c.program.ParseContext(key, text)
+		if err != nil {
+			faults = append(faults, Position{}.faultf("--context %s: %v", pair, err))
+		}
+		values[key] = value
+	}
+	if len(faults) > 0 {
+		return nil, faults
+	}
+	return values, nil
+}
+
+// MissingContext returns the fields that contracts read and values lacks. The clock supplies "now".
+func (c *Config) MissingContext(values toolgate.Context) []string {
+	return slices.DeleteFunc(c.program.MissingContext(values), func(name string) bool { return name == "now" })
+}

@@ -1,0 +1,95 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/toolgate/toolgate"
+)
+
+// A Tool is one entry of the tools list. It has exactly one of the keys of [kinds].
+type Tool struct {
+	source
+
+	Name        string `yaml:"name" doc:"What the model calls the tool. With ape, it picks one task of the file."`
+	Description string `yaml:"description" secrets:"refuse" doc:"What the model is told about the tool. A contract may supply it."`
+	InputSchema Object `yaml:"input_schema" secrets:"refuse" doc:"The JSON Schema that the input must pass. A contract may supply it."`
+
+	APE     Path     `yaml:"ape" doc:"An APE file. Each of its tasks that has steps becomes a tool."`
+	Command []string `yaml:"command" doc:"A program and its arguments, run with no shell in this file's folder. It reads the input as JSON and prints the result."`
+	Env     Env      `yaml:"env" doc:"The command's whole environment, apart from PATH: a list of variables to pass on, or names and values."`
+
+	Settings
+
+	unset Faults // missing variables, which matter only once the tool is wanted
+}
+
+// A kind is one way to make tools of an entry.
+type kind struct {
+	key string
+	// single means that the entry is one tool, and must name it.
+	single bool
+	// starts means that build starts a process or opens a connection, so it is put off until needed.
+	starts bool
+	// build returns the tools with their handlers. The entry's name, description, schema and
+	// settings are applied afterwards. Whatever must be closed goes to [Toolset.onClose].
+	build func(ctx context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, error)
+}
+
+func kinds() []kind {
+	return []kind{
+		{key: "ape", build: buildAPE},
+		{key: "command", single: true, build: buildCommand},
+	}
+}
+
+func (t *Tool) kind() kind {
+	for _, k := range kinds() {
+		if t.has(k.key) {
+			return k
+		}
+	}
+	return kind{}
+}
+
+func (t *Tool) decode(d *decoder, n *yaml.Node, _ string) {
+	outer := d.unset
+	d.unset = &t.unset
+	d.section(n, reflect.ValueOf(t).Elem(), "a tool")
+	d.unset = outer
+}
+
+func (t *Tool) validate() (faults Faults) {
+	var keys []string
+	own := t.kind()
+	for _, k := range kinds() {
+		if keys = append(keys, k.key); t.has(k.key) && k.key != own.key {
+			faults = append(faults, t.at(k.key).faultf("a tool cannot have both %s and %s; start the next tool with a dash", own.key, k.key))
+		}
+	}
+	switch {
+	case own.key == "":
+		return Faults{t.start.faultf("a tool needs one of these keys, to say what it runs: %s", strings.Join(keys, ", "))}
+	case own.single && !t.has("name"):
+		faults = append(faults, t.start.faultf("a tool with %s needs a name", own.key))
+	case !own.single && !t.has("name") && (t.has("description") || t.has("input_schema")):
+		faults = append(faults, t.start.faultf("description and input_schema belong to one tool: say which with name"))
+	}
+	if own.key == "ape" && t.has("input_schema") {
+		faults = append(faults, t.at("input_schema").faultf("a task's schema comes from its inputs"))
+	}
+	return append(faults, t.validateCommand()...)
+}
+
+// describe gives a tool what its entry says about it.
+func (t *Tool) describe(tool *toolgate.Tool) {
+	tool.Name, tool.Description = cmp.Or(tool.Name, t.Name), cmp.Or(t.Description, tool.Description)
+	if t.InputSchema != nil {
+		tool.Schema = json.RawMessage(t.InputSchema)
+	}
+}
