@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+func (a *app) callCommand() *cobra.Command {
+	var run string
+	var pairs []string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "call TOOL [JSON]",
+		Short: "Pass one call through the gate, with no model",
+		Long: `Pass one call through the gate, with no model, and print its result.
+
+The call meets the same schema, contracts, approval and budgets as a model's would, and is
+recorded. A refusal lists every fault and exits with 3. JSON is {} if left out, and - reads stdin.
+Calls that name the same --run share the history that contracts read.`,
+		Example: `  toolgate call add '{"a": 2, "b": 3}'
+  toolgate call get_order '{"order_id": "A-1042"}' --run ticket-88 --context customer=c-17
+  toolgate call refund - --run ticket-88 < refund.json`,
+		Args:              takes(1, 2),
+		ValidArgsFunction: a.completeTool,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			cfg, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			input, err := a.stdin.argument(ctx, append(args, "{}"), 1)
+			if err != nil {
+				return err
+			}
+			options, err := a.callOptions(ctx, cfg, run, pairs)
+			if err != nil {
+				return err
+			}
+			return a.call(ctx, cfg, nil, llm.ToolUse{Name: args[0], Input: []byte(input)}, asJSON, options)
+		},
+	}
+	cmd.Flags().StringVar(&run, "run", "", "make the call part of the run with this `ID`, new or not")
+	contextFlag(cmd, &pairs)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the outcome as JSON")
+	return cmd
+}
+
+func (a *app) callOptions(ctx context.Context, cfg *config.Config, run string, pairs []string) (options []toolgate.RunOption, _ error) {
+	if run != "" {
+		switch _, state, err := a.loadRun(ctx, run); {
+		case errors.Is(err, journal.ErrNotFound):
+			options = append(options, toolgate.Conversation(run))
+		case err != nil:
+			return nil, err
+		case hasTranscript(state):
+			return nil, usagef("--run %s is a conversation with a model; name a new run, or one that call made", run)
+		default:
+			return resumeOptions(cfg, state, pairs)
+		}
+	}
+	values, err := cfg.RunContext(nil, pairs)
+	return append(options, toolgate.WithContext(values)), err
+}
+
+// resumeCalls goes on with a run that "call" left waiting or unfinished.
+func (a *app) resumeCalls(ctx context.Context, cfg *config.Config, store toolgate.Store, state *journal.State, asJSON bool, options []toolgate.RunOption) error {
+	unfinished := state.Unfinished()
+	if len(unfinished) == 0 {
+		return usagef("the run %s has no conversation and no unfinished call to go on with", state.Start.Run)
+	}
+	var worst error
+	for _, slot := range unfinished {
+		worst = cmp.Or(a.call(ctx, cfg, store, slot.Use, asJSON, options), worst)
+	}
+	return worst
+}
+
+// call passes one call through the gate and reports on it. With a nil store it opens the project's.
+func (a *app) call(ctx context.Context, cfg *config.Config, store toolgate.Store, use llm.ToolUse, asJSON bool, options []toolgate.RunOption) error {
+	tools, err := a.openTools(ctx, cfg, use.Name)
+	if err != nil {
+		return err
+	}
+	whole := keepWhole(tools.Tools)
+	gate, err := tools.NewGate()
+	if err != nil {
+		return err
+	}
+	if store == nil {
+		if store, err = a.openStore(ctx); err != nil {
+			return err
+		}
+	}
+	session, err := gate.Open(ctx, store, append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithApprover(a.approver()))...)
+	if err != nil {
+		return err
+	}
+	result, err := session.Call(ctx, use)
+	pending := session.Pending()
+	report := directReport{Run: session.ID(), Pending: pendingReports(pending)}
+	closeErr := session.Close(ctx)
+	switch {
+	case errors.Is(err, toolgate.ErrApproval):
+		report.Status = journal.Status(journal.Pending)
+		a.stderr.line(yellow("waiting for approval"), dim(" · "+report.Run))
+		a.showHowToDecide(report.Run, pending)
+		a.stderr.line(dim("Then: "), plain(a.commandLine("resume", report.Run)))
+	case errors.Is(err, spend.ErrBudget):
+		return &exitError{exitLimit, err}
+	case result == nil:
+		return err
+	default:
+		report.Status, report.Text, report.Faults = result.Status, result.Block.Text(), result.Faults
+		if result.Status == journal.StatusOK {
+			report.Text = cmp.Or(*whole, result.Text())
+		} else if result.Status == journal.StatusRefused {
+			report.Faults = refusalOf(ctx, store, report.Run, result.ID)
+		}
+		closeErr = cmp.Or(err, closeErr)
+	}
+	code := a.showDirect(report, asJSON)
+	if code == exitFailed && ctx.Err() != nil {
+		code = exitInterrupted
+	}
+	return cmp.Or(closeErr, exit(code))
+}
+
+// keepWhole captures a result before the gate cuts it to what a model would be shown. A check is
+// given it with its secrets already masked.
+func keepWhole(tools []toolgate.Tool) *string {
+	whole := new(string)
+	for i := range tools {
+		tools[i].Checks = append(tools[i].Checks, toolgate.Check{After: func(_ *toolgate.Call, out toolgate.Output, _ *toolgate.History) []toolgate.Fault {
+			*whole = cmp.Or(out.Text, out.Value())
+			return nil
+		}})
+	}
+	return whole
+}
+
+// refusalOf returns the faults of a refused call, which its verdict has and its result has only as text.
+func refusalOf(ctx context.Context, store toolgate.Store, run, id string) (faults []journal.Fault) {
+	owner, _ := ownerOf(ctx, store, run)
+	records, _ := store.Journal().Read(ctx, run, owner, 0)
+	for _, record := range records {
+		if record.Call != nil && record.Call.ID == id {
+			faults = record.Call.Faults
+		}
+	}
+	return faults
+}
+
+// A directReport is what --json prints of a call.
+type directReport struct {
+	Run     string          `json:"run"`
+	Status  journal.Status  `json:"status"`
+	Text    string          `json:"text"`
+	Faults  []journal.Fault `json:"faults,omitempty"`
+	Pending []callReport    `json:"pending"`
+}
+
+// showDirect prints how a call ended, and returns the exit code.
+func (a *app) showDirect(report directReport, asJSON bool) int {
+	if asJSON {
+		a.stdout.json(report) // a failure to write is reported on exit
+	}
+	switch report.Status {
+	case journal.StatusOK:
+		if !asJSON {
+			a.stdout.text(report.Text)
+		}
+		return exitDone
+	case journal.Status(journal.Pending):
+		return exitApproval
+	case journal.StatusRefused, journal.StatusDenied:
+		a.stderr.line(red("✗ "), plain(report.Text))
+		return exitRefused
+	case journal.StatusUnknown:
+		a.stderr.line(yellow("! outcome unknown: "), plain(fmt.Sprintf("%s. The call may or may not have taken effect; check before repeating it.", whyUnknown(report.Text))))
+	default:
+		a.stderr.line(red("✗ "), plain(indent(report.Text, "  ")))
+	}
+	return exitFailed
+}
+
+// whyUnknown leaves out of an unknown outcome's text what is advice to the model.
+func whyUnknown(text string) string {
+	why, _, _ := strings.Cut(strings.TrimPrefix(text, "Outcome unknown: "), ". The call may")
+	return excerpt(why, 400)
+}
+
+func (a *app) completeTool(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	if cfg, err := a.loadConfig(); err == nil && len(args) == 0 {
+		for _, tool := range cfg.KnownTools() {
+			names = append(names, cobra.CompletionWithDesc(tool.Name, excerpt(tool.Description, 60)))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

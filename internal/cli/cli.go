@@ -1,0 +1,155 @@
+// Package cli is the toolgate command. Each subcommand is a file with a method of [app] that
+// returns its cobra.Command, and a line in [app.root].
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/internal/config"
+)
+
+// An app is what the commands share. All output goes through its two screens, which let no
+// control character through.
+type app struct {
+	stdin  *input
+	stdout *screen // results
+	stderr *screen // progress and errors
+
+	configPath string   // as given; "" means the default
+	apeFiles   []string // from --ape
+	began      bool     // the command line was understood
+	closers    []func() error
+}
+
+// Main runs the command that the process's arguments name, and returns the exit code.
+func Main() int {
+	a := &app{stdin: newInput(os.Stdin), stdout: newScreen(os.Stdout), stderr: newScreen(os.Stderr)}
+	log.SetOutput(a.stderr)
+	cmd, err := a.root().ExecuteContextC(a.untilInterrupted())
+	code := a.explain(cmd, err)
+	if err := a.close(); err != nil && code == exitDone {
+		return a.explain(cmd, err)
+	}
+	return code
+}
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "toolgate",
+		Short: "Run Claude's tool calls behind schemas, contracts, approvals and budgets",
+		Long: `toolgate runs Claude's tool calls behind schemas, contracts, approvals and budgets.
+The model proposes; the runtime decides.
+
+Environment:
+  ANTHROPIC_API_KEY    the key for Claude
+  ANTHROPIC_BASE_URL   another address for the API
+  TOOLGATE_STORE       a file or postgres:// URL (default .toolgate/store.db beside the config)
+  NO_COLOR             turns colour off
+
+Exit codes:
+  0 done   1 failed   2 bad usage, config or APE source   3 call refused
+  4 stopped by a limit or budget   5 waiting for approval   130 interrupted`,
+		Example: `  toolgate demo
+  toolgate init
+  toolgate run "What is 1234.5 times 6789?"`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := cmd.ValidateRequiredFlags(); err != nil {
+				return err
+			}
+			err := cmd.ValidateFlagGroups()
+			a.began = err == nil
+			return err
+		},
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetVersionTemplate("toolgate {{.Version}}\n")
+	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", "", "the config `FILE` (default "+config.DefaultPath+")")
+	root.PersistentFlags().StringArrayVar(&a.apeFiles, "ape", nil, "add the tasks of an APE `FILE` as tools; needs no config")
+	root.MarkPersistentFlagFilename("config", "yaml", "yml")
+	root.MarkPersistentFlagFilename("ape", "ape")
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Start",
+		a.demoCommand(),
+		a.initCommand(),
+	)
+	group("Run",
+		a.runCommand(),
+		a.resumeCommand(),
+		a.approveCommand(),
+		a.denyCommand(),
+	)
+	group("Tools and contracts",
+		a.callCommand(),
+		a.checkCommand(),
+		a.schemaCommand(),
+		a.genCommand(),
+	)
+	group("Look back",
+		a.runsCommand(),
+		a.spendCommand(),
+	)
+	return root
+}
+
+// release is set by the linker in a release build.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return info.Main.Version
+	}
+	return release
+}
+
+// untilInterrupted returns a context that the first Ctrl-C ends. The second ends the process.
+func (a *app) untilInterrupted() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		go func() { // apart, so that a blocked stderr cannot keep the second signal from being heard
+			a.stderr.endLine()
+			a.stderr.line(dim("Stopping. A write that has started may finish first; Ctrl-C again exits at once."))
+		}()
+		<-signals
+		os.Exit(exitInterrupted)
+	}()
+	return ctx
+}
+
+// onExit has close called once the command has returned, the last one first.
+func (a *app) onExit(close func() error) { a.closers = append(a.closers, close) }
+
+func (a *app) close() (err error) {
+	for i := len(a.closers) - 1; i >= 0; i-- {
+		if closeErr := a.closers[i](); err == nil {
+			err = closeErr
+		}
+	}
+	if failure := a.stdout.failure(); failure != nil {
+		return fmt.Errorf("the result could not be written: %w", failure)
+	}
+	return err
+}

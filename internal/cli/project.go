@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/config"
+)
+
+func (a *app) configFile() string { return cmp.Or(a.configPath, config.DefaultPath) }
+
+// hasConfig reports whether a config file was named, or the default one is there.
+func (a *app) hasConfig() bool { return a.configPath != "" || exists(config.DefaultPath) }
+
+// loadConfig reads the config, which may be absent only if --ape gives tools.
+func (a *app) loadConfig() (*config.Config, error) {
+	if a.hasConfig() || len(a.apeFiles) > 0 {
+		return a.optionalConfig()
+	}
+	if exists("toolgate.yml") {
+		return nil, usagef("there is no %s here; rename toolgate.yml, or name it with -c", config.DefaultPath)
+	}
+	return nil, usagef(`there is no %s here; write one with "toolgate init", name one with -c, or give tools with --ape`, config.DefaultPath)
+}
+
+// optionalConfig is loadConfig for a command that works without one.
+func (a *app) optionalConfig() (*config.Config, error) {
+	if !a.hasConfig() {
+		return config.Load("", a.apeFiles...)
+	}
+	return config.Load(a.configFile(), a.apeFiles...)
+}
+
+// openTools makes the config's tools, or only those named. They are closed when the command ends.
+func (a *app) openTools(ctx context.Context, cfg *config.Config, names ...string) (*config.Toolset, error) {
+	tools, err := cfg.OpenTools(ctx, names...)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	a.onExit(tools.Close)
+	return tools, nil
+}
+
+// commandLine returns a command for the user to copy, with the flags that select this project.
+func (a *app) commandLine(args ...string) string {
+	words := []string{"toolgate"}
+	if a.configPath != "" {
+		args = append(args, "-c", a.configPath)
+	}
+	for _, file := range a.apeFiles {
+		args = append(args, "--ape", file)
+	}
+	for _, arg := range args {
+		words = append(words, shellWord(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+// shellWord quotes text for a POSIX shell. A call's id comes from the model's side, so it is not trusted.
+func shellWord(text string) string {
+	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=@"
+	if text != "" && strings.Trim(text, safe) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/spend"
+)
+
+func (a *app) spendCommand() *cobra.Command {
+	by := choice{value: "day", among: []string{"day", "model", "run", "budget", "owner"}}
+	var filter spend.Filter
+	var since, until day
+	var asJSON, asCSV bool
+	cmd := &cobra.Command{
+		Use:   "spend",
+		Short: "Total what has been spent",
+		Long: `Total what has been spent, by day (UTC), model, run, budget or owner.
+
+COST is exact. UPPER BOUND is the most that calls whose usage never arrived can have cost.
+HELD is set aside for calls in progress. SAVED is what the prompt cache took off the bill.`,
+		Example: `  toolgate spend
+  toolgate spend --by model --since 2027-01-01
+  toolgate spend --by run --csv > spend.csv`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			store, err := a.existingStore(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if filter.Since = since.Time; !until.IsZero() {
+				filter.Until = until.AddDate(0, 0, 1)
+			}
+			report, err := newSpendReport(cmd.Context(), store.Ledger(), filter, spend.Group(by.value))
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return a.stdout.json(report)
+			case asCSV:
+				return a.stdout.csv(report.sheet())
+			case len(report.Rows) == 0:
+				a.stderr.line(dim("Nothing has been spent."))
+				return nil
+			}
+			a.stdout.table(report.table())
+			if caps := capsTable(report.Budgets); len(caps.rows) > 0 {
+				a.stdout.line()
+				a.stdout.table(caps)
+			}
+			return nil
+		},
+	}
+	by.register(cmd, "by", "what to total by")
+	cmd.Flags().Var(&since, "since", "start at this date, such as 2027-01-31")
+	cmd.Flags().Var(&until, "until", "end with this date")
+	cmd.Flags().StringVar(&filter.Run, "run", "", "count only this `RUN`")
+	cmd.Flags().StringVar(&filter.Model, "model", "", "count only this `MODEL`")
+	cmd.Flags().StringVar(&filter.Budget, "budget", "", "count only the budget with this `NAME`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&asCSV, "csv", false, "print CSV")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	return cmd
+}
+
+// A spendReport is what --json prints.
+type spendReport struct {
+	TotalUSD *spend.USD `json:"total_usd"` // upper bounds included; null when unknown
+	spend.Amounts
+	By      spend.Group     `json:"by"`
+	Rows    []spend.Total   `json:"rows"`
+	Budgets []spend.Balance `json:"budgets"`
+}
+
+func newSpendReport(ctx context.Context, ledger spend.Ledger, filter spend.Filter, by spend.Group) (*spendReport, error) {
+	if err := ledger.Renew(ctx, nil, 0); err != nil { // a dead process's holds become upper bounds
+		return nil, err
+	}
+	rows, err := ledger.Totals(ctx, filter, by)
+	if err != nil {
+		return nil, err
+	}
+	parts := rows
+	if by == spend.ByBudget { // a call counts under each of its budgets, so those rows overlap
+		if parts, err = ledger.Totals(ctx, filter); err != nil {
+			return nil, err
+		}
+	}
+	report := &spendReport{By: by, Rows: append([]spend.Total{}, rows...), Budgets: []spend.Balance{}}
+	for _, part := range parts {
+		report.Amounts = report.Amounts.Add(part.Amounts)
+	}
+	report.TotalUSD = report.Cost.Total()
+	balances, err := ledger.Balances(ctx)
+	for _, balance := range balances {
+		if filter.Budget == "" || filter.Budget == balance.Budget.Name {
+			report.Budgets = append(report.Budgets, balance.At(time.Now()))
+		}
+	}
+	return report, err
+}
+
+func label(key spend.Key) string {
+	if key.Tool != "" {
+		return "tool " + key.Tool
+	}
+	return cmp.Or(key.Day, key.Model, key.Run, key.Budget, key.Owner)
+}
+
+func (r *spendReport) table() table {
+	row := func(name string, sum spend.Amounts) []string {
+		return []string{name, grouped(sum.Calls), grouped(sum.InputTokens + sum.CacheReadTokens + sum.CacheWriteTokens), grouped(sum.OutputTokens),
+			spend.Cost{Exact: sum.Cost.Exact, Unknown: sum.Cost.Unknown}.String(), money(sum.Cost.UpperBound), money(sum.Held), money(sum.Saved)}
+	}
+	t := table{headings: []string{strings.ToUpper(string(r.By)), "CALLS", "TOKENS IN", "OUT", "COST", "UPPER BOUND", "HELD", "SAVED"},
+		right: []int{1, 2, 3, 4, 5, 6, 7}, footer: row("total", r.Amounts)}
+	for _, total := range r.Rows {
+		t.rows = append(t.rows, row(cmp.Or(label(total.Key), "(none)"), total.Amounts))
+	}
+	return t
+}
+
+// sheet has plain numbers, and "unknown" as the total where a price is.
+func (r *spendReport) sheet() table {
+	t := table{headings: []string{string(r.By), "calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
+		"total_usd", "exact_usd", "upper_bound_usd", "held_usd", "cache_saved_usd"}, right: []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}}
+	for _, sum := range r.Rows {
+		row := []string{label(sum.Key)}
+		for _, n := range []int64{sum.Calls, sum.InputTokens, sum.OutputTokens, sum.CacheReadTokens, sum.CacheWriteTokens} {
+			row = append(row, strconv.FormatInt(n, 10))
+		}
+		total := "unknown"
+		if known := sum.Cost.Total(); known != nil {
+			total = known.String()
+		}
+		t.rows = append(t.rows, append(row, total, sum.Cost.Exact.String(), sum.Cost.UpperBound.String(), sum.Held.String(), sum.Saved.String()))
+	}
+	return t
+}
+
+// capsTable shows where each lasting cap stands now.
+func capsTable(balances []spend.Balance) table {
+	t := table{headings: []string{"BUDGET", "PERIOD", "CAP", "SPENT", "LEFT"}, right: []int{2, 3, 4}}
+	for _, b := range balances {
+		add := func(period string, limit spend.USD, tally spend.Tally) {
+			if limit != 0 {
+				limit = max(limit, 0)
+				t.rows = append(t.rows, []string{b.Budget.Name, period, "$" + limit.String(),
+					spend.Cost{Exact: tally.Spent}.String(), spend.Cost{Exact: max(limit-tally.Spent-b.Held, 0)}.String()})
+			}
+		}
+		add("today", b.Budget.Day, b.Day)
+		add("this month", b.Budget.Month, b.Month)
+		add("all time", b.Budget.Total, b.Total)
+	}
+	return t
+}
+
+func money(amount spend.USD) string {
+	switch {
+	case amount == 0:
+		return "-"
+	case amount < 0:
+		return "-" + money(-amount)
+	}
+	return spend.Cost{Exact: amount}.String()
+}
+
+// grouped writes a count with commas between the thousands.
+func grouped(n int64) string {
+	digits := []byte(strconv.FormatInt(n, 10))
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = slices.Insert(digits, i, ',')
+	}
+	return string(digits)
+}

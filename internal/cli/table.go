@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"encoding/csv"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// A table is rows of text under headings.
+type table struct {
+	headings []string
+	right    []int // the columns that hold numbers
+	rows     [][]string
+	footer   []string // optional
+}
+
+// table prints t in aligned columns.
+func (s *screen) table(t table) {
+	rows := slices.Concat([][]string{t.headings}, t.rows)
+	if t.footer != nil {
+		rows = append(rows, t.footer)
+	}
+	widths := make([]int, len(t.headings))
+	for _, row := range rows {
+		for i := range row {
+			row[i] = excerpt(row[i], 256)
+			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+		}
+	}
+	for n, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell))
+			if cells[i] = cell + padding; slices.Contains(t.right, i) {
+				cells[i] = padding + cell
+			}
+		}
+		style := plain
+		if n == 0 {
+			style = dim
+		} else if n > len(t.rows) {
+			style = bold
+		}
+		s.line(style(strings.TrimRight(strings.Join(cells, "  "), " ")))
+	}
+}
+
+// csv prints t's headings and rows so that a spreadsheet takes no cell for a formula.
+func (s *screen) csv(t table) error {
+	var out strings.Builder
+	writer := csv.NewWriter(&out)
+	writer.Write(t.headings)
+	for _, row := range t.rows {
+		for i, cell := range row {
+			_, err := strconv.ParseFloat(cell, 64)
+			number := err == nil && slices.Contains(t.right, i)
+			if !number && strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
+				row[i] = "'" + cell
+			}
+		}
+		writer.Write(row)
+	}
+	writer.Flush()
+	s.print(plain(out.String()))
+	return writer.Error()
+}
