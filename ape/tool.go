@@ -168,3 +168,13 @@ func (p *Program) unmatched(tools []toolgate.Tool) []*Task {
 	}
 	return slices.DeleteFunc(p.Tasks(), func(t *Task) bool { return !t.IsContract() || names[t.Name()] })
 }
+
+// Checked returns a tool for each task that has only its name and its [Task.Check]. They cannot
+// run, but a [toolgate.Checker] can judge calls with them, as in a test of the contracts.
+func (p *Program) Checked() []toolgate.Tool {
+	tools := make([]toolgate.Tool, len(p.tasks))
+	for i, t := range p.tasks {
+		tools[i] = toolgate.Tool{Name: t.Name(), Checks: []toolgate.Check{t.Check()}}
+	}
+	return tools
+}

@@ -1,0 +1,114 @@
+// Refunds puts APE contracts on two Go functions: only the customer's own order can be refunded,
+// after a lookup, for at most its total, and once.
+//
+//	go run ./examples/refunds
+//
+// It calls the API if ANTHROPIC_API_KEY is set, and otherwise a scripted stand-in.
+package main
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/claude"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/toolgatetest"
+)
+
+//go:embed refunds.ape
+var source string
+
+type Lookup struct {
+	OrderID string `json:"order_id"`
+}
+
+type Order struct {
+	ID       string      `json:"id"`
+	Customer string      `json:"customer"`
+	Status   string      `json:"status"`
+	Total    json.Number `json:"total"`
+	Placed   time.Time   `json:"placed"`
+}
+
+type Refund struct {
+	OrderID string      `json:"order_id"`
+	Amount  json.Number `json:"amount"`
+}
+
+func getOrder(_ context.Context, in Lookup) (Order, error) {
+	owner, ok := map[string]string{"A1": "c-17", "B2": "c-99"}[in.OrderID]
+	if !ok {
+		return Order{}, errors.New("no such order")
+	}
+	return Order{in.OrderID, owner, "delivered", "80.00", time.Now().AddDate(0, 0, -3)}, nil
+}
+
+func pay(_ context.Context, in Refund) (string, error) {
+	return fmt.Sprintf("Refunded %s of order %s.", in.Amount, in.OrderID), nil
+}
+
+func main() {
+	var model llm.Model = claude.New("claude-sonnet-5-6")
+	if os.Getenv("ANTHROPIC_API_KEY") == "" {
+		fmt.Println("ANTHROPIC_API_KEY is not set, so a script stands in for the model.")
+		server, err := toolgatetest.Start(script()...)
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer server.Close()
+		model = server.Model()
+	}
+	if err := run(context.Background(), model, toolgate.Func("refund", "", pay), os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, model llm.Model, refund toolgate.Tool, out io.Writer) error {
+	contracts, err := ape.Compile("refunds.ape", source)
+	if err != nil {
+		return err
+	}
+	tools, err := contracts.Bind(toolgate.Func("get_order", "", getOrder, toolgate.ReadOnly()), refund)
+	if err != nil {
+		return err
+	}
+	agent, err := toolgate.NewAgent(toolgate.Config{Model: model, System: "You handle refunds for our shop.", Tools: tools})
+	if err != nil {
+		return err
+	}
+	const prompt = "Order A1 arrived broken. Refund me 95, or else 60."
+	for event, err := range agent.Stream(ctx, prompt, toolgate.WithContext(toolgate.Context{"customer": "c-17"})) {
+		if err != nil {
+			return err
+		}
+		switch event.Kind {
+		case toolgate.EventResult:
+			fmt.Fprintf(out, "%s: %s\n", event.Result.Tool, event.Result.Text())
+		case toolgate.EventText:
+			fmt.Fprint(out, event.Text)
+		}
+	}
+	fmt.Fprintln(out)
+	return nil
+}
+
+// script is a model that skips the lookup, asks for too much, and then refunds twice in one turn.
+func script() []toolgatetest.Reply {
+	const tooMuch, fair = `{"order_id": "A1", "amount": 95}`, `{"order_id": "A1", "amount": 60}`
+	return []toolgatetest.Reply{
+		toolgatetest.Call("refund", tooMuch),
+		toolgatetest.Call("get_order", `{"order_id": "A1"}`),
+		toolgatetest.Call("refund", tooMuch),
+		toolgatetest.Call("refund", fair).Call("refund", fair),
+		toolgatetest.Text("I have refunded 60."),
+	}
+}
