@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/tools/internal/process"
 )
 
 // DefaultMaxOutput is how many bytes a program may print unless [Command.MaxOutput] is set.
@@ -87,28 +88,28 @@ func (c Command) Run(ctx context.Context, call *toolgate.Call) (toolgate.Output,
 	}
 	ctx, kill := context.WithCancel(ctx)
 	defer kill()
-	stdout, stderr := &capture{limit: cmp.Or(c.MaxOutput, DefaultMaxOutput), onFull: kill}, &capture{limit: maxStderr}
+	stdout, stderr := &process.Capture{Limit: cmp.Or(c.MaxOutput, DefaultMaxOutput), OnFull: kill}, &process.Capture{Limit: maxStderr}
 	cmd := exec.CommandContext(ctx, path, c.Args[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = c.Dir, c.environment(call), linger
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = inputLine(call.Input), stdout, stderr
-	isolate(cmd)
+	process.Isolate(cmd)
 	if err := cmd.Start(); err != nil {
 		return toolgate.Output{}, toolgate.NoEffect(c.startError(err))
 	}
 	err = cmd.Wait()
 
 	switch state := cmd.ProcessState; {
-	case stdout.full:
-		err = fmt.Errorf("the program was stopped for printing more than %d bytes", stdout.limit)
+	case stdout.Full:
+		err = fmt.Errorf("the program was stopped for printing more than %d bytes", stdout.Limit)
 	case state == nil:
 	case state.Success():
-		return toolgate.Output{Text: stdout.text()}, nil
+		return toolgate.Output{Text: stdout.Text()}, nil
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case state.Exited():
-		return toolgate.Output{}, withOutput(state.String(), cmp.Or(stderr.text(), stdout.text()))
+		return toolgate.Output{}, withOutput(state.String(), cmp.Or(stderr.Text(), stdout.Text()))
 	default:
-		err = withOutput("the program was ended by a "+state.String(), stderr.text())
+		err = withOutput("the program was ended by a "+state.String(), stderr.Text())
 	}
 	return toolgate.Output{}, toolgate.OutcomeUnknown(err)
 }

@@ -1,4 +1,4 @@
-package command
+package process
 
 import (
 	"os/exec"
@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// isolate gives the program a process group of its own, which the console's Ctrl-C does not reach.
-func isolate(cmd *exec.Cmd) {
+// Isolate gives the program a process group of its own, which the console's Ctrl-C does not reach.
+func Isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 	cmd.Cancel = func() error {
 		if exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(cmd.Process.Pid)).Run() == nil {

@@ -1,15 +1,15 @@
 //go:build unix
 
-package command
+package process
 
 import (
 	"os/exec"
 	"syscall"
 )
 
-// isolate gives the program a session of its own. The terminal's Ctrl-C then cannot stop a write
+// Isolate gives the program a session of its own. The terminal's Ctrl-C then cannot stop a write
 // half way, and one signal reaches all that the program started.
-func isolate(cmd *exec.Cmd) {
+func Isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 }

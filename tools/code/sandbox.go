@@ -1,0 +1,99 @@
+package code
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// inside is where a sandbox shows the work folder.
+const inside = "/work"
+
+// scriptEnv is all the environment that a script has, beside PATH.
+var scriptEnv = []string{"HOME=/tmp", "LANG=C.UTF-8", "PYTHONUNBUFFERED=1", "PYTHONDONTWRITEBYTECODE=1"}
+
+// A launch is a command that starts a script, and prints startMark first if the sandbox came up.
+type launch struct {
+	argv, env []string
+	marked    bool
+	cleanUp   func() // for a script that was killed
+}
+
+// startMark tells a sandbox's own failure from a script's.
+const startMark = "\x01"
+
+func (e *executor) launch(interpreter, script string) launch {
+	switch e.Sandbox {
+	case Bubblewrap:
+		// Shells disagree on the letter for processes.
+		limits := fmt.Sprintf("ulimit -v %d && ulimit -c 0 && ulimit -f %d && { ulimit -u %[3]d || ulimit -p %[3]d; } 2>/dev/null && ",
+			e.MaxMemory>>10, maxFileSize/512, maxProcesses)
+		return launch{argv: append(e.bubblewrap(), marking(limits, interpreter, script)...), marked: true,
+			env: append([]string{"PATH=/usr/local/bin:/usr/bin:/bin"}, scriptEnv...)}
+	case Unconfined:
+		env := append([]string{"PATH=" + os.Getenv("PATH")}, scriptEnv...)
+		return launch{argv: []string{interpreter, script}, env: append(env, "HOME="+e.WorkDir)}
+	}
+	name := "toolgate-" + strings.ToLower(rand.Text())
+	// The client needs this program's environment to find its engine, and passes none of it on.
+	return launch{argv: append(e.container(name), marking("", interpreter, script)...), env: os.Environ(), marked: true,
+		cleanUp: func() {
+			ctx, cancel := context.WithTimeout(context.Background(), cleanUpTime/2)
+			defer cancel()
+			_ = exec.CommandContext(ctx, e.program, "rm", "--force", name).Run() // it may be gone already
+		}}
+}
+
+func marking(before string, command ...string) []string {
+	return append([]string{"/bin/sh", "-c", before + `printf '\001' && exec "$@"`, "sh"}, command...)
+}
+
+// bubblewrap shows a script the system's programs and libraries, and nothing else of the machine.
+// All its processes are in a namespace that ends with the first.
+func (e *executor) bubblewrap() []string {
+	argv := []string{e.program, "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL",
+		"--die-with-parent", "--new-session", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"}
+	for _, dir := range []string{"/tmp", "/dev/shm"} {
+		argv = append(argv, "--size", strconv.Itoa(scratchSize), "--tmpfs", dir)
+	}
+	for _, path := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/fonts"} {
+		argv = append(argv, "--ro-bind-try", path, path)
+	}
+	argv = append(argv, "--bind", e.WorkDir, inside)
+	for _, path := range e.ReadOnly {
+		argv = append(argv, "--ro-bind", path, path)
+	}
+	return append(argv, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", inside, "--")
+}
+
+func (e *executor) container(name string) []string {
+	memory := strconv.FormatInt(e.MaxMemory, 10)
+	argv := []string{e.program, "run", "--rm", "--name", name, "--network", "none", "--read-only",
+		"--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--memory", memory, "--memory-swap", memory,
+		"--pids-limit", strconv.Itoa(maxProcesses), "--ulimit", "fsize=" + strconv.Itoa(maxFileSize),
+		"--tmpfs", "/tmp:size=" + strconv.Itoa(scratchSize), "--mount", "type=bind,source=" + e.WorkDir + ",target=" + inside, "--workdir", inside}
+	for _, path := range e.ReadOnly {
+		argv = append(argv, "--mount", "type=bind,readonly,source="+path+",target="+filepath.ToSlash(strings.TrimPrefix(path, filepath.VolumeName(path))))
+	}
+	for _, variable := range scriptEnv {
+		argv = append(argv, "--env", variable)
+	}
+	// So that the files which a script writes belong to this user.
+	if uid := os.Getuid(); e.Sandbox == Podman && uid > 0 {
+		argv = append(argv, "--userns", "keep-id")
+	} else if uid >= 0 {
+		argv = append(argv, "--user", fmt.Sprintf("%d:%d", uid, os.Getgid()))
+	}
+	if e.Sandbox == Podman {
+		argv = append(argv, "--http-proxy=false")
+	}
+	// The engine outlives this program, so the container keeps a later deadline of its own.
+	deadline := strconv.Itoa(int((e.Timeout + cleanUpTime) / time.Second))
+	return append(argv, "--entrypoint", "timeout", e.Image, "-s", "KILL", deadline)
+}
