@@ -1,0 +1,92 @@
+// Package web holds what the tools that speak HTTP have in common: where a redirect may lead,
+// and what a failed exchange says about its effect.
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/guard"
+)
+
+// SameOrigin is a redirect policy that keeps a request, and so its secrets, with one server.
+// Any other redirect is returned as the response.
+func SameOrigin(next *http.Request, via []*http.Request) error {
+	first := via[0].URL
+	if len(via) > 5 || next.URL.Scheme != first.Scheme || !strings.EqualFold(next.URL.Host, first.Host) {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// CheckURL reports what keeps a URL from being requested. It never quotes one, which may hold a key.
+func CheckURL(address string) error {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return errors.New("the URL must be valid, and start with http:// or https:// and a host")
+	}
+	return nil
+}
+
+// Watch returns a ctx for a request, and whether that request has got as far as a connection.
+// Until it has, it cannot have had an effect.
+func Watch(ctx context.Context) (context.Context, *atomic.Bool) {
+	connected := new(atomic.Bool)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}), connected
+}
+
+// Failure returns the error for a request that got no response, without its URL.
+func Failure(err error, connected bool) error {
+	if u, ok := errors.AsType[*url.Error](err); ok {
+		err = u.Err
+	}
+	if !connected {
+		return toolgate.NoEffect(fmt.Errorf("the server cannot be reached: %w", err))
+	}
+	return toolgate.OutcomeUnknown(fmt.Errorf("the connection ended without an answer: %w", err))
+}
+
+// Refusal returns the error for a response that is not a success.
+func Refusal(response *http.Response, detail string) error {
+	code := response.StatusCode
+	text := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", code, http.StatusText(code)))
+	if code < 400 {
+		detail = "redirects are followed only on the same host, and never for a write"
+	}
+	if detail != "" {
+		text += ": " + detail
+	}
+	err := errors.New(text)
+	switch {
+	case code == http.StatusTooManyRequests, code == http.StatusRequestTimeout, code == http.StatusTooEarly:
+		return guard.RetryAfter(toolgate.NoEffect(err), retryAfter(response.Header))
+	case code >= 500: // even a 503 may come from a proxy whose upstream has acted
+		return guard.RetryAfter(toolgate.OutcomeUnknown(err), retryAfter(response.Header))
+	case code == http.StatusFound, code == http.StatusSeeOther: // also how a form says "done"
+		return guard.Permanent(toolgate.OutcomeUnknown(err))
+	}
+	return guard.Permanent(err)
+}
+
+func retryAfter(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	if date, err := http.ParseTime(value); err == nil {
+		return min(time.Until(date), 1<<32*time.Second)
+	}
+	seconds, _ := strconv.ParseUint(value, 10, 32)
+	return time.Duration(seconds) * time.Second
+}
+
+// IsImage reports whether the API accepts images of a media type.
+func IsImage(mediaType string) bool {
+	return mediaType == "image/png" || mediaType == "image/jpeg" || mediaType == "image/gif" || mediaType == "image/webp"
+}
