@@ -101,6 +101,7 @@ Exit codes:
 	group("Tools and contracts",
 		a.callCommand(),
 		a.checkCommand(),
+		a.auditCommand(),
 		a.schemaCommand(),
 		a.genCommand(),
 	)
