@@ -1,0 +1,122 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A run is one call's pass through a chat.
+type run struct {
+	ctx     context.Context
+	room    *toolgate.Room
+	human   func(context.Context, Question) (string, error)
+	message string // the caller's, until a step takes it
+
+	past  []*journal.Note
+	taken int // steps so far
+
+	held    []*conversation // without the nested ones
+	inputs  []string
+	seated  map[string]int  // by name, the transcripts so far
+	nesting map[*agent]bool // who is in the middle of a nested chat
+}
+
+// lead holds the conversations, and takes up the last again for each later message.
+func (r *run) lead(room *toolgate.Room, plans []*plan) (string, error) {
+	r.room = room
+	if llm.IsBlank(r.message) {
+		r.message = ""
+	}
+	if err := r.load(room.Past()); err != nil {
+		return "", err
+	}
+	message, err := r.prompt(plans[0].Message)
+	if err != nil {
+		return "", err
+	}
+	last, err := r.sequence(plans, message, 0)
+	for err == nil && (r.taken < len(r.past) || r.message != "") {
+		if message, err = r.prompt(""); err == nil {
+			err = last.hold(message)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	return last.summary, nil
+}
+
+func (r *run) prompt(fallback string) (string, error) {
+	return r.text(stepPrompt, "", func() (string, error) {
+		message := cmp.Or(r.takeMessage(), fallback)
+		if llm.IsBlank(message) {
+			return "", errors.New("the chat needs a message to open with")
+		}
+		return message, nil
+	})
+}
+
+func (r *run) takeMessage() (message string) {
+	message, r.message = r.message, ""
+	return message
+}
+
+// sequence holds conversations in order, carrying their summaries over, and returns the last.
+func (r *run) sequence(plans []*plan, message string, depth int) (last *conversation, err error) {
+	var carried []string
+	for i, p := range plans {
+		opener := cmp.Or(p.Message, message)
+		if i == 0 && depth == 0 {
+			opener = message
+		}
+		if len(carried) > 0 {
+			opener += "\nContext: \n" + strings.Join(carried, "\n")
+		}
+		if last = r.begin(p, depth); depth == 0 {
+			r.held = append(r.held, last)
+		}
+		if err := last.hold(opener); err != nil {
+			return nil, err
+		}
+		if last.summary != "" {
+			carried = append(carried, last.summary)
+		}
+	}
+	return last, nil
+}
+
+// seat gives a participant a new transcript. Its first is the thread of its own name.
+func (r *run) seat(name string, model *toolgate.Agent) *toolgate.Seat {
+	thread := name
+	if r.seated[name]++; r.seated[name] > 1 {
+		thread += "#" + strconv.Itoa(r.seated[name])
+	}
+	return r.room.Seat(name, thread, model)
+}
+
+// ask returns a person's answer, without the white space around it.
+func (r *run) ask(q Question) (string, error) {
+	answer, err := r.outside(stepInput, q.Agent, func() (string, error) {
+		answer, err := r.takeMessage(), error(nil)
+		if answer == "" {
+			if err = ErrNoHuman; r.human != nil {
+				answer, err = r.human(r.ctx, q)
+			}
+		}
+		if errors.Is(err, ErrNoHuman) {
+			err = toolgate.Pause(toolgate.StopInput, q.Prompt)
+		}
+		return strings.TrimSpace(answer), err
+	})
+	if err == nil {
+		r.inputs = append(r.inputs, answer)
+	}
+	return answer, err
+}
