@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -94,47 +95,46 @@ func (a *app) call(ctx context.Context, cfg *config.Config, store toolgate.Store
 	}
 	whole := keepWhole(tools.Tools)
 	gate, err := tools.NewGate()
+	if err == nil && store == nil {
+		store, err = a.openStore(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	if store == nil {
-		if store, err = a.openStore(ctx); err != nil {
-			return err
-		}
-	}
-	session, err := gate.Open(ctx, store, append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithApprover(a.approver()))...)
-	if err != nil {
+	var session *toolgate.Session
+	options = append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithApprover(a.approver()))
+	if err := a.whenFree(ctx, func() (err error) {
+		session, err = gate.Open(ctx, store, options...)
+		return err
+	}); err != nil {
 		return err
 	}
 	result, err := session.Call(ctx, use)
-	pending := session.Pending()
-	report := directReport{Run: session.ID(), Pending: pendingReports(pending)}
+	report, pending := directReport{Run: session.ID()}, session.Pending()
 	closeErr := session.Close(ctx)
 	switch {
-	case errors.Is(err, toolgate.ErrApproval):
-		report.Status = journal.Status(journal.Pending)
-		a.stderr.line(yellow("waiting for approval"), dim(" · "+report.Run))
-		a.showHowToDecide(report.Run, pending)
-		a.stderr.line(dim("Then: "), plain(a.commandLine("resume", report.Run)))
 	case errors.Is(err, spend.ErrBudget):
 		return &exitError{exitLimit, err}
+	case errors.Is(err, toolgate.ErrApproval):
+		report.Status, err = statusPending, nil
 	case result == nil:
 		return err
+	case result.Status == journal.StatusOK:
+		report.Status, report.Text = result.Status, *whole
+	case result.Status == journal.StatusRefused:
+		report.Status, report.Text, report.Faults = result.Status, result.Block.Text(), refusalOf(ctx, store, report.Run, result.ID)
 	default:
 		report.Status, report.Text, report.Faults = result.Status, result.Block.Text(), result.Faults
-		if result.Status == journal.StatusOK {
-			report.Text = cmp.Or(*whole, result.Text())
-		} else if result.Status == journal.StatusRefused {
-			report.Faults = refusalOf(ctx, store, report.Run, result.ID)
-		}
-		closeErr = cmp.Or(err, closeErr)
 	}
-	code := a.showDirect(report, asJSON)
+	code := a.showDirect(report, pending, asJSON)
 	if code == exitFailed && ctx.Err() != nil {
-		code = exitInterrupted
+		return ctx.Err()
 	}
-	return cmp.Or(closeErr, exit(code))
+	return cmp.Or(err, closeErr, exit(code))
 }
+
+// statusPending is the status of a call that has no result because it is waiting for approval.
+const statusPending = journal.Status(journal.Pending)
 
 // keepWhole captures a result before the gate cuts it to what a model would be shown. A check is
 // given it with its secrets already masked.
@@ -165,15 +165,16 @@ func refusalOf(ctx context.Context, store toolgate.Store, run, id string) (fault
 type directReport struct {
 	Run     string          `json:"run"`
 	Status  journal.Status  `json:"status"`
-	Text    string          `json:"text"`
+	Text    string          `json:"-"` // printed by printReport
 	Faults  []journal.Fault `json:"faults,omitempty"`
 	Pending []callReport    `json:"pending"`
 }
 
 // showDirect prints how a call ended, and returns the exit code.
-func (a *app) showDirect(report directReport, asJSON bool) int {
+func (a *app) showDirect(report directReport, pending []journal.Call, asJSON bool) int {
 	if asJSON {
-		a.stdout.json(report) // a failure to write is reported on exit
+		report.Pending = pendingReports(pending)
+		a.printReport(report)
 	}
 	switch report.Status {
 	case journal.StatusOK:
@@ -181,10 +182,13 @@ func (a *app) showDirect(report directReport, asJSON bool) int {
 			a.stdout.text(report.Text)
 		}
 		return exitDone
-	case journal.Status(journal.Pending):
+	case statusPending:
+		a.stderr.line(yellow("waiting for approval"), dim(" · "+report.Run))
+		a.showHowToDecide(report.Run, pending)
+		a.stderr.line(dim("Then: "), plain(a.commandLine("resume", report.Run)))
 		return exitApproval
 	case journal.StatusRefused, journal.StatusDenied:
-		a.stderr.line(red("✗ "), plain(report.Text))
+		a.stderr.line(red("✗ "), plain(indent(report.Text, "  ")))
 		return exitRefused
 	case journal.StatusUnknown:
 		a.stderr.line(yellow("! outcome unknown: "), plain(fmt.Sprintf("%s. The call may or may not have taken effect; check before repeating it.", whyUnknown(report.Text))))
@@ -192,6 +196,17 @@ func (a *app) showDirect(report directReport, asJSON bool) int {
 		a.stderr.line(red("✗ "), plain(indent(report.Text, "  ")))
 	}
 	return exitFailed
+}
+
+// printReport writes the text, which may be very large, a piece at a time.
+func (a *app) printReport(report directReport) {
+	head, _ := json.Marshal(report) // its inputs have passed the gate
+	a.stdout.print(plain(string(head[:len(head)-1]) + `,"text":"`))
+	for piece := range pieces(report.Text) {
+		quoted, _ := json.Marshal(piece)
+		a.stdout.Write(quoted[1 : len(quoted)-1])
+	}
+	a.stdout.line(plain(`"}`))
 }
 
 // whyUnknown leaves out of an unknown outcome's text what is advice to the model.

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -130,10 +131,10 @@ func (a *app) untilInterrupted() context.Context {
 	go func() {
 		<-signals
 		cancel()
-		go func() { // apart, so that a blocked stderr cannot keep the second signal from being heard
+		time.AfterFunc(200*time.Millisecond, func() { // most commands have ended by then
 			a.stderr.endLine()
 			a.stderr.line(dim("Stopping. A write that has started may finish first; Ctrl-C again exits at once."))
-		}()
+		})
 		<-signals
 		os.Exit(exitInterrupted)
 	}()

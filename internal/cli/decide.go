@@ -59,7 +59,7 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 	if i < 0 {
 		err = journal.ErrNotPending
 	} else {
-		err = journal.Decide(ctx, store.Journal(), run, state.Start.Owner, decision)
+		err = a.whenFree(ctx, func() error { return journal.Decide(ctx, store.Journal(), run, state.Start.Owner, decision) })
 	}
 	if errors.Is(err, journal.ErrNotPending) {
 		err = fmt.Errorf("%w: %q was already decided, or is not a call of this run", journal.ErrNotPending, decision.ID)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,8 @@ type runFlags struct {
 	budget  dollars
 	model   string
 	json    bool
+
+	kept []spend.Budget // of a resumed run, apart from its --budget
 }
 
 func (f *runFlags) register(cmd *cobra.Command) {
@@ -40,14 +43,22 @@ func contextFlag(cmd *cobra.Command, pairs *[]string) {
 }
 
 // lasting returns the flags that a resume must be given again.
-func (f *runFlags) lasting() (args []string) {
-	if f.model != "" {
-		args = append(args, "--model", f.model)
+func (f *runFlags) lasting() []string {
+	if f.model == "" {
+		return nil
 	}
-	if f.budget != 0 {
-		args = append(args, "--budget", f.budget.String())
+	return []string{"--model", f.model}
+}
+
+// inherit takes up the caps that a run was recorded with. Its --budget lasts until another is given.
+func (f *runFlags) inherit(recorded []spend.Budget) {
+	for _, budget := range recorded {
+		if budget == (spend.Budget{Run: budget.Run}) {
+			f.budget = cmp.Or(f.budget, dollars(budget.Run))
+		} else {
+			f.kept = append(f.kept, budget)
+		}
 	}
-	return args
 }
 
 // dollars is a cap given as a flag: 0 if it is absent, and [spend.Nothing] if it is zero.
@@ -105,7 +116,7 @@ func (a *app) agentConfig(cfg *config.Config, flags *runFlags) (settings toolgat
 			settings.Budgets[i].Run = 0
 		}
 	}
-	return settings, []spend.Budget{{Run: spend.USD(flags.budget)}}
+	return settings, append(flags.kept, spend.Budget{Run: spend.USD(flags.budget)})
 }
 
 // drive takes a run as far as it goes, and reports where it came to rest.
@@ -120,7 +131,8 @@ func (a *app) drive(ctx context.Context, cfg *config.Config, store toolgate.Stor
 	}
 	options = append(append(options, flagged...), toolgate.Attach(attachments...))
 	v := a.newView(flags.json)
-	if err := v.follow(agent.Stream(ctx, message, options...)); err != nil {
+	v.model = cfg.Model
+	if err := a.whenFree(ctx, func() error { return v.follow(agent.Stream(ctx, message, options...)) }); err != nil {
 		return err
 	}
 	return a.conclude(v, flags)
@@ -165,7 +177,7 @@ func (a *app) conclude(v *view, flags *runFlags) error {
 		a.stderr.line(dim("To try again: "), plain(resume))
 	case journal.StopBudget:
 		a.stderr.line(plain(stop.Detail))
-		a.stderr.line(dim("Once the cap is raised, in the config or with --budget: "), plain(resume))
+		a.stderr.line(dim("Once the cap is raised (--budget sets the run's): "), plain(resume))
 	default:
 		a.stderr.line(plain(indent(stop.Detail, "  ")))
 		a.stderr.line(dim("To go on: "), plain(resume))

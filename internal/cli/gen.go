@@ -39,8 +39,9 @@ may still not do what you meant, so read it. The config's model and budgets appl
 			}
 			settings, caps := a.agentConfig(cfg, &flags)
 			settings.Budgets = append(settings.Budgets, caps...)
-			// Fields such as tool_choice are meant for the config's own agent and tools.
-			settings.Fields = nil
+			for _, field := range []string{"tool_choice", "output_config", "mcp_servers"} {
+				delete(settings.Fields, field) // they are meant for the config's own agent
+			}
 			if settings.Store, err = a.openStore(ctx); err != nil {
 				return err
 			}

@@ -17,7 +17,7 @@ func (a *app) resumeCommand() *cobra.Command {
 
 Finished calls keep their results. A write that was running is never repeated: its outcome
 is reported as unknown. A MESSAGE (- for stdin) continues the conversation, and denies the
-calls that are still waiting. The run keeps its context, apart from what --context replaces.`,
+calls that are still waiting. The run keeps its --budget and its context unless given others.`,
 		Example: `  toolgate resume run_5kq2hw7vj3tdn4xa
   toolgate resume run_5kq2hw7vj3tdn4xa "Refund the shipping too"
   toolgate resume run_5kq2hw7vj3tdn4xa --budget 2`,
@@ -46,6 +46,7 @@ calls that are still waiting. The run keeps its context, apart from what --conte
 			if message == "" && !hasTranscript(state) {
 				return a.resumeCalls(ctx, cfg, store, state, flags.json, options)
 			}
+			flags.inherit(state.Start.Budgets)
 			return a.drive(ctx, cfg, store, &flags, message, options...)
 		},
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"runtime"
 	"strings"
@@ -67,8 +68,27 @@ func (s *screen) line(spans ...span) { s.print(append(spans, plain("\n"))...) }
 
 // text prints a result of any size as whole lines.
 func (s *screen) text(text string) {
-	s.print(plain(text))
+	for piece := range pieces(text) {
+		s.print(plain(piece))
+	}
 	s.endLine()
+}
+
+// pieces cuts text between characters, so that escaping a large result does not copy all of it.
+func pieces(text string) iter.Seq[string] {
+	const size = 64 << 10
+	return func(yield func(string) bool) {
+		for text != "" {
+			end := min(size, len(text))
+			for end < min(size+utf8.UTFMax, len(text)) && (!utf8.RuneStart(text[end]) || text[end] == '\n') {
+				end++
+			}
+			if !yield(text[:end]) {
+				return
+			}
+			text = text[end:]
+		}
+	}
 }
 
 // endLine starts a new line, unless one has just started.

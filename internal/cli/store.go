@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/retry"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/store"
 )
@@ -69,6 +71,23 @@ func ownerOf(ctx context.Context, store toolgate.Store, run string) (string, err
 		return "", err
 	}
 	return found[0].Owner, nil
+}
+
+// busyPatience outlasts the time for which a store takes a process that was just killed to be alive.
+const busyPatience = 2500 * time.Millisecond
+
+// whenFree calls take, and again for a few seconds while it finds its run busy.
+func (a *app) whenFree(ctx context.Context, take func() error) error {
+	err := take()
+	if errors.Is(err, journal.ErrBusy) {
+		a.stderr.line(dim("Another process has this run; waiting to see whether it is still alive."))
+	}
+	for began := time.Now(); errors.Is(err, journal.ErrBusy) && time.Since(began) < busyPatience; {
+		if err = retry.Sleep(ctx, 250*time.Millisecond); err == nil {
+			err = take()
+		}
+	}
+	return err
 }
 
 // completeRun completes a first argument with the ids of the newest runs.

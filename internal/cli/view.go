@@ -22,6 +22,7 @@ import (
 type view struct {
 	stdout, stderr *screen
 	live           *screen // where text streams; nil if it is held back
+	model          string  // if set, it heads the output with the run's id, which a resume needs even after a crash
 
 	mu        sync.Mutex
 	held      strings.Builder // the reply in progress, if it cannot stream
@@ -55,6 +56,10 @@ func (v *view) show(e toolgate.Event) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	switch e.Kind {
+	case journal.KindStart:
+		if v.model != "" {
+			v.progress(dim(e.Start.Run + " · " + v.model))
+		}
 	case journal.KindText:
 		v.text(e)
 	case journal.KindThinking:

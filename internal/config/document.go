@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -15,7 +16,7 @@ func (d *decoder) document(text []byte, into any) {
 	err := yaml.Load(text, &documents, yaml.WithAllDocuments(), yaml.WithPlugin(tabindent.New()))
 	switch {
 	case err != nil:
-		d.syntaxFault(err)
+		d.syntaxFault(text, err)
 	case len(documents) > 1:
 		d.faultf(&documents[1], "a second YAML document starts here; a config is one document")
 	case len(documents) == 1:
@@ -29,24 +30,38 @@ func (d *decoder) document(text []byte, into any) {
 	}
 }
 
-func (d *decoder) syntaxFault(err error) {
+func (d *decoder) syntaxFault(text []byte, err error) {
 	at, message := Position{File: d.file}, err.Error()
 	if failure, ok := errors.AsType[*yaml.LoadError](err); ok {
 		at.Line, at.Column = failure.Mark.Line, failure.Mark.Column
 		message = failure.Message
-		if failure.ContextMsg != "" && failure.ContextMark.Line != 0 {
-			message += " (" + failure.ContextMsg + " at " + failure.ContextMark.String() + ")"
+		if from := failure.ContextMark.Line; from != 0 && from != at.Line {
+			message += fmt.Sprintf(" (%s from line %d)", failure.ContextMsg, from)
 		}
-		switch {
-		case failure.Stage == yaml.ReaderStage:
-			message += "; save the file as UTF-8 text"
-		case strings.Contains(message, "mapping values are not allowed"):
-			message += `; check the indentation, and quote text that holds ": "`
-		case strings.Contains(message, "did not find expected ','"):
-			message += "; inside [ ] and { }, quote text such as \"${NAME}\""
-		}
+		message += likelyCause(string(text), failure)
 	}
 	d.faults = append(d.faults, at.faultf("invalid YAML: %s", message))
+}
+
+// likelyCause names what the parser's words do not, since most of it cannot be seen in an editor.
+func likelyCause(text string, failure *yaml.LoadError) string {
+	lines := strings.SplitN(text, "\n", failure.Mark.Line+1)
+	read := "\n" + strings.Join(lines[:min(failure.Mark.Line, len(lines))], "\n")
+	switch {
+	case failure.Stage == yaml.ReaderStage:
+		return "; save the file as UTF-8 text"
+	case strings.Contains(read, "\n```"):
+		return "; remove the lines of backticks"
+	case strings.Contains(read, "\n\t"), strings.Contains(read, " \t"):
+		return "; indent with spaces, not tabs"
+	case strings.Contains(read, "\u00a0"):
+		return "; replace the no-break spaces with plain ones"
+	case strings.Contains(failure.Message, "mapping values are not allowed"):
+		return `; check the indentation, and quote text that holds ": "`
+	case strings.Contains(failure.Message, "did not find expected ','"):
+		return `; inside [ ] and { }, quote text such as "${NAME}"`
+	}
+	return ""
 }
 
 // A sizer measures a document as it would be with its aliases expanded, without expanding them.
