@@ -29,6 +29,7 @@ type driver struct {
 	swept  atomic.Bool
 
 	mu      sync.Mutex
+	epoch   int64
 	leases  int
 	unfreed map[claim]bool // leases that have ended, though the database may not have heard
 	beating bool
@@ -44,6 +45,15 @@ func newDriver(db *database) *driver {
 	d := &driver{db: db, id: rand.Text(), unfreed: map[claim]bool{}}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d
+}
+
+// epochAfter never gives the same epoch twice, so that freeing a lease whose transaction failed
+// cannot end a later one.
+func (d *driver) epochAfter(last int64) int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.epoch = max(d.epoch, last) + 1
+	return d.epoch
 }
 
 // add counts a lease that was taken.

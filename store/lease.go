@@ -147,19 +147,23 @@ func (r runs) Acquire(ctx context.Context, id, owner string, mode journal.Mode) 
 
 var errCreatedMeanwhile = fmt.Errorf("%w, and has just created it", journal.ErrBusy)
 
-// take makes this process the driver of a free run, or of a new one if row is nil. Epochs start
-// from the clock, so that they go on rising when a deleted run's id is used again.
+// take makes this process the driver of a free run, or of a new one if row is nil.
 func (r runs) take(t *tx, id, owner string, row *runRow) (*runRow, error) {
 	if row != nil {
-		row.epoch++
+		row.epoch = r.driver.epochAfter(row.epoch)
 		if err := t.exec(`UPDATE toolgate_runs SET epoch = ?, driver = ? WHERE number = ?`, row.epoch, r.driver.id, row.number); err != nil {
 			return nil, err
 		}
 		return row, r.driver.arrive(t)
 	}
-	row = new(runRow)
-	created, err := t.get(`INSERT INTO toolgate_runs (id, owner, epoch, driver) VALUES (?, ?, {now} * 1000, ?)
-		ON CONFLICT (id) DO NOTHING RETURNING number, epoch`, []any{id, owner, r.driver.id}, &row.number, &row.epoch)
+	// Epochs start from the clock, so that they go on rising when a deleted run's id is used again.
+	var clock int64
+	if _, err := t.get(`SELECT {now} * 1000`, nil, &clock); err != nil {
+		return nil, err
+	}
+	row = &runRow{epoch: r.driver.epochAfter(clock)}
+	created, err := t.get(`INSERT INTO toolgate_runs (id, owner, epoch, driver) VALUES (?, ?, ?, ?)
+		ON CONFLICT (id) DO NOTHING RETURNING number`, []any{id, owner, row.epoch, r.driver.id}, &row.number)
 	if err != nil {
 		return nil, err
 	}

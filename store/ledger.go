@@ -125,9 +125,10 @@ func (t *tx) replaceRow(old *spend.Row, rows ...spend.Row) error {
 	if err := t.exec(remove, old.ID); err != nil {
 		return err
 	}
-	for i := range rows {
-		t.spending.add(&rows[i], 1)
-		if err := t.exec(`INSERT INTO toolgate_ledger VALUES (`+rowParameters+`)`, rowValues(&rows[i])...); err != nil {
+	for _, row := range rows {
+		row.Amounts = plausible(row.Amounts)
+		t.spending.add(&row, 1)
+		if err := t.exec(`INSERT INTO toolgate_ledger VALUES (`+rowParameters+`)`, rowValues(&row)...); err != nil {
 			return err
 		}
 	}

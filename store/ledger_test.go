@@ -1,14 +1,14 @@
 package store_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/toolgate/toolgate/internal/ledgertest"
 	"github.com/toolgate/toolgate/internal/storetest"
 	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/spend"
 )
-
-var kinds = map[string]func(testing.TB) string{"sqlite": storetest.SQLite, "postgres": storetest.Postgres}
 
 func TestLedger(t *testing.T) {
 	for kind, fresh := range kinds {
@@ -33,9 +33,22 @@ func TestLedger(t *testing.T) {
 	}
 }
 
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestAbsurdUsageOverflowsNoSum(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		l := storetest.Open(t, location).Ledger()
+		for _, id := range names("row", 3) {
+			row := spend.Row{ID: id, Time: noon, State: spend.Held, Run: "r", Model: "m"}
+			ok(t, l.Hold(t.Context(), spend.Claim{Row: row}))
+			row.State, row.Amounts = spend.Settled, spend.Amounts{Calls: 1, Cost: spend.Cost{Exact: math.MaxInt64}, InputTokens: math.MaxInt64}
+			_, err := l.Settle(t.Context(), []spend.Row{row})
+			ok(t, err)
+		}
+		for _, filter := range []spend.Filter{{}, {Run: "r"}} {
+			totals, err := l.Totals(t.Context(), filter)
+			ok(t, err)
+			if sum := totals[0]; sum.Calls != 3 || !sum.Cost.Unknown || sum.Cost.Exact < 1e6*spend.Dollar {
+				t.Errorf("the total is %+v", sum)
+			}
+		}
+	})
 }

@@ -36,6 +36,20 @@ func (a amounts) appendTo(args []any) []any {
 	return args
 }
 
+// plausible cuts each amount to about a million dollars or 10^15 tokens, and then calls the cost
+// unknown. A server that reports nonsense would otherwise overflow the day's sums, and no later
+// call could be recorded.
+func plausible(a spend.Amounts) spend.Amounts {
+	const most = 1 << 50
+	values := amountsOf(&a)
+	for i, n := range values {
+		values[i] = max(-most, min(n, most))
+	}
+	cut := values.decode()
+	cut.Cost.Unknown = cut.Cost.Unknown || cut != a
+	return cut
+}
+
 // rowValues returns the values of rowColumns.
 func rowValues(r *spend.Row) []any {
 	return amountsOf(&r.Amounts).appendTo(append(make([]any, 0, 22),

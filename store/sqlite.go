@@ -109,7 +109,11 @@ func (s *sqlite) view(ctx context.Context, fn func(*conn) error) error {
 }
 
 func (s *sqlite) explain(err error) error {
-	switch sqliteCode(err) {
+	code := sqliteCode(err)
+	if code == sqlite3.SQLITE_IOERR_SHORT_READ { // the file was cut short
+		code = sqlite3.SQLITE_CORRUPT
+	}
+	switch code & primaryCode {
 	case sqlite3.SQLITE_NOTADB:
 		return fmt.Errorf("%w, or its start is damaged", ErrForeign)
 	case sqlite3.SQLITE_CORRUPT:
@@ -129,9 +133,12 @@ func (s *sqlite) shut() error {
 	return errors.Join(s.writer.close(), s.pool.Close())
 }
 
+// primaryCode masks out the detail in an extended result code.
+const primaryCode = 0xff
+
 func sqliteCode(err error) int {
 	if e, ok := errors.AsType[*sqlitedriver.Error](err); ok {
-		return e.Code() & 0xff
+		return e.Code()
 	}
 	return 0
 }
@@ -209,7 +216,7 @@ func (w *sqliteWriter) inTransaction(ctx context.Context, do func() error) error
 func whileBusy(ctx context.Context, try func() error) error {
 	for began := time.Now(); ; {
 		err := try()
-		if sqliteCode(err) != sqlite3.SQLITE_BUSY || time.Since(began) > defaultPatience {
+		if sqliteCode(err)&primaryCode != sqlite3.SQLITE_BUSY || time.Since(began) > defaultPatience {
 			return err
 		}
 		if err := sleep(ctx, rand.N(lockPoll)); err != nil {
