@@ -12,7 +12,7 @@ import (
 )
 
 // env shows constraints the calls before the one numbered seq, or all of them if seq is 0.
-func (p *Program) env(env Env, seq int) *compile.Env {
+func (p *Program) env(env *Env, seq int) *compile.Env {
 	e := &compile.Env{Context: env.Context, Now: env.Now}
 	if env.History != nil {
 		e.History = historyView{env.History, seq, p.maxHistory}

@@ -88,7 +88,10 @@ type Env struct {
 
 // Check runs the preconditions. The error is an [*Error].
 func (in Input) Check(env Env) error {
-	return in.task.failure(in.task.compiled.Check(in.parsed, in.task.program.env(env, 0)))
+	if faults := in.task.compiled.Check(&in.parsed, in.task.program.env(&env, 0)); faults != nil {
+		return in.task.failure(faults)
+	}
+	return nil
 }
 
 // Execute runs the task's constraints and steps. The error is an [*Error].
@@ -97,7 +100,7 @@ func (in Input) Execute(env Env) (json.RawMessage, error) {
 	if t.IsContract() {
 		return nil, t.failure([]compile.Fault{{Kind: compile.Runtime, Message: "a contract has no steps to run; bind it to a tool", Pos: t.compiled.Pos}})
 	}
-	result, faults := t.compiled.Run(in.parsed, t.program.env(env, 0))
+	result, faults := t.compiled.Run(&in.parsed, t.program.env(&env, 0))
 	return result, t.failure(faults)
 }
 

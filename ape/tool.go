@@ -47,7 +47,7 @@ func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, 
 	if err != nil {
 		return toolgate.Output{}, err
 	}
-	result, faults := t.compiled.Run(in.parsed, &compile.Env{Context: call.Context, Now: call.Now, Checked: true})
+	result, faults := t.compiled.Run(&in.parsed, &compile.Env{Context: call.Context, Now: call.Now, Checked: true})
 	if faults != nil {
 		return toolgate.Output{}, t.failure(faults)
 	}
@@ -70,14 +70,14 @@ func (t *Task) Check() toolgate.Check {
 
 func (t *Task) before(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
 	in, faults := t.compiled.Parse(call.Input, true)
-	env := t.program.env(Env{call.Context, call.Now, history}, 0)
+	env := t.program.env(&Env{call.Context, call.Now, history}, 0)
 	switch {
 	case faults != nil:
 	case !t.IsContract() && t.compiled.ReadsHistory():
 		// A handler cannot see the history, so every constraint has to run now. Steps have no effects.
-		_, faults = t.compiled.Run(in, env)
+		_, faults = t.compiled.Run(&in, env)
 	default:
-		faults = t.compiled.Check(in, env)
+		faults = t.compiled.Check(&in, env)
 	}
 	return gateFaults(faults)
 }
@@ -85,7 +85,7 @@ func (t *Task) before(call *toolgate.Call, history *toolgate.History) []toolgate
 func (t *Task) after(call *toolgate.Call, output toolgate.Output, history *toolgate.History) []toolgate.Fault {
 	in, faults := t.compiled.Parse(call.Input, true)
 	if faults == nil {
-		faults = t.compiled.CheckOutput(in, output.Value(), t.program.env(Env{call.Context, call.Now, history}, seqOf(call, history)))
+		faults = t.compiled.CheckOutput(&in, output.Value(), t.program.env(&Env{call.Context, call.Now, history}, seqOf(call, history)))
 	}
 	return gateFaults(faults)
 }

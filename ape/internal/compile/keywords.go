@@ -22,10 +22,10 @@ func (s *scope) addKeywords(e *syntax.Expr, only string) {
 			s.addKeywords(e.Args[1], guard.Args[0].Text)
 		}
 	case e.Kind == syntax.Compare:
-		mirror := strings.NewReplacer("<", ">", ">", "<", "in", "")
+		mirror := map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 		for i, op := range e.Names {
 			s.addComparison(e.Args[i], op.Text, e.Args[i+1], only)
-			s.addComparison(e.Args[i+1], mirror.Replace(op.Text), e.Args[i], only)
+			s.addComparison(e.Args[i+1], mirror[op.Text], e.Args[i], only)
 		}
 	case s.isBuiltinCall(e, "matches"):
 		if f := s.inputField(e.Args[0], only); f != nil && e.Args[1].Kind == syntax.String {

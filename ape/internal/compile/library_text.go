@@ -36,10 +36,14 @@ func mapText(f func(string) string) *builtin {
 }
 
 func testText(params string, f func(text, part string) bool) *builtin {
-	return typed(params, value.BooleanType, func(m *machine, text, part, _ value.Value) value.Value {
-		m.Scan(len(part.Str()))
-		return value.OfBool(f(text.Str(), part.Str()))
-	}, value.StringType, value.StringType)
+	return &builtin{params, func(c site, args []*expr) *expr {
+		a, b := c.convert(args[0], value.StringType).eval, c.convert(args[1], value.StringType).eval
+		return boolean(func(m *machine) bool {
+			text, part := a(m).Str(), b(m).Str()
+			m.Scan(len(part))
+			return f(text, part)
+		})
+	}}
 }
 
 func replace(m *machine, text, old, with value.Value) value.Value {
@@ -89,9 +93,11 @@ func matches(c site, args []*expr) *expr {
 	if err != nil {
 		return c.reject(pattern.pos, "", "%v", err)
 	}
-	return apply1(value.BooleanType, c.pos, c.convert(args[0], value.StringType), func(m *machine, text value.Value) value.Value {
-		m.Scan(len(text.Str()) * size) // the worst case of matching
-		return value.OfBool(re.MatchString(text.Str()))
+	subject := c.convert(args[0], value.StringType).eval
+	return boolean(func(m *machine) bool {
+		text := subject(m).Str()
+		m.Scan(len(text) * size) // the worst case of matching
+		return re.MatchString(text)
 	})
 }
 

@@ -89,9 +89,11 @@ func (m *machine) lenient() value.Reading {
 	return value.Reading{MaxDepth: m.MaxDepth, Open: true, AnyCase: true, Zone: m.program.settings.Zone}
 }
 
-func (m *machine) enter(t *Task, in Input) {
-	m.vars = m.push(t.routine.slots)
-	copy(m.vars, in.fields)
+func (m *machine) enter(t *Task, in *Input) {
+	if m.vars = in.fields; t.routine.slots > len(in.fields) { // nothing writes to the slot of an input
+		m.vars = m.push(t.routine.slots)
+		copy(m.vars, in.fields)
+	}
 	m.at = t.Pos
 	if len(t.routine.context) > 0 {
 		m.loadContext(t.routine.context)
@@ -99,7 +101,7 @@ func (m *machine) enter(t *Task, in Input) {
 }
 
 // admit runs the preconditions.
-func (m *machine) admit(t *Task, in Input) []Fault {
+func (m *machine) admit(t *Task, in *Input) []Fault {
 	m.enter(t, in)
 	if in.entities == nil {
 		return m.check(m.due(t.routine, t.routine.pre), Precondition, true)
@@ -109,7 +111,7 @@ func (m *machine) admit(t *Task, in Input) []Fault {
 }
 
 // Check runs the task's preconditions.
-func (t *Task) Check(in Input, env *Env) (faults []Fault) {
+func (t *Task) Check(in *Input, env *Env) (faults []Fault) {
 	m := t.program.machine(env)
 	if stopped := m.protect(func() { faults = m.admit(t, in) }); stopped != nil {
 		faults = stopped
@@ -119,7 +121,7 @@ func (t *Task) Check(in Input, env *Env) (faults []Fault) {
 }
 
 // Run runs a task that has steps, with all its constraints, and returns the result as JSON.
-func (t *Task) Run(in Input, env *Env) (result []byte, faults []Fault) {
+func (t *Task) Run(in *Input, env *Env) (result []byte, faults []Fault) {
 	m := t.program.machine(env)
 	stopped := m.protect(func() {
 		if faults = m.admit(t, in); faults != nil {
@@ -138,7 +140,7 @@ func (t *Task) Run(in Input, env *Env) (result []byte, faults []Fault) {
 }
 
 // CheckOutput runs the task's postconditions on the result of a tool.
-func (t *Task) CheckOutput(in Input, output string, env *Env) []Fault {
+func (t *Task) CheckOutput(in *Input, output string, env *Env) []Fault {
 	if t.Output == nil {
 		return nil
 	}
