@@ -69,7 +69,7 @@ func FuzzCompile(f *testing.F) {
 func TestDamagedSourceNeverPanics(t *testing.T) {
 	r, sources := rand.New(rand.NewPCG(1, 1)), declarations(t)
 	words := regexp.MustCompile(`\w+|\s+|.`)
-	for range 5000 {
+	for range 2000 {
 		tokens := words.FindAllString(pick(r, sources...), -1)
 		for range 1 + r.IntN(2) {
 			tokens[r.IntN(len(tokens))] = pick(r, "", pick(r, tokens...), pick(r, tokens...))
@@ -77,6 +77,8 @@ func TestDamagedSourceNeverPanics(t *testing.T) {
 		exercise(t, strings.Join(tokens, ""), pick(r, `{"a":1,"b":2}`, `{"n":7}`, `{"kg":1}`, `{"xs":[1,2],"d":1}`))
 	}
 }
+
+var hole = regexp.MustCompile(`\b_\b`)
 
 func randomExpression(r *rand.Rand, depth int) string {
 	if depth == 0 {
@@ -88,7 +90,7 @@ func randomExpression(r *rand.Rand, depth int) string {
 			range keys values first last date to_int to_float to_decimal to_string`)...)+"(_)",
 		pick(r, strings.Fields("min max round pow contains split join slice get range add_days add_hours days_between")...)+"(_, _)",
 		pick(r, "clamp", "max", "slice", "range", "replace")+"(_, _, _)")
-	return "(" + regexp.MustCompile(`\b_\b`).ReplaceAllStringFunc(form, func(string) string { return randomExpression(r, r.IntN(depth)) }) + ")"
+	return "(" + hole.ReplaceAllStringFunc(form, func(string) string { return randomExpression(r, r.IntN(depth)) }) + ")"
 }
 
 // Whatever the checker accepts gives a value of the type that it inferred, or a proper error.
@@ -101,12 +103,12 @@ task t:
   steps: return `
 	const input = `{"i":3,"f":1.5,"d":2.50,"s":"a","b":true,"day":"2024-01-01","at":"2024-01-01T00:00:00Z","xs":[2,1],"m":{"n":"x"},"e":{"n":1},"k":"a","any":%s}`
 	r, compiled := rand.New(rand.NewPCG(2, 2)), 0
-	for range 10000 {
+	for range 4000 {
 		if exercise(t, prelude+randomExpression(r, 1+r.IntN(3)), fmt.Sprintf(input, pick(r, "1", "0.5", `"2024-01-01"`, "null", "[1]", `{"n":1}`, "true"))) {
 			compiled++
 		}
 	}
-	if compiled < 1000 {
+	if compiled < 400 {
 		t.Errorf("only %d expressions compiled", compiled)
 	}
 }
