@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
@@ -202,8 +203,9 @@ func (a *app) showDirect(report directReport, pending []journal.Call, asJSON boo
 func (a *app) printReport(report directReport) {
 	head, _ := json.Marshal(report) // its inputs have passed the gate
 	a.stdout.print(plain(string(head[:len(head)-1]) + `,"text":"`))
+	var quoted []byte
 	for piece := range pieces(report.Text) {
-		quoted, _ := json.Marshal(piece)
+		quoted, _ = jsontext.AppendQuote(quoted[:0], piece) // it replaces what is not UTF-8
 		a.stdout.Write(quoted[1 : len(quoted)-1])
 	}
 	a.stdout.line(plain(`"}`))

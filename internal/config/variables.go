@@ -3,6 +3,7 @@ package config
 import (
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -70,7 +71,7 @@ func secretsIn(name, value string) []string {
 	if scheme, token, _ := strings.Cut(value, " "); len(token) >= 8 && (scheme == "Bearer" || scheme == "Basic") {
 		return []string{token}
 	}
-	if namesSecret(name) || holdsToken(value) && !namesPlace(name) || strings.Contains(strings.ToLower(value), "password=") {
+	if namesSecret(name) || holdsToken(value) && !isLabel(name, value) || strings.Contains(strings.ToLower(value), "password=") {
 		return []string{value}
 	}
 	return nil
@@ -112,4 +113,15 @@ func holdsToken(text string) bool {
 	return slices.ContainsFunc(words(text), func(word string) bool {
 		return len(word) >= 20 || len(word) >= 8 && strings.ContainsFunc(word, unicode.IsLetter) && strings.ContainsFunc(word, unicode.IsDigit)
 	})
+}
+
+var hostName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([a-z0-9-]+\.)+[a-z]{2,10}(:\d+)?$`) })
+
+// isLabel reports whether a value only identifies something, however random it looks.
+func isLabel(name, value string) bool {
+	if namesPlace(name) || strings.HasSuffix(strings.ToUpper(name), "_ID") || hostName().MatchString(value) {
+		return true
+	}
+	_, err := os.Stat(value)
+	return err == nil && filepath.IsAbs(value)
 }
