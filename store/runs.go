@@ -96,7 +96,10 @@ func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summa
 	w.and(true, `started IS NOT NULL`)
 	w.and(f.Run != "", `id = ?`, f.Run)
 	w.and(f.Owner != "", `owner = ? AND owner <> ''`, f.Owner)
-	w.and(f.Stop != "", `stop = ?`, string(f.Stop))
+	// Most runs stop in the same way, so the expression keeps a planner off that index if there is a better.
+	narrow := f.Owner != "" || f.Pending
+	w.and(f.Stop != "" && narrow, `stop || '' = ?`, string(f.Stop))
+	w.and(f.Stop != "" && !narrow, `stop = ?`, string(f.Stop))
 	w.and(f.Text != "", `{find}(search, ?) > 0`, strings.ToLower(f.Text))
 	w.and(!f.Since.IsZero(), `started >= ?`, nanos(f.Since))
 	w.and(!f.Before.IsZero(), `started < ?`, nanos(f.Before))

@@ -166,7 +166,8 @@ func (w *sqliteWriter) setUp(ctx context.Context, path string) error {
 	}
 	err = whileBusy(ctx, func() error {
 		return w.script(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-			PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216; PRAGMA busy_timeout = 0`)
+			PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;
+			PRAGMA cache_size = -8192; PRAGMA busy_timeout = 0`)
 	})
 	if err != nil || !behind {
 		return err
