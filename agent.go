@@ -47,6 +47,8 @@ type Config struct {
 	OnAlert func(spend.Alert) // called when a cap is 80% spent
 	// Approver decides calls that need approval. Without one, the run stops with StopApproval.
 	Approver Approver
+	// Observer, if set, sees every run; see package telemetry.
+	Observer Observer
 }
 
 // Thinking turns on extended thinking.
@@ -84,7 +86,7 @@ func NewAgent(config Config) (*Agent, error) {
 		backoff: retry.Backoff{First: cmp.Or(config.Retry.Wait, 500*time.Millisecond), Max: cmp.Or(config.Retry.MaxWait, time.Minute)},
 		home:    newHome(config.Store, config.Prices),
 	}
-	a.home.budgets, a.home.onAlert = slices.Clone(config.Budgets), config.OnAlert
+	a.home.budgets, a.home.onAlert, a.home.observer = slices.Clone(config.Budgets), config.OnAlert, config.Observer
 
 	var gateErr, requestErr error
 	a.gate, gateErr = NewGate(config.Tools...)

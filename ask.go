@@ -72,6 +72,9 @@ func (l *loop) attempt(ctx context.Context, model llm.Model) error {
 		prior = spend.Prior{}
 	}
 	s := stream{loop: l, ctx: ctx}
+	if l.watcher != nil {
+		ctx = l.watcher.Asking(ctx, l.thread, model.Name())
+	}
 	began := time.Now()
 	reply, charge, err := l.account.Send(ctx, model, l.request.fill(l.transcript), prior, s.onChunk)
 	if charge.Model == "" {

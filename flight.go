@@ -58,6 +58,9 @@ func (f *flight) land(halt error) {
 func (f *flight) start(ctx context.Context, call *Call, hold *spend.Hold) {
 	f.call, f.hold, f.began, call.flight = call, hold, time.Now(), f
 	ctx = context.WithValue(ctx, callKey{}, call)
+	if r := f.runner; r.watcher != nil {
+		ctx = r.watcher.Calling(ctx, r.thread, call)
+	}
 	if f.tool.inner != nil { // its own calls have timeouts, and must end before the run does
 		go f.fly(ctx, func() {})
 		return

@@ -44,6 +44,7 @@ type runOptions struct {
 	tools       []Tool
 	budgets     []spend.Budget
 	approver    Approver
+	observer    Observer
 	attachments llm.Content
 	pause       func() bool
 	admit       func(records []Event) error // may refuse a run once its lease is held

@@ -26,6 +26,7 @@ type run struct {
 	account    *spend.Account
 	approver   Approver
 	pause      func() bool
+	watcher    Watcher // nil unless the run is observed
 	stragglers *stragglers
 	inFlight   sync.WaitGroup
 
@@ -51,6 +52,8 @@ type home struct {
 	meter   *spend.Meter
 	budgets []spend.Budget
 	onAlert func(spend.Alert)
+
+	observer Observer
 }
 
 func (h *home) checkBudgets(budgets []spend.Budget) error {
@@ -86,6 +89,11 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listen bool)
 	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, approver: o.approver, stragglers: gate.stragglers, readsHistory: gate.readsHistory,
 		state: journal.Replay(records), flights: map[*journal.Slot]*flight{}}
 	r.nextSeq = r.state.NextSeq()
+	if o.observer != nil {
+		r.watcher = o.observer(ctx, id, o.owner)
+	} else if h.observer != nil {
+		r.watcher = h.observer(ctx, id, o.owner)
+	}
 	if listen {
 		r.wake = make(chan struct{}, 1)
 	}
@@ -153,6 +161,9 @@ func (r *run) recordLocked(e Event) {
 	r.stamp(&e)
 	r.unsaved = append(r.unsaved, e)
 	r.state.Apply(&r.unsaved[len(r.unsaved)-1])
+	if r.watcher != nil {
+		r.watcher.Event(e)
+	}
 }
 
 // announce tells the listener of an event that is not stored.
@@ -222,4 +233,9 @@ func (r *run) stop(ctx context.Context, stop *journal.Stop) error {
 	return r.release(ctx)
 }
 
-func (r *run) release(ctx context.Context) error { return r.lease.Release(context.WithoutCancel(ctx)) }
+func (r *run) release(ctx context.Context) error {
+	if r.watcher != nil {
+		defer r.watcher.Done()
+	}
+	return r.lease.Release(context.WithoutCancel(ctx))
+}

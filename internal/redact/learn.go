@@ -1,0 +1,94 @@
+package redact
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	// shortestLearned keeps a value such as 1 from masking every 1 in a run.
+	shortestLearned = 3
+	// tellingStart is how much of a value gives it away in a message that quotes only its start.
+	tellingStart = 16
+)
+
+// Learn returns a policy that also masks the values that named fields have in texts, wherever
+// else they appear: an error or a reply that repeats a card number does not name the field.
+func (p Policy) Learn(texts iter.Seq[string]) Policy {
+	var values []string
+	s := scan{p.names, func(value string) {
+		if value = strings.TrimSpace(value); len(value) >= shortestLearned && value != Mask {
+			values = append(values, value)
+		}
+	}, func(text string) string { return text }}
+	for text := range texts {
+		s.text(text, 0)
+	}
+	if len(values) > 0 {
+		p.learned = slices.Concat(p.learned, Secrets(nil).With(values...))
+		slices.Sort(p.learned)
+		p.learned = slices.Compact(p.learned)
+	}
+	return p
+}
+
+// hideWords masks each of the sorted values where it does not start in the middle of a word.
+func hideWords(text string, values []string) string {
+	if len(values) == 0 {
+		return text
+	}
+	out, previous := splice{text: text}, ' '
+	for i, r := range text {
+		if i >= out.done && !joined(previous, r) {
+			if n := matchAt(text[i:], values); n > 0 {
+				out.replace(i, i+n, Mask)
+			}
+		}
+		previous = r
+	}
+	return out.String()
+}
+
+// matchAt returns the length of the longest value that opens text, or of a telling start of one.
+func matchAt(text string, values []string) int {
+	for probe := text; len(probe) >= shortestLearned; {
+		// Of sorted values, the two either side of probe share the longest start with it.
+		i, _ := slices.BinarySearch(values, probe)
+		n := 0
+		for _, value := range values[max(i-1, 0):min(i+1, len(values))] {
+			n = max(n, commonStart(probe, value))
+		}
+		if n >= tellingStart {
+			return n
+		}
+		last, _ := utf8.DecodeLastRuneInString(text[:n])
+		next, _ := utf8.DecodeRuneInString(text[n:])
+		if _, whole := slices.BinarySearch(values, text[:n]); whole && !joined(last, next) {
+			return n
+		}
+		probe = text[:max(n-1, 0)]
+	}
+	return 0
+}
+
+func commonStart(a, b string) (n int) {
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	for n > 0 && n < len(a) && !utf8.RuneStart(a[n]) {
+		n--
+	}
+	return n
+}
+
+func isWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+// joined reports whether two characters are parts of one word or one number. Scripts without
+// letter case are often written without spaces, so their letters never are.
+func joined(a, b rune) bool {
+	cased := func(r rune) bool { return unicode.IsLower(r) || unicode.IsUpper(r) }
+	return cased(a) && cased(b) || unicode.IsDigit(a) && unicode.IsDigit(b)
+}

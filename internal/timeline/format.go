@@ -1,0 +1,98 @@
+package timeline
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// Visible spells out the characters that could command a terminal, reorder what an approver
+// reads, or carry text that nobody sees. Newlines and tabs stay.
+func Visible(text string) string {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	var out strings.Builder
+	for _, r := range text {
+		tag := r >= 0xE0000 && r <= 0xE007F
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || tag) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// Line is [Visible] on a single line.
+func Line(text string) string { return strings.Join(strings.Fields(Visible(text)), " ") }
+
+// Duration rounds a time to what a reader can use.
+func Duration(elapsed journal.Duration) string {
+	switch d := time.Duration(elapsed); {
+	case d < time.Millisecond:
+		return "<1 ms"
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	default:
+		return d.Round(time.Second).String()
+	}
+}
+
+// Tokens describes a count of tokens.
+func Tokens(t llm.Tokens) string {
+	text := humanize.Comma(t.Prompt()) + " in"
+	if t.CacheRead > 0 {
+		text += " (" + humanize.Comma(t.CacheRead) + " cached)"
+	}
+	return text + ", " + humanize.Comma(t.Output) + " out"
+}
+
+// Facts returns a step's time, tokens and cost, as far as it has them.
+func (s *Step) Facts() []string {
+	var facts []string
+	if s.Elapsed > 0 {
+		facts = append(facts, Duration(s.Elapsed))
+	}
+	if s.Attempt != nil {
+		if usage := s.Attempt.Charge.Usage; usage != nil {
+			facts = append(facts, Tokens(usage.Tokens))
+		}
+		facts = append(facts, s.Attempt.Charge.Cost.String())
+	}
+	if s.Result != nil && s.Result.Price > 0 {
+		facts = append(facts, "$"+s.Result.Price.String())
+	}
+	return facts
+}
+
+// Remarks returns what happened to a call on its way: repairs, approval and its guards' notes.
+func (s *Step) Remarks() []string {
+	var remarks []string
+	if s.Call != nil && len(s.Call.Repaired) > 0 {
+		remarks = append(remarks, "repaired: "+strings.Join(s.Call.Repaired, ", "))
+	}
+	if s.Waiting() {
+		remarks = append(remarks, s.Call.Reason)
+	}
+	if d := s.Decision; d != nil {
+		remark := "denied"
+		if d.Approved {
+			remark = "approved"
+		}
+		if d.By != "" {
+			remark += " by " + d.By
+		}
+		remarks = append(remarks, strings.TrimSuffix(remark+": "+d.Reason, ": "))
+	}
+	for _, note := range s.Notes {
+		remarks = append(remarks, note.Topic+": "+note.Text)
+	}
+	return remarks
+}

@@ -1,0 +1,87 @@
+package timeline
+
+import (
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// A Run is all that a run's records say.
+type Run struct {
+	journal.Summary
+	Context journal.Context `json:"context,omitempty"`
+	Tokens  llm.Tokens      `json:"tokens"`
+	Saved   spend.USD       `json:"cache_saved_usd"`
+	Steps   []*Step         `json:"steps"`
+
+	Records []journal.Record `json:"-"`
+}
+
+// Read returns the run that records describe, with its steps in the order that they began.
+func Read(records []journal.Record) *Run {
+	run := &Run{Records: records}
+	var reader Reader
+	for i := range records {
+		record := &records[i]
+		run.Apply(record)
+		switch record.Kind {
+		case journal.KindStart:
+			run.Run, run.Owner, run.Context = record.Start.Run, record.Start.Owner, record.Start.Context
+		case journal.KindAttempt:
+			run.count(record.Attempt.Charge)
+		}
+		if step := reader.Apply(record); step != nil && step.Seq == record.Seq {
+			run.add(step)
+		}
+	}
+	return run
+}
+
+func (r *Run) count(charge spend.Charge) {
+	r.Saved += charge.Saved
+	if u := charge.Usage; u != nil {
+		r.Tokens.Input += u.Input
+		r.Tokens.Output += u.Output
+		r.Tokens.CacheRead += u.CacheRead
+		r.Tokens.CacheWrite += u.CacheWrite
+	}
+}
+
+// add puts a request, which is recorded when it ends, before the reads that started during it.
+func (r *Run) add(step *Step) {
+	at := len(r.Steps)
+	for step.Kind == Model && at > 0 && r.Steps[at-1].Start.After(step.Start) && r.Steps[at-1].Kind == Call {
+		at--
+	}
+	r.Steps = slices.Insert(r.Steps, at, step)
+}
+
+// Seq returns the number of the last record.
+func (r *Run) Seq() int64 {
+	if len(r.Records) == 0 {
+		return 0
+	}
+	return r.Records[len(r.Records)-1].Seq
+}
+
+// Waiting returns the calls that wait for a decision.
+func (r *Run) Waiting() []*Step {
+	return slices.DeleteFunc(slices.Clone(r.Steps), func(s *Step) bool { return !s.Waiting() })
+}
+
+// quiet is how long a run may record nothing before its process is presumed dead.
+const quiet = 15 * time.Minute
+
+// Status returns a run's stop reason, or "running", or "stalled" once it has long been silent.
+func Status(s journal.Summary) string {
+	switch {
+	case s.Stop != "":
+		return string(s.Stop)
+	case time.Since(s.Updated) > quiet:
+		return "stalled"
+	}
+	return "running"
+}
