@@ -38,8 +38,11 @@ func (s *Summary) Apply(r *Record) {
 	switch r.Kind {
 	case KindMessage:
 		if s.Prompt == "" {
-			text := r.Content.Text()
-			s.Prompt = strings.Clone(strings.ToValidUTF8(text[:min(len(text), promptBytes)], ""))
+			s.setPrompt(r.Content.Text())
+		}
+	case KindNote:
+		if s.Prompt == "" && r.Note.Topic == "chat" { // a chat's first step is its opening message
+			s.setPrompt(r.Note.Text)
 		}
 	case KindAttempt:
 		s.Model = r.Attempt.Charge.Model
@@ -61,6 +64,10 @@ func (s *Summary) Apply(r *Record) {
 	case KindStop:
 		s.Stop, s.Cost, s.Pending = r.Stop.Reason, r.Stop.Cost, len(r.Stop.Pending)
 	}
+}
+
+func (s *Summary) setPrompt(text string) {
+	s.Prompt = strings.Clone(strings.ToValidUTF8(text[:min(len(text), promptBytes)], ""))
 }
 
 // A Filter selects runs. Zero fields select everything.

@@ -58,7 +58,7 @@ Environment:
 
 Exit codes:
   0 done   1 failed   2 bad usage, config or APE source   3 call refused
-  4 stopped by a limit or budget   5 waiting for approval   130 interrupted`,
+  4 stopped by a limit or budget   5 waiting for a person   130 interrupted`,
 		Example: `  toolgate demo
   toolgate init
   toolgate run "What is 1234.5 times 6789?"`,
@@ -95,6 +95,7 @@ Exit codes:
 	)
 	group("Run",
 		a.runCommand(),
+		a.chatCommand(),
 		a.resumeCommand(),
 		a.approveCommand(),
 		a.denyCommand(),

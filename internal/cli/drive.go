@@ -163,6 +163,11 @@ func (a *app) conclude(v *view, flags *runFlags) error {
 	} else if stop.Reason == journal.StopDone || stop.Reason == journal.StopMaxTokens {
 		v.answer()
 	}
+	return a.showHowToGoOn(v, flags)
+}
+
+func (a *app) showHowToGoOn(v *view, flags *runFlags) error {
+	stop := v.stop
 	v.summary()
 	resume := a.commandLine(append([]string{"resume", stop.Run}, flags.lasting()...)...)
 	switch stop.Reason {
@@ -170,6 +175,9 @@ func (a *app) conclude(v *view, flags *runFlags) error {
 	case journal.StopApproval:
 		a.showHowToDecide(stop.Run, stop.Pending)
 		a.stderr.line(dim("Then: "), plain(resume))
+	case journal.StopInput:
+		a.stderr.line(plain(stop.Detail))
+		a.stderr.line(dim("To answer: "), plain(resume+" MESSAGE"))
 	case journal.StopCancelled:
 		a.stderr.line(dim("To go on: "), plain(resume))
 	case journal.StopError:
@@ -193,8 +201,10 @@ type runReport struct {
 	Text    string             `json:"text"`
 	CostUSD *spend.USD         `json:"cost_usd"` // upper bounds included; null when unknown
 	Cost    spend.Cost         `json:"cost"`
-	Pending []callReport       `json:"pending"`
-	Unknown []callReport       `json:"outcome_unknown"`
+	// WithoutCacheUSD counts the replies from the response cache as if they had been paid for.
+	WithoutCacheUSD *spend.USD   `json:"cost_without_cache_usd,omitempty"`
+	Pending         []callReport `json:"pending"`
+	Unknown         []callReport `json:"outcome_unknown"`
 }
 
 type callReport struct {
@@ -207,6 +217,9 @@ type callReport struct {
 func newRunReport(stop *journal.Stop, unknown []*journal.Result) runReport {
 	report := runReport{Run: stop.Run, Stop: stop.Reason, Detail: stop.Detail, Text: stop.Text,
 		CostUSD: stop.Cost.Total(), Cost: stop.Cost, Pending: pendingReports(stop.Pending), Unknown: []callReport{}}
+	if len(stop.Cached) > 0 {
+		report.WithoutCacheUSD = toolgate.Result{Cost: stop.Cost, Cached: stop.Cached}.CostWithoutCache().Total()
+	}
 	for _, result := range unknown {
 		report.Unknown = append(report.Unknown, callReport{ID: result.ID, Tool: result.Tool})
 	}

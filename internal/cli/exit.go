@@ -48,7 +48,7 @@ func exitCodeOf(stop journal.StopReason) int {
 	switch stop {
 	case journal.StopDone:
 		return exitDone
-	case journal.StopApproval:
+	case journal.StopApproval, journal.StopInput:
 		return exitApproval
 	case journal.StopCancelled:
 		return exitInterrupted

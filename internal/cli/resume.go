@@ -43,6 +43,11 @@ calls that are still waiting. The run keeps its --budget and its context unless 
 					return err
 				}
 			}
+			if ofChat, err := isChat(ctx, store, state); err != nil {
+				return err
+			} else if ofChat {
+				return a.holdChat(ctx, cfg, store, &flags, message, options...)
+			}
 			if message == "" && !hasTranscript(state) {
 				return a.resumeCalls(ctx, cfg, store, state, flags.json, options)
 			}

@@ -206,6 +206,9 @@ func (v *view) summary() {
 		outcome.text += " (" + string(v.stop.Reason) + ")"
 	}
 	facts := []string{"", "cost " + v.stop.Cost.String()}
+	if len(v.stop.Cached) > 0 {
+		facts = append(facts, toolgate.Result{Cost: v.stop.Cost, Cached: v.stop.Cached}.CostWithoutCache().String()+" without the response cache")
+	}
 	if v.tokens.Input > 0 {
 		facts = append(facts, fmt.Sprintf("%d tokens in, %d out", v.tokens.Input, v.tokens.Output))
 	}

@@ -35,16 +35,10 @@ func (t *Thinking) UnmarshalText(text []byte) error {
 // JSONSchema describes the value for editors.
 func (Thinking) JSONSchema() *jsonschema.Schema { return orVariable(anyType("boolean", "integer")) }
 
-// NewModel returns the model that a name stands for.
-func (c *Config) NewModel(name string) llm.Model { return claude.New(name) }
-
 // AgentConfig returns the agent that the config describes, less its tools and its store.
 func (c *Config) AgentConfig() toolgate.Config {
 	agent := c.requestConfig()
-	agent.Model = c.NewModel(c.Model)
-	for _, name := range c.FallbackModels {
-		agent.Fallbacks = append(agent.Fallbacks, c.NewModel(name))
-	}
+	agent.Model, agent.Fallbacks = c.newModels(append([]string{c.Model}, c.FallbackModels...)...)
 	agent.Budgets = c.Budgets()
 	return agent
 }
@@ -99,8 +93,10 @@ func (s *Toolset) NewAgent(config toolgate.Config) (*toolgate.Agent, error) {
 func (s *Toolset) Check() error {
 	config := s.config.requestConfig()
 	config.Model = &claude.Model{}
-	_, err := s.NewAgent(config)
-	return err
+	if _, err := s.NewAgent(config); err != nil {
+		return err
+	}
+	return s.checkChat()
 }
 
 // UseModel replaces the config's model.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 
 	"github.com/toolgate/toolgate/spend"
 )
@@ -78,6 +79,7 @@ func (p *Price) rates() spend.Price {
 // PriceTable returns the built-in prices with those of the config.
 func (c *Config) PriceTable() spend.Prices {
 	prices := spend.Prices{}
+	maps.Copy(prices, c.listedPrices)
 	for model, price := range c.Prices {
 		if !price.broken {
 			prices[model] = price.rates()

@@ -41,6 +41,8 @@ type Config struct {
 	Compaction     Positive `yaml:"compaction" doc:"Has the API summarise the conversation when it passes this many tokens, at least 50000."`
 	Cache          *bool    `yaml:"cache" doc:"false turns off prompt caching, which is on when there are tools."`
 
+	ModelList
+
 	Request     map[string]JSON `yaml:"request" doc:"Further members of each request, such as tool_choice or output_config."`
 	Betas       []string        `yaml:"betas" doc:"Betas of the API to turn on."`
 	ServerTools []Object        `yaml:"server_tools" doc:"Definitions of tools that the API runs itself. They do not pass the gate."`
@@ -54,6 +56,9 @@ type Config struct {
 
 	Defaults Settings `yaml:"defaults" doc:"Settings for every tool that does not state its own."`
 	Tools    []Tool   `yaml:"tools" doc:"What the model may call."`
+
+	Agents []Agent        `yaml:"agents" doc:"Further agents, which take part in the chat or serve as tools."`
+	Chat   []Conversation `yaml:"chat" doc:"What toolgate chat holds: one conversation between agents, or a list of them in order."`
 
 	dir     string
 	program *ape.Program // nil if it does not compile
@@ -74,11 +79,11 @@ func Load(path string, apeFiles ...string) (*Config, error) {
 		}
 		d.document(text, c)
 	}
-	c.Model, c.secrets = cmp.Or(c.Model, DefaultModel), redact.Secrets(nil).With(d.secrets...)
+	c.secrets = redact.Secrets(nil).With(d.secrets...)
 	for _, file := range apeFiles {
 		c.Tools = append(c.Tools, Tool{source: source{start: Position{File: file}, keys: map[string]Position{"ape": {}}}, APE: Path{Name: file}})
 	}
-	if faults := slices.Concat(d.faults, c.check(), c.compile(), c.convertContext()); len(faults) > 0 {
+	if faults := slices.Concat(d.faults, c.loadModels(), c.checkChat(), c.check(), c.compile(), c.convertContext()); len(faults) > 0 {
 		return nil, c.report(append(faults, c.inspect().faults...))
 	}
 	return c, nil

@@ -42,7 +42,9 @@ func (s *Toolset) configure(entry *Tool, tool *toolgate.Tool) error {
 	settings := entry.Settings.over(s.config.Defaults)
 	// What a kind knows of its own effect is better than a default for all tools.
 	tool.Effect = cmp.Or(toolgate.Effect(entry.Effect), tool.Effect, toolgate.Effect(settings.Effect))
-	tool.Timeout = cmp.Or(time.Duration(settings.Timeout), tool.Timeout)
+	if !entry.runsCode() { // which times its scripts itself, and needs longer to clean up
+		tool.Timeout = cmp.Or(time.Duration(settings.Timeout), tool.Timeout)
+	}
 	tool.MaxResult = cmp.Or(int(settings.MaxResult), tool.MaxResult)
 	setIfStated(&tool.Parallel, settings.Parallel)
 	setIfStated(&tool.Repair, settings.Repair)

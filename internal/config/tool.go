@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -23,6 +24,11 @@ type Tool struct {
 	APE     Path     `yaml:"ape" doc:"An APE file. Each of its tasks that has steps becomes a tool."`
 	Command []string `yaml:"command" doc:"A program and its arguments, run with no shell in this file's folder. It reads the input as JSON and prints the result."`
 	Env     Env      `yaml:"env" doc:"The command's whole environment, apart from PATH: a list of variables to pass on, or names and values."`
+
+	Builtin string `yaml:"builtin" doc:"A tool that comes with toolgate."`
+	Code
+	Agent      string `yaml:"agent" doc:"An agent of the agents list, to be handed tasks."`
+	AgentsOnly bool   `yaml:"agents_only" doc:"true offers the tool only to the agents that list it, and not to the config's own."`
 
 	Settings
 
@@ -45,6 +51,8 @@ func kinds() []kind {
 	return []kind{
 		{key: "ape", build: buildAPE},
 		{key: "command", single: true, build: buildCommand},
+		{key: "builtin", single: true, build: buildBuiltin},
+		{key: "agent", single: true, build: buildAgent},
 	}
 }
 
@@ -67,6 +75,7 @@ func (t *Tool) decode(d *decoder, n *yaml.Node, _ string) {
 func (t *Tool) validate() (faults Faults) {
 	var keys []string
 	own := t.kind()
+	t.Name = cmp.Or(t.Name, t.Builtin, t.Agent)
 	for _, k := range kinds() {
 		if keys = append(keys, k.key); t.has(k.key) && k.key != own.key {
 			faults = append(faults, t.at(k.key).faultf("a tool cannot have both %s and %s; start the next tool with a dash", own.key, k.key))
@@ -75,7 +84,7 @@ func (t *Tool) validate() (faults Faults) {
 	switch {
 	case own.key == "":
 		return Faults{t.start.faultf("a tool needs one of these keys, to say what it runs: %s", strings.Join(keys, ", "))}
-	case own.single && !t.has("name"):
+	case own.single && !t.has("name") && own.key != "agent" && own.key != "builtin":
 		faults = append(faults, t.start.faultf("a tool with %s needs a name", own.key))
 	case !own.single && !t.has("name") && (t.has("description") || t.has("input_schema")):
 		faults = append(faults, t.start.faultf("description and input_schema belong to one tool: say which with name"))
@@ -83,7 +92,7 @@ func (t *Tool) validate() (faults Faults) {
 	if own.key == "ape" && t.has("input_schema") {
 		faults = append(faults, t.at("input_schema").faultf("a task's schema comes from its inputs"))
 	}
-	return append(faults, t.validateCommand()...)
+	return slices.Concat(faults, t.validateCommand(), t.validateCode())
 }
 
 // describe gives a tool what its entry says about it.

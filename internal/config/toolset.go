@@ -13,8 +13,9 @@ type Toolset struct {
 	Tools []toolgate.Tool
 
 	config   *Config
-	entries  []*Tool // of each of Tools
-	bound    bool    // the contracts are attached
+	entries  []*Tool         // of each of Tools
+	reserved []toolgate.Tool // for the agents list only
+	bound    bool            // the contracts are attached
 	faults   Faults
 	warnings Faults
 	closers  []func() error
@@ -25,6 +26,7 @@ type Toolset struct {
 // suggest from. What it starts lasts until Close. The error is [Faults].
 func (c *Config) OpenTools(ctx context.Context, names ...string) (*Toolset, error) {
 	s := &Toolset{config: c}
+	names = c.needed(names)
 	lacking := func() bool {
 		return len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return s.index(name) < 0 })
 	}
@@ -50,6 +52,7 @@ func (c *Config) OpenTools(ctx context.Context, names ...string) (*Toolset, erro
 		}
 	}
 	s.finish()
+	s.linkAgents()
 	if len(s.faults) > 0 {
 		s.Close() // its faults matter more than a failure to close
 		return nil, c.report(append(s.faults, s.definitionFaults()...))
@@ -185,5 +188,5 @@ func (c *Config) ModelWarnings() (warnings Faults) {
 			warnings = append(warnings, at.faultf("the model %s has no known price, so a budget refuses it and its cost is unknown; add it under prices, or use %s", model, prices.Suggest(model)))
 		}
 	}
-	return warnings
+	return append(warnings, c.unregistered()...)
 }

@@ -69,7 +69,7 @@ func Tool(config Config, options ...toolgate.Option) (toolgate.Tool, error) {
 		outcome, err := e.run(ctx, block)
 		return outcome.String(), err
 	})
-	tool.Timeout, tool.MaxResult = e.Timeout+cleanUpTime, e.MaxOutput+1024
+	tool.Effect, tool.Timeout, tool.MaxResult = toolgate.Write, e.Timeout+cleanUpTime, e.MaxOutput+1024
 	return tool.With(options...), nil
 }
 

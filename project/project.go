@@ -1,0 +1,62 @@
+// Package project gives a Go program the agent and the chat of a toolgate.yaml.
+package project
+
+import (
+	"context"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/chat"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/modellist"
+)
+
+// Options are what a program adds to a config. All may be left unset.
+type Options struct {
+	// Models has the program's own models, by the name that entries give in model_client_cls.
+	Models map[string]modellist.Client
+	// Store keeps runs and spending; nil means memory. Day, month and total caps need one.
+	Store    toolgate.Store
+	Approver toolgate.Approver
+	Human    func(context.Context, chat.Question) (string, error)
+}
+
+// A Project is a config that is ready to run. It must be closed.
+type Project struct {
+	Agent *toolgate.Agent
+	Chat  *chat.Chat // nil if the config has none
+	// Context is the config's, for [toolgate.WithContext].
+	Context toolgate.Context
+
+	tools *config.Toolset
+}
+
+// Open reads a config and starts what its tools need. The error lists every fault, with its line.
+func Open(ctx context.Context, path string, options Options) (*Project, error) {
+	cfg, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := cfg.Register(options.Models); err != nil {
+		return nil, err
+	}
+	p := new(Project)
+	if p.Context, err = cfg.RunContext(nil, nil); err != nil {
+		return nil, err
+	}
+	if p.tools, err = cfg.OpenTools(ctx); err != nil {
+		return nil, err
+	}
+	settings := cfg.AgentConfig()
+	settings.Store, settings.Approver = options.Store, options.Approver
+	if p.Agent, err = p.tools.NewAgent(settings); err == nil && len(cfg.Chat) > 0 {
+		p.Chat, err = p.tools.NewChat(chat.Config{Store: options.Store, Budgets: settings.Budgets, Approver: options.Approver, Human: options.Human})
+	}
+	if err != nil {
+		p.Close() // the faults matter more than a failure to close
+		return nil, err
+	}
+	return p, nil
+}
+
+// Close ends whatever was started for the tools.
+func (p *Project) Close() error { return p.tools.Close() }
