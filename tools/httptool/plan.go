@@ -186,7 +186,7 @@ func collectProperties(schema gjson.Result, names map[string]bool) (complete boo
 func (p *plan) credentials() []string {
 	for _, h := range p.headers {
 		if value, err := h.value.fill(nil, nil); h.name == "Authorization" && err == nil {
-			return []string{value[strings.LastIndexByte(value, ' ')+1:]}
+			return []string{web.Token(value)}
 		}
 	}
 	return nil

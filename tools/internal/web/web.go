@@ -90,3 +90,8 @@ func retryAfter(header http.Header) time.Duration {
 func IsImage(mediaType string) bool {
 	return mediaType == "image/png" || mediaType == "image/jpeg" || mediaType == "image/gif" || mediaType == "image/webp"
 }
+
+// Token returns the secret part of an Authorization header.
+func Token(authorization string) string {
+	return authorization[strings.LastIndexByte(authorization, ' ')+1:]
+}

@@ -1,0 +1,151 @@
+// Package mcptool makes tools of those that an MCP server offers, over stdio or streamable HTTP.
+//
+//	files, err := mcptool.Connect(ctx, mcptool.Server{Name: "files", Command: []string{"mcp-server-filesystem", "./docs"}})
+//	defer files.Close()
+//	agent, err := toolgate.NewAgent(toolgate.Config{Model: model, Tools: files.Tools()})
+//
+// They pass the same gate, contracts and guards as any other. The list is read once, and does not
+// change while the client lasts.
+package mcptool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/tools/internal/web"
+)
+
+// A Server says how to reach an MCP server, and which of its tools to use.
+type Server struct {
+	// Name appears in errors, and before the name of a tool that collides with another.
+	Name string
+
+	// Command starts a server that speaks over stdio, in the folder Dir. Its environment is Env
+	// and the few variables that a program needs to start, such as PATH and HOME.
+	Command []string
+	Dir     string
+	Env     map[string]string
+
+	// URL is the endpoint of a server that speaks streamable HTTP.
+	URL     string
+	Headers map[string]string
+
+	// Include and Exclude choose tools by the server's names for them, in which * matches any
+	// text. An empty Include means all. A pattern that matches no tool is an error.
+	Include, Exclude []string
+	// TrustHints believes the server when it calls a tool read-only or idempotent. Without it,
+	// every tool is a write.
+	TrustHints bool
+	// Secrets are masked in the server's results and errors.
+	Secrets []string
+	// StartTimeout bounds connecting and listing the tools; 0 means a minute.
+	StartTimeout time.Duration
+	// OnSkip is told of each tool that is left out because its definition cannot be enforced.
+	// If it is nil, that is logged with log/slog.
+	OnSkip func(error)
+}
+
+// Check reports what is wrong with the description, without starting anything.
+func (s Server) Check() error {
+	switch {
+	case s.Name == "":
+		return errors.New("an MCP server needs a name")
+	case (len(s.Command) == 0) == (s.URL == ""):
+		return errors.New("an MCP server needs either a command or a URL")
+	case s.URL == "" && len(s.Headers) > 0, s.URL != "" && len(s.Env) > 0:
+		return errors.New("an MCP server takes headers with a URL, and an environment with a command")
+	case s.URL != "":
+		return web.CheckURL(s.URL)
+	}
+	return nil
+}
+
+// A Client is a connection to one server. If that is lost, the next call makes another, starting
+// the server again if need be. A Client is safe for concurrent use.
+type Client struct {
+	server  Server
+	secrets redact.Secrets
+	tools   []toolgate.Tool // under the server's own names
+
+	life context.Context // ends with Close
+	end  context.CancelFunc
+	turn chan struct{} // held to read or replace link
+	link *link
+}
+
+// Connect reaches the server and lists its tools. The ctx bounds only that.
+func Connect(ctx context.Context, server Server) (*Client, error) {
+	if err := server.Check(); err != nil {
+		return nil, err
+	}
+	server.Secrets = slices.Clip(server.Secrets)
+	for name, value := range server.Headers {
+		if strings.EqualFold(name, "Authorization") {
+			server.Secrets = append(server.Secrets, web.Token(value))
+		}
+	}
+	c := &Client{server: server, secrets: redact.Secrets(nil).With(server.Secrets...), turn: make(chan struct{}, 1)}
+	c.life, c.end = context.WithCancel(context.Background())
+	limit := cmp.Or(server.StartTimeout, time.Minute)
+	starting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	l, _, err := c.connection(starting)
+	if err == nil {
+		c.tools, err = c.importTools(starting, l)
+	}
+	if err == nil {
+		return c, nil
+	}
+	c.Close()
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case starting.Err() != nil:
+		return nil, fmt.Errorf("MCP server %q did not answer within %v", server.Name, limit)
+	}
+	return nil, fmt.Errorf("MCP server %q: %s", server.Name, c.secrets.Hide(err.Error()))
+}
+
+// Tools returns the server's tools. To use several servers together, see [Merge].
+func (c *Client) Tools() []toolgate.Tool { return Merge(nil, c) }
+
+// Close ends the connection and the calls in progress, and stops a server that it started.
+func (c *Client) Close() {
+	c.end()
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	if c.link != nil {
+		c.link.close()
+	}
+}
+
+// connection returns a link that is not known to be lost, and whether it had to be made.
+func (c *Client) connection(ctx context.Context) (l *link, fresh bool, err error) {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, false, ctx.Err()
+	}
+	if c.life.Err() != nil {
+		return nil, false, errors.New("the client is closed")
+	}
+	if c.link != nil && !c.link.lost.Load() {
+		return c.link, false, nil
+	}
+	if c.link != nil {
+		go c.link.session.Close() // which lets the calls that are still on it finish
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	c.link, err = dial(ctx, c.server)
+	return c.link, true, err
+}
