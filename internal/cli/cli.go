@@ -106,6 +106,7 @@ Exit codes:
 		a.auditCommand(),
 		a.schemaCommand(),
 		a.genCommand(),
+		a.mcpCommand(),
 	)
 	group("Look back",
 		a.runsCommand(),

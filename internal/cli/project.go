@@ -42,6 +42,7 @@ func (a *app) openTools(ctx context.Context, cfg *config.Config, names ...string
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	a.onExit(tools.Close)
+	a.showFaults(yellow("warning: "), tools.Skipped())
 	return tools, nil
 }
 

@@ -12,6 +12,7 @@ import (
 func buildBuiltin(ctx context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, error) {
 	builtins := map[string]func(context.Context, *Toolset, *Tool) ([]toolgate.Tool, error){
 		code.Name: buildCode,
+		webSearch: buildSearch,
 	}
 	if build := builtins[entry.Builtin]; build != nil {
 		return build(ctx, set, entry)

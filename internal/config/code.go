@@ -79,6 +79,9 @@ func (c *Config) trustedFiles() []string {
 		if tool.APE.Name != "" {
 			paths = append(paths, tool.APE.Name)
 		}
+		if tool.MCP != nil {
+			tool.Command = tool.MCP.Command
+		}
 		if len(tool.Command) > 0 && filepath.IsAbs(tool.Command[0]) {
 			paths = append(paths, tool.Command[0])
 		} else if len(tool.Command) > 0 && filepath.Base(tool.Command[0]) != tool.Command[0] {

@@ -60,6 +60,8 @@ type Config struct {
 	Agents []Agent        `yaml:"agents" doc:"Further agents, which take part in the chat or serve as tools."`
 	Chat   []Conversation `yaml:"chat" doc:"What toolgate chat holds: one conversation between agents, or a list of them in order."`
 
+	SharedGuards map[string]*SharedGuards `yaml:"shared_guards" doc:"Breakers and limits that tools have in common, by name. A tool joins one with share."`
+
 	dir     string
 	program *ape.Program // nil if it does not compile
 	context toolgate.Context

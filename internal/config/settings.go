@@ -19,18 +19,20 @@ import (
 type Settings struct {
 	Effect    Effect    `yaml:"effect" doc:"What a call can do. A read may overlap others and be retried; an idempotent call may be retried; a write, the default, is never repeated."`
 	Parallel  *bool     `yaml:"parallel" doc:"Lets a tool that is not a read overlap the other calls of its turn."`
-	Timeout   Duration  `yaml:"timeout" doc:"How long a call may take. The default is 60s."`
+	Timeout   Duration  `yaml:"timeout" doc:"How long a call may take or, with retries, each attempt. The default is 60s."`
 	MaxResult Size      `yaml:"max_result" doc:"How much of a result the model is shown. The default is 64KiB."`
 	Repair    *bool     `yaml:"repair" doc:"Decodes a number, boolean, array or object that arrived as a JSON string."`
 	Strict    *bool     `yaml:"strict" doc:"Asks the API to constrain the model's input to the schema."`
 	Price     Money     `yaml:"price" doc:"What each call is charged to the budgets, in US dollars."`
 	Approve   *Approval `yaml:"approve" doc:"Makes a valid call wait for someone's decision: true, or a condition on the input."`
+
+	Guards
 }
 
 // over returns s with what it leaves unstated taken from defaults.
 func (s Settings) over(defaults Settings) Settings {
-	for field, value := range reflect.ValueOf(&s).Elem().Fields() {
-		if value.IsZero() {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Settings]()) {
+		if value := reflect.ValueOf(&s).Elem().FieldByIndex(field.Index); !field.Anonymous && value.IsZero() {
 			value.Set(reflect.ValueOf(defaults).FieldByIndex(field.Index))
 		}
 	}
@@ -39,6 +41,7 @@ func (s Settings) over(defaults Settings) Settings {
 
 // configure applies an entry's settings, and the defaults, to one of its tools.
 func (s *Toolset) configure(entry *Tool, tool *toolgate.Tool) error {
+	entry = s.entryFor(entry, tool.Name)
 	settings := entry.Settings.over(s.config.Defaults)
 	// What a kind knows of its own effect is better than a default for all tools.
 	tool.Effect = cmp.Or(toolgate.Effect(entry.Effect), tool.Effect, toolgate.Effect(settings.Effect))
@@ -54,6 +57,7 @@ func (s *Toolset) configure(entry *Tool, tool *toolgate.Tool) error {
 	}
 	return errors.Join(
 		settings.Approve.apply(s, tool),
+		s.guard(entry, settings.Guards, tool),
 	)
 }
 

@@ -30,6 +30,10 @@ type Tool struct {
 	Agent      string `yaml:"agent" doc:"An agent of the agents list, to be handed tasks."`
 	AgentsOnly bool   `yaml:"agents_only" doc:"true offers the tool only to the agents that list it, and not to the config's own."`
 
+	HTTP   *HTTP   `yaml:"http" doc:"An HTTP request, made of the call's arguments."`
+	MCP    *MCP    `yaml:"mcp" doc:"An MCP server. Each of its tools becomes a tool."`
+	Search *Search `yaml:"search" doc:"Options for builtin: web_search."`
+
 	Settings
 
 	unset Faults // missing variables, which matter only once the tool is wanted
@@ -53,6 +57,8 @@ func kinds() []kind {
 		{key: "command", single: true, build: buildCommand},
 		{key: "builtin", single: true, build: buildBuiltin},
 		{key: "agent", single: true, build: buildAgent},
+		{key: "http", single: true, build: buildHTTP},
+		{key: "mcp", starts: true, build: buildMCP},
 	}
 }
 
@@ -92,7 +98,7 @@ func (t *Tool) validate() (faults Faults) {
 	if own.key == "ape" && t.has("input_schema") {
 		faults = append(faults, t.at("input_schema").faultf("a task's schema comes from its inputs"))
 	}
-	return slices.Concat(faults, t.validateCommand(), t.validateCode())
+	return slices.Concat(faults, t.validateCommand(), t.validateCode(), t.validateRemote())
 }
 
 // describe gives a tool what its entry says about it.

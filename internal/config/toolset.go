@@ -19,6 +19,7 @@ type Toolset struct {
 	faults   Faults
 	warnings Faults
 	closers  []func() error
+	mcp      mcpServers
 }
 
 // OpenTools makes the config's tools, with their contracts. Given names, it makes only those,
@@ -51,6 +52,7 @@ func (c *Config) OpenTools(ctx context.Context, names ...string) (*Toolset, erro
 			}
 		}
 	}
+	s.openMCP(ctx)
 	s.finish()
 	s.linkAgents()
 	if len(s.faults) > 0 {

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/mcpserver"
+)
+
+const mcpTokenVariable = "TOOLGATE_MCP_TOKEN"
+
+func (a *app) mcpCommand() *cobra.Command {
+	var run, listen string
+	var pairs, origins []string
+	cmd := &cobra.Command{
+		Use:   "mcp",
+		Short: "Serve the tools over MCP, through the gate",
+		Long: `Serve the config's tools over MCP, so that any MCP host gains their contracts, guards,
+budgets and journal. It speaks over stdio, or with --listen over streamable HTTP.
+
+One connection is one run. A run that is named, with --run or over HTTP with a Toolgate-Run
+header, keeps its history across connections. A call that needs approval is put to the host's
+user, or refused if the host cannot ask.
+
+Over HTTP every request needs the bearer token in ` + mcpTokenVariable + `. If that is not set,
+a new one is printed at the start.`,
+		Example: `  claude mcp add shop -- toolgate mcp -c /path/to/toolgate.yaml
+  toolgate mcp --run ticket-88 --context customer=c-17
+  toolgate mcp --listen 127.0.0.1:8788`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			if run != "" {
+				if err := mcpserver.CheckRunName(run); err != nil {
+					return usagef("--run: %v", err)
+				}
+			}
+			server, err := a.newMCPServer(ctx, run, pairs)
+			if err != nil {
+				return err
+			}
+			if listen != "" {
+				return a.listenMCP(ctx, server, listen, origins)
+			}
+			// Not through the screen, which would alter the protocol's bytes.
+			if err := server.Serve(ctx, os.Stdin, os.Stdout, run); ctx.Err() == nil {
+				return err
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&run, "run", "", "make the calls part of the run with this `ID`, new or not")
+	cmd.Flags().StringVar(&listen, "listen", "", "serve HTTP on this `ADDRESS`, such as 127.0.0.1:8788")
+	cmd.Flags().StringArrayVar(&origins, "origin", nil, "accept HTTP requests that carry this `ORIGIN`")
+	contextFlag(cmd, &pairs)
+	cmd.MarkFlagsMutuallyExclusive("run", "listen")
+	return cmd
+}
+
+func (a *app) newMCPServer(ctx context.Context, run string, pairs []string) (*mcpserver.Server, error) {
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return nil, err
+	}
+	options, err := a.callOptions(ctx, cfg, run, pairs)
+	if err != nil {
+		return nil, err
+	}
+	tools, err := a.openTools(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	store, err := a.openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	server, err := mcpserver.New(mcpserver.Config{Tools: tools.Tools, Store: store, Version: version(),
+		Options: append(options, toolgate.WithBudgets(cfg.Budgets()...))})
+	if err != nil {
+		if _, located := tools.NewGate(); located != nil {
+			return nil, located
+		}
+		return nil, err
+	}
+	a.onExit(server.Close)
+	return server, nil
+}
+
+func (a *app) listenMCP(ctx context.Context, server *mcpserver.Server, address string, origins []string) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	token := strings.TrimSpace(os.Getenv(mcpTokenVariable))
+	if token == "" {
+		token = rand.Text()
+		a.stderr.line(dim("token: "), plain(token))
+	}
+	a.stdout.line(plain("listening on http://" + listener.Addr().String() + "/mcp"))
+	web := &http.Server{Handler: server.Handler(mcpserver.Token(token), origins...), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	err = server.Close() // first, so that a write in progress can still be answered
+	grace, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	web.Shutdown(grace) // whoever is still connected is cut off as the process ends
+	return err
+}
