@@ -60,22 +60,32 @@ func (r *runner) runCalls(ctx context.Context, slots []*journal.Slot) error {
 // dispatch waits for a call's turn, then admits and starts it. It returns the flight to wait for, if any.
 func (r *runner) dispatch(ctx context.Context, slot *journal.Slot) (*flight, error) {
 	f, before, mine := r.join(slot)
+	for r.direct && f != nil && !mine { // another caller has it, and may give up before it starts
+		if err := r.await(ctx, f.done); err != nil {
+			return nil, err
+		}
+		f, before, mine = r.join(slot)
+	}
 	if !mine {
 		return f, nil
 	}
+	started := false
+	defer func() { // also when the listener or the approver panics, or the run would wait for ever
+		if !started {
+			f.land(nil)
+		}
+	}()
 	for _, earlier := range before {
 		err := r.await(ctx, earlier.done)
 		if err == nil && !r.direct {
 			err = earlier.halt
 		}
 		if err != nil {
-			f.land(nil)
 			return nil, err
 		}
 	}
 	started, err := f.admit(ctx)
 	if !started {
-		f.land(nil)
 		return nil, err
 	}
 	return f, nil

@@ -89,7 +89,7 @@ func (s *Session) Answer(ctx context.Context, reply *llm.Reply) (llm.Content, er
 	return content, err
 }
 
-// callAll returns a result for each call, or nil for those that an error kept from having one.
+// callAll returns a result for each call, or nil for those that an error kept from starting.
 func (s *Session) callAll(ctx context.Context, uses []llm.ToolUse) ([]*journal.Result, error) {
 	s.open.RLock()
 	defer s.open.RUnlock()
@@ -108,7 +108,9 @@ func (s *Session) callAll(ctx context.Context, uses []llm.ToolUse) ([]*journal.R
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, slot := range slots {
-		results[i] = slot.Result
+		if results[i] = slot.Result; slot.Started() && slot.Call.Effect != Read {
+			results[i] = unrun(slot, journal.StatusUnknown, unknownText(slot.Call.Effect, "it has started and not finished")).Result
+		}
 	}
 	return results, err
 }
