@@ -370,3 +370,13 @@ func TestARunHasOneDriver(t *testing.T) {
 		t.Errorf("got %v, %v and %v", busy, taken, empty)
 	}
 }
+
+func TestAModelWithoutANameIsRefused(t *testing.T) {
+	srv := tt.New(t)
+	_, err := toolgate.NewAgent(toolgate.Config{Model: srv.Model(), Fallbacks: []llm.Model{nameless{srv.Model()}}})
+	wantText(t, fmt.Sprint(err), "name")
+}
+
+type nameless struct{ llm.Model }
+
+func (nameless) Name() string { return "" }
