@@ -3,6 +3,7 @@ package toolgate_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"testing"
 
@@ -129,4 +130,11 @@ func TestASubAgentSharesHistoryBudgetAndApproval(t *testing.T) {
 	if results[0].Text != "refunded" || result.Cost.String() != "$0.008000" {
 		t.Errorf("results %+v, cost %v", results, result.Cost)
 	}
+}
+
+func TestACapOnToolCallsStopsARunOfReads(t *testing.T) {
+	look := newSpy("look", anyObject, nil, toolgate.ReadOnly())
+	srv := tt.NewFunc(t, func(r *tt.Request) tt.Reply { return tt.Call("look", fmt.Sprintf(`{"n":%d}`, r.Turn())) })
+	mustRun(t, newAgent(t, srv, toolgate.Config{}, look.Tool), toolgate.StopBudget, "go", toolgate.WithBudgets(spend.Budget{ToolCalls: 2}))
+	look.want(t, `{"n":0}`, `{"n":1}`)
 }

@@ -144,7 +144,7 @@ func (s *stream) onChunk(chunk llm.Chunk) {
 func (s *stream) startEarly(use llm.ToolUse) {
 	tool := s.gate.checker.tools[use.Name]
 	_, broken := llm.InputFault(use.Input)
-	if broken || tool == nil || tool.Effect != Read || tool.readsHistory || tool.Approval != nil || tool.Price > 0 || tool.inner != nil {
+	if broken || tool == nil || tool.Effect != Read || tool.readsHistory || tool.Approval != nil || s.account.MetersTool(tool.Price) || tool.inner != nil {
 		s.ordered = true
 		return
 	}

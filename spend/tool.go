@@ -16,10 +16,13 @@ type Hold struct {
 
 var free Hold
 
+// MetersTool reports whether a call at this price counts against anything, so that it can be refused.
+func (a *Account) MetersTool(price USD) bool { return price != 0 || a.countsTools || a.fault != nil }
+
 // HoldTool sets a tool's flat price aside and counts the call, or returns [ErrBudget].
 // With no price and no cap on tool calls it does nothing.
 func (a *Account) HoldTool(ctx context.Context, tool string, price USD) (*Hold, error) {
-	if price == 0 && !a.countsTools && a.fault == nil {
+	if !a.MetersTool(price) {
 		return &free, nil
 	}
 	if tool == "" || price < Nothing || price > maxUSD {
