@@ -46,14 +46,15 @@ func CallFrom(ctx context.Context) *Call {
 }
 
 // IdempotencyKey identifies this call to a backend that can ignore repeats. It is the same
-// across retries and resumes, and differs for every other call.
+// across retries and resumes, and when the model repeats an idempotent call whose outcome was
+// unknown. It differs for every other call.
 func (c *Call) IdempotencyKey() string {
-	var thread string
-	var turn int
+	thread, turn, id := "", 0, c.ID
 	if c.flight != nil {
-		thread, turn = c.flight.slot.Thread, c.flight.slot.Turn
+		first := c.flight.slot.First()
+		thread, turn, id = first.Thread, first.Turn, first.Use.ID
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %q %q", c.Owner, c.Run, thread, turn, c.ID, c.Tool))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %q %q", c.Owner, c.Run, thread, turn, id, c.Tool))
 	return hex.EncodeToString(sum[:16])
 }
 

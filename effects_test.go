@@ -209,3 +209,35 @@ func TestAWriteDoesNotStartUnlessItsIntentIsSaved(t *testing.T) {
 	mustRun(t, agent, toolgate.StopDone, "", toolgate.Resume(crashed.Run))
 	write.want(t, "{}")
 }
+
+func TestTheModelsRepeatOfACallInDoubtKeepsItsKey(t *testing.T) {
+	var keys []string
+	charge := newSpy("charge", anyObject, func(ctx context.Context) (string, error) {
+		if keys = append(keys, toolgate.CallFrom(ctx).IdempotencyKey()); len(keys) <= 2 {
+			return "", io.ErrUnexpectedEOF
+		}
+		return "ok", nil
+	}, toolgate.SafeToRepeat())
+	const same, reordered = `{"a":1,"b":9007199254740993}`, `{"b":9007199254740993, "a":1}`
+	srv := tt.New(t, tt.Call("charge", same), tt.Call("charge", reordered), tt.Text("unsure"),
+		tt.Call("charge", `{"a":1,"b":9007199254740992}`), tt.Call("charge", same), tt.Call("charge", same), tt.Text("done"))
+	agent := newAgent(t, srv, toolgate.Config{Store: newFragileStore()}, charge.Tool)
+	mustRun(t, agent, toolgate.StopDone, "go", toolgate.RunID("r"))
+	mustRun(t, agent, toolgate.StopDone, "try again", toolgate.Resume("r"))
+	if keys[1] != keys[0] || keys[3] != keys[0] || keys[2] == keys[0] || keys[4] == keys[0] {
+		t.Errorf("keys %q: want the first shared by the second and fourth alone", keys)
+	}
+}
+
+func TestASubAgentThatIsAskedAgainKnowsWhatItDid(t *testing.T) {
+	refund, mail := newSpy("refund", anyObject, nil), newSpy("mail", anyObject, nil, toolgate.NeedsApproval())
+	inner := tt.NewFunc(t, func(r *tt.Request) tt.Reply {
+		return []tt.Reply{tt.Call("refund", "{}"), tt.Call("mail", "{}"), tt.Text("refunded, no mail")}[r.Turn()]
+	})
+	ask := tt.Call("billing", `{"task":"refund and mail"}`)
+	outer := tt.New(t, ask, ask, tt.Text("done"))
+	agent := newAgent(t, outer, toolgate.Config{}, newAgent(t, inner, toolgate.Config{}, refund.Tool, mail.Tool).AsTool("billing", ""))
+	mustRun(t, agent, toolgate.StopApproval, "go", toolgate.RunID("r"))
+	mustRun(t, agent, toolgate.StopDone, "any news?", toolgate.Resume("r"))
+	refund.want(t, "{}")
+}

@@ -128,7 +128,7 @@ func notRunText(why string) string { return "The call was not run, and nothing w
 func unknownText(effect Effect, why string) string {
 	advice := "Do not repeat it: check its effect with another tool, or tell the user that the outcome is unknown."
 	if effect != Write {
-		advice = "It is safe to call again."
+		advice = "It is safe to call again with exactly the same input; with any other, its work may be done twice."
 	}
 	return fmt.Sprintf("Outcome unknown: %s. The call may or may not have taken effect. %s", strings.TrimSuffix(why, "."), advice)
 }

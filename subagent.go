@@ -36,7 +36,7 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 		case StopApproval, StopBudget, StopPaused, StopCancelled, StopError:
 			return "", stop
 		default:
-			return "", fmt.Errorf("%s stopped before it finished: %s", name, stop.detail)
+			return "", fmt.Errorf("%s stopped before it finished, and what it did until then is not undone: %s", name, stop.detail)
 		}
 	}, SafeToRepeat()) // a repeat resumes its thread, whose own writes are journalled
 	tool.inner, tool.Secrets = a.gate, a.gate.secrets

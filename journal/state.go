@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"github.com/toolgate/toolgate/llm"
@@ -22,6 +23,7 @@ type State struct {
 	threads map[string]*Thread
 	direct  map[string]*Slot // the host's own calls, by id
 	unknown map[string]int64 // by tool, the record that last reported an unknown outcome
+	doubted map[string]*Slot // idempotent calls with an unknown outcome, by what they ask
 }
 
 // A Slot follows one tool call from the model's request to its result.
@@ -35,6 +37,18 @@ type Slot struct {
 
 	judged, decided int64 // the records that set Call and Decision
 	entry           *Entry
+	first           *Slot
+}
+
+// First returns the call that this one tries again: an idempotent call with the same tool and
+// input, whose outcome was unknown. If there is none, it returns s.
+func (s *Slot) First() *Slot { return cmp.Or(s.first, s) }
+
+// ask returns the tool and input, whatever the input's spacing and order of keys.
+func (s *Slot) ask() string {
+	input := jsontext.Value(bytes.Clone(s.Call.Input))
+	input.Format(jsontext.ReorderRawObjects(true)) // input that it cannot format stays as it is
+	return s.Call.Tool + " " + string(input)
 }
 
 // Started reports whether the call was admitted and has no result yet.
@@ -172,6 +186,11 @@ func (s *State) judge(r *Record) {
 		slot.Decision = nil
 	case r.Call.Verdict == Admitted && slot.entry == nil: // a call that is run again counts once
 		slot.entry = s.History.Admit(r.Call.Tool, r.Call.Input)
+		if r.Call.Effect == Idempotent && len(s.doubted) > 0 {
+			ask := slot.ask()
+			slot.first = s.doubted[ask]
+			delete(s.doubted, ask)
+		}
 	}
 }
 
@@ -209,7 +228,21 @@ func (s *State) finish(r *Record) {
 		}
 		s.unknown[result.Tool] = r.Seq
 	}
+	s.noteDoubt(slot)
 	s.Thread(r.Thread).collect(slot)
+}
+
+// noteDoubt remembers an idempotent call until it, or a repeat of it, is known to have taken effect.
+func (s *State) noteDoubt(slot *Slot) {
+	status := slot.Result.Status
+	if slot.entry == nil || slot.Call.Effect != Idempotent || status == StatusOK || status == StatusInvalid ||
+		status != StatusUnknown && slot.first == nil {
+		return
+	}
+	if s.doubted == nil {
+		s.doubted = map[string]*Slot{}
+	}
+	s.doubted[slot.ask()] = slot.First()
 }
 
 // withdraw takes reads whose turn was dropped out of history: the model never saw their results.
