@@ -21,6 +21,7 @@ type Gate struct {
 	definitions  []llm.Tool
 	secrets      redact.Secrets
 	readsHistory bool
+	needStore    []*checkedTool // sub-agents with lasting caps
 	stragglers   *stragglers
 }
 
@@ -55,6 +56,9 @@ func (g *Gate) with(tools []Tool) (*Gate, error) {
 		wider.definitions = append(wider.definitions, definition)
 		wider.readsHistory = wider.readsHistory || t.readsHistory || t.inner != nil && t.inner.readsHistory
 		secrets = append(secrets, t.Secrets...)
+		if t.store != nil {
+			wider.needStore = append(slices.Clip(wider.needStore), t)
+		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err

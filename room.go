@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/toolgate/toolgate/journal"
@@ -27,7 +26,7 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 	for _, a := range agents {
 		if config.Store == nil {
 			config.Store = a.config.Store
-		} else if own := a.config.Store; own != nil && reflect.ValueOf(own).Comparable() && own != config.Store {
+		} else if own := a.config.Store; own != nil && differ(own, config.Store) {
 			return nil, errors.New("agents that share a run must have the same Store, or none")
 		}
 		if config.OnAlert == nil {

@@ -74,7 +74,7 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listen bool)
 		id = "run_" + strings.ToLower(rand.Text()[:16])
 	}
 	values, err := recordable(o.context)
-	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), h.checkBudgets(o.budgets)); err != nil {
+	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), h.checkBudgets(o.budgets), h.checkSubAgents(gate)); err != nil {
 		return nil, err
 	}
 	lease, records, err := h.store.Journal().Acquire(ctx, id, o.owner, o.mode)

@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 
 	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // AsTool lets another agent hand this one a task. It works in a transcript of its own, inside
 // the caller's run: they share the history that contracts read, the context, the store, the prices
-// and the approver, and it spends under the caller's budgets as well as its own.
+// and the approver, and it spends under the caller's budgets as well as its own. If it has a day,
+// month or total cap, the caller must have the same Store.
 //
 // If it must wait for approval or money, so does the caller, and a resume goes on where it left
 // off. It has no timeout beyond those of its own calls.
@@ -40,5 +44,21 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 		}
 	}, SafeToRepeat()) // a repeat resumes its thread, whose own writes are journalled
 	tool.inner, tool.Secrets = a.gate, a.gate.secrets
+	if len(a.gate.needStore) > 0 || slices.ContainsFunc(a.home.budgets, spend.Budget.NeedsStore) {
+		tool.store = a.home.store
+	}
 	return tool.With(options...)
 }
+
+// checkSubAgents refuses a sub-agent whose caps would be counted afresh in its caller's store.
+func (h *home) checkSubAgents(gate *Gate) error {
+	for _, t := range gate.needStore {
+		if differ(t.store, h.store) {
+			return fmt.Errorf("tool %q: an agent with a day, month or total cap needs the same Store as its caller", t.Name)
+		}
+	}
+	return nil
+}
+
+// differ reports whether two stores are known not to be the same.
+func differ(a, b Store) bool { return reflect.ValueOf(a).Comparable() && a != b }
