@@ -20,10 +20,14 @@ func (l *loop) ask(ctx context.Context) (err error) {
 			break
 		}
 	}
-	if failure, ok := err.(*modelError); ok {
-		return failure.error
+	failure, ok := err.(*modelError)
+	if !ok {
+		return err
 	}
-	return err
+	if contextFull(failure) && ctx.Err() == nil { // only now, since a fallback may have more room
+		return l.shorten(failure.error)
+	}
+	return failure.error
 }
 
 // A modelError is a model's own failure, as opposed to a budget's or a store's.

@@ -89,6 +89,9 @@ func userMessage(prompt string, attachments llm.Content) (llm.Content, error) {
 		if !jsontext.Value(block).IsValid() || block.Type() == "" {
 			return nil, fmt.Errorf("attachment %d is not a content block", i+1)
 		}
+		if kind := block.Type(); kind == "tool_result" || kind == "tool_use" {
+			return nil, fmt.Errorf("attachment %d is a %s block, which only the loop may add", i+1, kind)
+		}
 	}
 	return slices.DeleteFunc(append(slices.Clone(attachments), llm.Text(prompt)), isBlankText), nil
 }

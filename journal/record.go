@@ -27,6 +27,7 @@ type Record struct {
 	Text     string      `json:"text,omitempty"`
 	Start    *Start      `json:"start,omitempty"`
 	Content  llm.Content `json:"content,omitempty"`
+	Back     int         `json:"back,omitempty"`
 	Attempt  *Attempt    `json:"attempt,omitempty"`
 	Reply    *llm.Reply  `json:"reply,omitempty"`
 	Call     *Call       `json:"call,omitempty"`
@@ -52,7 +53,7 @@ const (
 	KindCall     Kind = "call"     // Call: the gate's verdict; if admitted, the intent to run it
 	KindDecision Kind = "decision" // Decision: a pending call was approved or denied
 	KindResult   Kind = "result"   // Result: how a call ended
-	KindAmend    Kind = "amend"    // Content replaces the last user message, which the API refused; Text says why
+	KindAmend    Kind = "amend"    // Content replaces the user message Back places before the last, which the API refused; Text says why
 	KindUnthink  Kind = "unthink"  // Text says why: thinking blocks leave the transcript
 	KindNote     Kind = "note"     // Note: a fact that changes no transcript
 	KindStop     Kind = "stop"     // Stop: the run came to rest

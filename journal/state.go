@@ -102,7 +102,7 @@ func (s *State) Apply(r *Record) {
 	case KindResult:
 		s.finish(r)
 	case KindAmend:
-		s.Thread(r.Thread).amend(r.Content)
+		s.Thread(r.Thread).amend(r.Back, r.Content)
 	case KindUnthink:
 		s.Thread(r.Thread).unthink()
 	case KindStop:

@@ -28,7 +28,7 @@ type Thread struct {
 	unanswered int              // calls in Open without a result
 	byID       map[string]*Slot // Open and Early
 	previous   []*Slot          // the calls of the turn before, to notice a loop
-	accepted   int              // messages that the API has accepted, which never change
+	accepted   int              // messages that the API has accepted, which change only if it refuses them later
 	waiting    llm.Content      // what the user wrote while results had to come first
 	serverBusy bool             // the API has yet to finish a call of its own
 	paused     bool             // the last assistant message is one that the API will go on with
@@ -87,15 +87,19 @@ func (t *Thread) deliver() {
 func (t *Thread) say(content llm.Content) {
 	t.Last = nil
 	if unaccepted := t.Unaccepted(); unaccepted != nil {
-		t.amend(slices.Concat(unaccepted, content))
+		t.amend(0, slices.Concat(unaccepted, content))
 		return
 	}
 	t.Messages = append(t.Messages, llm.Message{Role: llm.User, Content: content})
 }
 
-func (t *Thread) amend(content llm.Content) {
-	if t.Unaccepted() != nil {
-		t.Messages[len(t.Messages)-1].Content = content
+func (t *Thread) amend(back int, content llm.Content) {
+	i := len(t.Messages) - 1 - back
+	if i < 0 || back < 0 {
+		return
+	}
+	if t.Messages[i].Content = content; i < t.accepted {
+		t.unthink() // later signatures cover it
 	}
 }
 
