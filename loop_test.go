@@ -380,3 +380,17 @@ func TestAModelWithoutANameIsRefused(t *testing.T) {
 type nameless struct{ llm.Model }
 
 func (nameless) Name() string { return "" }
+
+func TestAServerCallThatIsNeverFinishedDoesNotShutOutTheUser(t *testing.T) {
+	for want, last := range map[toolgate.StopReason]tt.Reply{toolgate.StopRefusal: tt.Text("No").Stop(llm.StopRefusal), toolgate.StopDone: {}} {
+		srv := tt.New(t, tt.Thinking("t").Block(searchCall).Stop(llm.StopPauseTurn)).Respond(func(r *tt.Request) tt.Reply {
+			if r.Prompt() == "go" {
+				return last
+			}
+			return tt.Text("Noted.")
+		})
+		agent := newAgent(t, srv, toolgate.Config{ServerTools: []llm.Tool{llm.Tool(searchTool)}})
+		mustRun(t, agent, want, "go", toolgate.RunID("r"))
+		wantText(t, mustRun(t, agent, toolgate.StopDone, "something else", toolgate.Resume("r")).Text, "Noted.")
+	}
+}

@@ -157,6 +157,8 @@ func (t *Thread) reply(r *llm.Reply) (dropped []*Slot) {
 		t.Messages = append(t.Messages, llm.Message{Role: llm.Assistant, Content: r.Content})
 		t.serverBusy = len(r.Content.UnfinishedServerCalls()) > 0
 		t.paused = t.serverBusy || r.StopReason == llm.StopPauseTurn || r.StopReason == llm.StopCompaction
+	} else if t.serverBusy && r.StopReason != llm.StopPauseTurn {
+		t.abandonServerCalls()
 	}
 	t.Last, t.accepted = r, len(t.Messages)
 	t.Prior = spend.PriorAfter(len(t.Messages), r.Usage)
@@ -167,6 +169,23 @@ func (t *Thread) reply(r *llm.Reply) (dropped []*Slot) {
 	}
 	t.close()
 	return dropped
+}
+
+// abandonServerCalls takes out the calls that the API ended its turn without finishing. While they
+// are there, nothing that the user writes can be sent.
+func (t *Thread) abandonServerCalls() {
+	for i, m := range slices.Backward(t.Messages) {
+		if m.Role == llm.Assistant {
+			content := slices.Clone(m.Content)
+			for _, call := range slices.Backward(content.UnfinishedServerCalls()) {
+				content = slices.Delete(content, call, call+1)
+			}
+			t.Messages[i].Content = content
+			break
+		}
+	}
+	t.unthink()
+	t.serverBusy, t.paused = false, false
 }
 
 // collect notes that one more call has its result.
