@@ -394,3 +394,15 @@ func TestAServerCallThatIsNeverFinishedDoesNotShutOutTheUser(t *testing.T) {
 		wantText(t, mustRun(t, agent, toolgate.StopDone, "something else", toolgate.Resume("r")).Text, "Noted.")
 	}
 }
+
+func TestAContainerThatHasExpiredIsNotAskedFor(t *testing.T) {
+	for expires, want := range map[string]string{"2020-01-01T00:00:00Z": "", "2200-01-01T00:00:00.5Z": `"c1"`} {
+		srv := tt.New(t, tt.Text("a").Field("container", `{"id":"c1","expires_at":"`+expires+`"}`), tt.Text("b"))
+		agent := newAgent(t, srv, toolgate.Config{})
+		mustRun(t, agent, toolgate.StopDone, "one", toolgate.RunID("r"))
+		mustRun(t, agent, toolgate.StopDone, "two", toolgate.Resume("r"))
+		if got := string(lastRequest(srv).Field("container")); got != want {
+			t.Errorf("expiry %s: asked for container %q, want %q", expires, got, want)
+		}
+	}
+}

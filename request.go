@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -115,7 +116,7 @@ func (t *template) markForCache() {
 func (t *template) fill(thread *journal.Thread) *llm.Request {
 	req := t.Request
 	req.Messages = thread.Messages
-	if thread.Container != "" && req.Fields["container"] == nil {
+	if thread.Container != "" && req.Fields["container"] == nil && (thread.Expires.IsZero() || time.Now().Before(thread.Expires)) {
 		req.Fields = maps.Clone(req.Fields)
 		req.Fields["container"], _ = json.Marshal(thread.Container)
 	}

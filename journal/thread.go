@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -22,6 +23,7 @@ type Thread struct {
 	Repeats   int         // turns running in which the same calls gave the same results
 	Setup     string      // a digest of the system prompt and tools
 	Container string      // of the API's code execution
+	Expires   time.Time   // when Container does; zero if the API did not say
 	Prior     spend.Prior // what the last usage says about the transcript's length
 
 	replies    int
@@ -165,7 +167,7 @@ func (t *Thread) reply(r *llm.Reply) (dropped []*Slot) {
 	t.replies++
 	t.Turns++
 	if id := gjson.GetBytes(r.Container, "id").Str; id != "" {
-		t.Container = id
+		t.Container, t.Expires = id, gjson.GetBytes(r.Container, "expires_at").Time()
 	}
 	t.close()
 	return dropped
