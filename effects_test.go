@@ -241,3 +241,46 @@ func TestASubAgentThatIsAskedAgainKnowsWhatItDid(t *testing.T) {
 	mustRun(t, agent, toolgate.StopDone, "any news?", toolgate.Resume("r"))
 	refund.want(t, "{}")
 }
+
+func TestAnAbandonedHandlerAddsNothingAfterTheStop(t *testing.T) {
+	stopping, noted := make(chan struct{}), make(chan struct{})
+	slow := newSpy("slow", anyObject, func(ctx context.Context) (string, error) {
+		<-stopping
+		toolgate.CallFrom(ctx).Note("late", "")
+		close(noted)
+		return "", nil
+	}, toolgate.Timeout(time.Millisecond))
+	store := &stopWatcher{Store: toolgate.NewMemoryStore(), onStop: func() { close(stopping); <-noted }}
+	var last toolgate.Event
+	for last = range newAgent(t, tt.New(t, tt.Call("slow", "{}"), tt.Text("done")), toolgate.Config{Store: store}, slow.Tool).Stream(t.Context(), "go") {
+	}
+	if last.Kind != toolgate.EventStop {
+		t.Errorf("the last event is a %s", last.Kind)
+	}
+}
+
+// A stopWatcher calls onStop while a run's stop is being saved.
+type stopWatcher struct {
+	toolgate.Store
+	journal.Lease
+	onStop func()
+}
+
+type watchedJournal struct {
+	journal.Store
+	watcher *stopWatcher
+}
+
+func (s *stopWatcher) Journal() journal.Store { return watchedJournal{s.Store.Journal(), s} }
+
+func (j watchedJournal) Acquire(ctx context.Context, run, owner string, mode journal.Mode) (_ journal.Lease, records []journal.Record, err error) {
+	j.watcher.Lease, records, err = j.Store.Acquire(ctx, run, owner, mode)
+	return j.watcher, records, err
+}
+
+func (s *stopWatcher) Append(ctx context.Context, records []journal.Record) error {
+	if records[len(records)-1].Stop != nil {
+		s.onStop()
+	}
+	return s.Lease.Append(ctx, records)
+}

@@ -36,6 +36,7 @@ type run struct {
 	state   *journal.State
 	nextSeq int64
 	flights map[*journal.Slot]*flight
+	stopped bool
 	unsaved []Event
 	unseen  []Event       // by the listener
 	wake    chan struct{} // tells the listener's goroutine of events; nil if nobody listens
@@ -158,6 +159,9 @@ func (r *run) record(e Event) {
 }
 
 func (r *run) recordLocked(e Event) {
+	if r.stopped && e.Kind == journal.KindNote { // from an abandoned handler; the stop must stay last
+		return
+	}
 	r.stamp(&e)
 	r.unsaved = append(r.unsaved, e)
 	r.state.Apply(&r.unsaved[len(r.unsaved)-1])
@@ -225,6 +229,7 @@ func (r *run) stop(ctx context.Context, stop *journal.Stop) error {
 	stop.Run, stop.Cost, stop.Pending = r.id, r.account.Cost(), r.state.Pending()
 	stop.Cached = slices.Clone(r.state.Cached)
 	r.recordLocked(Event{Kind: journal.KindStop, Stop: stop})
+	r.stopped = true
 	r.mu.Unlock()
 	if err = r.save(ctx); err != nil {
 		r.release(ctx) // the store has failed, so its second error would say nothing new
