@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"reflect"
+	"strings"
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/internal/schema"
@@ -87,18 +89,22 @@ func outputOf(value any) (Output, error) {
 	case llm.Content:
 		return Output{Media: v}, nil
 	}
-	data, err := encodeJSON(value)
-	if err != nil {
+	var text strings.Builder
+	if err := writeJSON(&text, value); err != nil {
 		return Output{}, InvalidResult(Fault{Rule: "result", Message: "the result cannot be encoded as JSON: " + err.Error()})
 	}
-	return Output{Text: string(data)}, nil
+	return Output{Text: strings.TrimSuffix(text.String(), "\n")}, nil
 }
 
 // encodeJSON is json.Marshal without the HTML escapes, which cost tokens and help no model.
 func encodeJSON(value any) (json.RawMessage, error) {
 	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(value)
+	err := writeJSON(&buf, value)
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
+}
+
+func writeJSON(w io.Writer, value any) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(value)
 }

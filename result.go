@@ -30,10 +30,11 @@ func (f *flight) report(status journal.Status, out Output, err error) (*journal.
 		f.fail(result, err)
 		return result, Output{}
 	}
-	shown := cmp.Or(out.Text, string(out.Structured))
+	value := out.Value()
+	shown := cmp.Or(out.Text, value)
 	shown, result.Cut = cut(shown, f.tool.MaxResult)
 	result.Block = llm.ToolResult{ID: result.ID, Text: shown, Media: out.Media}.Block()
-	if value := out.Value(); value != shown && (len(value) <= keptOutput || f.runner.readsHistory) {
+	if value != shown && (len(value) <= keptOutput || f.runner.readsHistory) {
 		result.Output = value
 	}
 	return result, out
