@@ -25,7 +25,7 @@ const (
 		{"name":"either","inputSchema":{"type":"object","properties":{"a":{},"b":{}},"anyOf":[{"required":["a"]},{"required":["b"]}]}},
 		{"name":"bad_schema","inputSchema":{"type":"object","properties":{"a":{"$ref":"#/nowhere"}}}},
 		{"name":"order.get","inputSchema":{"type":"object","properties":{"id":{"type":"integer","maximum":9007199254740993}}}}]}`
-	secondPage = `{"tools":[{"name":"no_schema","description":5},{"name":"do","inputSchema":{"type":"object"}}]}`
+	secondPage = `{"tools":[null,{"name":"no_schema","description":5},{"name":"do","inputSchema":{"type":"object"}}]}`
 )
 
 // serveFake speaks MCP by hand, so that it can say what an SDK would not.
