@@ -70,9 +70,11 @@ func TestTheKeyIsInNoResult(t *testing.T) {
 	for want, answer := range map[string]http.HandlerFunc{
 		"cannot be reached": nil,
 		"without an answer": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
-		"401":               func(w http.ResponseWriter, r *http.Request) { http.Error(w, "bad key in "+r.RequestURI, 401) },
-		"search failed":     func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"error":"%s"}`, key) },
-		"JSON object":       func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>", key) },
+		"401": func(w http.ResponseWriter, r *http.Request) {
+			http.Error(w, "bad key in "+r.RequestURI, http.StatusUnauthorized)
+		},
+		"search failed": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"error":"%s"}`, key) },
+		"JSON object":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>", key) },
 		"…": func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprintf(w, `{"answer_box":{"answer":"%s"}}`, strings.Repeat("x", 983)+key)
 		},
