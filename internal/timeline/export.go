@@ -69,11 +69,11 @@ func WriteCSV(w io.Writer, runs iter.Seq2[journal.Summary, error]) error {
 		if s.Cost.Unknown {
 			cost = ""
 		}
-		err = out.Write([]string{cell(s.Run), cell(s.Owner), s.Started.UTC().Format(time.RFC3339), Status(s), cell(s.Model),
+		out.Write([]string{cell(s.Run), cell(s.Owner), s.Started.UTC().Format(time.RFC3339), Status(s), cell(s.Model),
 			strconv.Itoa(s.Turns), strconv.Itoa(s.Calls), strconv.Itoa(s.Refused), strconv.Itoa(s.Pending),
 			cost, s.Cost.UpperBound.String(), cell(s.Prompt)})
-		if err != nil {
-			return err
+		if out.Flush(); out.Error() != nil { // a row at a time, so that no write ends inside a character
+			break
 		}
 	}
 	out.Flush()

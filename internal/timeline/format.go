@@ -47,7 +47,7 @@ func Duration(elapsed journal.Duration) string {
 
 // Tokens describes a count of tokens.
 func Tokens(t llm.Tokens) string {
-	text := humanize.Comma(t.Prompt()) + " in"
+	text := humanize.Comma(t.Prompt()) + " tokens in"
 	if t.CacheRead > 0 {
 		text += " (" + humanize.Comma(t.CacheRead) + " cached)"
 	}
@@ -95,4 +95,19 @@ func (s *Step) Remarks() []string {
 		remarks = append(remarks, note.Topic+": "+note.Text)
 	}
 	return remarks
+}
+
+// Tone says how to colour a status: good, bad, warn, busy or plain.
+func Tone(status string) string {
+	switch status {
+	case "done", "ok", "approved":
+		return "good"
+	case "refused", "failed", "invalid", "error", "refusal", "denied":
+		return "bad"
+	case "running":
+		return "busy"
+	case "", "dropped", "not_run", "cancelled":
+		return "plain"
+	}
+	return "warn"
 }

@@ -142,3 +142,8 @@ func (w rewriter) block(block llm.Block) llm.Block {
 	}
 	return append(out, '}')
 }
+
+// RedactFaults returns masked copies of faults that are in no record.
+func RedactFaults(policy redact.Policy, faults []journal.Fault) []journal.Fault {
+	return rewriter(policy.Text).faults(faults)
+}

@@ -33,10 +33,11 @@ func Read(records []journal.Record) *Run {
 		case journal.KindAttempt:
 			run.count(record.Attempt.Charge)
 		}
-		if step := reader.Apply(record); step != nil && step.Seq == record.Seq {
+		if step := reader.Apply(record); step != nil && (step.Seq == record.Seq || step.Judged == record.Seq) {
 			run.add(step)
 		}
 	}
+	run.keepLatest()
 	return run
 }
 
@@ -59,12 +60,16 @@ func (r *Run) add(step *Step) {
 	r.Steps = slices.Insert(r.Steps, at, step)
 }
 
-// Seq returns the number of the last record.
-func (r *Run) Seq() int64 {
-	if len(r.Records) == 0 {
-		return 0
+// keepLatest leaves a call that was judged again, as after an approval, only where it last was.
+func (r *Run) keepLatest() {
+	seen := map[*Step]bool{}
+	for i, step := range slices.Backward(r.Steps) {
+		if seen[step] {
+			r.Steps[i] = nil
+		}
+		seen[step] = true
 	}
-	return r.Records[len(r.Records)-1].Seq
+	r.Steps = slices.DeleteFunc(r.Steps, func(s *Step) bool { return s == nil })
 }
 
 // Waiting returns the calls that wait for a decision.
@@ -85,3 +90,7 @@ func Status(s journal.Summary) string {
 	}
 	return "running"
 }
+
+// StopReasons are the reasons that a list can be filtered by.
+var StopReasons = []journal.StopReason{journal.StopDone, journal.StopApproval, journal.StopError, journal.StopBudget, journal.StopCancelled,
+	journal.StopMaxTurns, journal.StopMaxTokens, journal.StopLoop, journal.StopContext, journal.StopRefusal}

@@ -1,0 +1,140 @@
+package timeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/journal"
+)
+
+// A Source reads the runs of a store, of any owner, for display and export. All that it returns
+// is redacted. It is safe for concurrent use.
+type Source struct {
+	Journal journal.Store
+	Policy  redact.Policy
+
+	mu      sync.Mutex
+	prompts map[promptKey]string
+}
+
+type promptKey struct {
+	run     string
+	updated int64
+}
+
+const (
+	pageSize    = 500
+	keptPrompts = 10_000
+)
+
+// Summaries yields the runs that match, as the store has them, reading a page at a time.
+func Summaries(ctx context.Context, store journal.Store, filter journal.Filter) iter.Seq2[journal.Summary, error] {
+	return func(yield func(journal.Summary, error) bool) {
+		for page, seen := filter, 0; filter.Limit == 0 || seen < filter.Limit; {
+			if page.Limit = pageSize; filter.Limit > 0 {
+				page.Limit = min(pageSize, filter.Limit-seen)
+			}
+			runs, err := store.List(ctx, page)
+			if err != nil {
+				yield(journal.Summary{}, err)
+				return
+			}
+			for _, run := range runs {
+				if !yield(run, nil) {
+					return
+				}
+				page.After = run.Cursor()
+			}
+			if seen += len(runs); len(runs) < page.Limit {
+				return
+			}
+		}
+	}
+}
+
+// Find returns the summary of a run, whoever owns it, as the store has it.
+func Find(ctx context.Context, store journal.Store, run string) (journal.Summary, error) {
+	found, err := store.List(ctx, journal.Filter{Run: run, Limit: 1})
+	if err != nil {
+		return journal.Summary{}, err
+	}
+	if run == "" || len(found) == 0 {
+		return journal.Summary{}, fmt.Errorf("%w: %q", journal.ErrNotFound, run)
+	}
+	return found[0], nil
+}
+
+// Run reads one run.
+func (s *Source) Run(ctx context.Context, id string) (*Run, error) {
+	found, err := Find(ctx, s.Journal, id)
+	if err != nil {
+		return nil, err
+	}
+	records, err := s.Journal.Read(ctx, id, found.Owner, 0)
+	if err != nil {
+		return nil, err
+	}
+	return Read(Redact(s.Policy, records)), nil
+}
+
+// All yields the runs that match, newest first.
+func (s *Source) All(ctx context.Context, filter journal.Filter) iter.Seq2[journal.Summary, error] {
+	return func(yield func(journal.Summary, error) bool) {
+		for run, err := range Summaries(ctx, s.Journal, filter) {
+			if run.Prompt != "" {
+				run.Prompt = s.prompt(ctx, run)
+			}
+			if !yield(run, err) {
+				return
+			}
+		}
+	}
+}
+
+// List is [Source.All] as a slice, which is never nil.
+func (s *Source) List(ctx context.Context, filter journal.Filter) ([]journal.Summary, error) {
+	runs := []journal.Summary{}
+	for run, err := range s.All(ctx, filter) {
+		if err != nil {
+			return nil, err
+		}
+		runs = append(runs, run)
+	}
+	return runs, nil
+}
+
+// prompt reads the whole run, since a value in its prompt may be known as sensitive only from the
+// field that a later call puts it in.
+func (s *Source) prompt(ctx context.Context, run journal.Summary) string {
+	key := promptKey{run.Run, run.Updated.UnixNano()}
+	s.mu.Lock()
+	prompt, known := s.prompts[key]
+	s.mu.Unlock()
+	if known {
+		return prompt
+	}
+	records, err := s.Journal.Read(ctx, run.Run, run.Owner, 0)
+	if errors.Is(err, journal.ErrNotFound) {
+		return ""
+	} else if err != nil { // one damaged run must not hide the list
+		return "(this run cannot be read)"
+	}
+	// Masked before it is shortened, so that the cut leaves no part of a secret.
+	var masked journal.Summary
+	if i := slices.IndexFunc(records, func(r journal.Record) bool { return r.Kind == journal.KindMessage && r.Content.Text() != "" }); i >= 0 {
+		first := rewriter(Learn(s.Policy, records...).Text).record(records[i])
+		masked.Apply(&first)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.prompts == nil || len(s.prompts) >= keptPrompts {
+		s.prompts = map[promptKey]string{}
+	}
+	s.prompts[key] = masked.Prompt
+	return masked.Prompt
+}
