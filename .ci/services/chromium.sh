@@ -1,0 +1,3 @@
+# Installs the browser that the dashboard's tests drive.
+
+command -v chromium >/dev/null || apt_install chromium fonts-liberation

@@ -1,0 +1,181 @@
+package dashboard
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/toolgate/toolgate/internal/timeline"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/spend"
+)
+
+//go:embed pages static
+var files embed.FS
+
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"text": shown, "line": timeline.Line, "json": indented, "status": timeline.Status, "label": label, "tone": timeline.Tone,
+		"duration": timeline.Duration, "tokens": timeline.Tokens, "number": humanize.Comma, "ago": humanize.Time,
+		"usd": dollars, "cost": roughCost, "brief": brief, "plural": english.Plural,
+		"stamp": func(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") },
+	}).ParseFS(files, "pages/*.html"))
+})
+
+// A view is a page, ready to render.
+type view struct {
+	template string
+	Title    string
+	Section  string // of the navigation
+	Refresh  int    // milliseconds between looks for news; 0 for none
+	Version  string // lets a look for news be answered without rendering
+	Waiting  string // how many runs wait for approval
+	Data     any
+}
+
+var (
+	errNoPage     = errors.New("there is no such page")
+	errBadRequest = errors.New("the request is not one that these pages make")
+)
+
+// page serves a view. A nil one means that nothing has changed.
+func (s *Server) page(build func(*http.Request) (*view, error)) http.Handler {
+	return s.action(func(w http.ResponseWriter, r *http.Request) error {
+		v, err := build(r)
+		if err != nil {
+			return err
+		}
+		if v == nil {
+			w.WriteHeader(http.StatusNoContent)
+			return nil
+		}
+		return s.render(w, r, http.StatusOK, v)
+	})
+}
+
+// action shows a handler's error as a page.
+func (s *Server) action(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		err := handle(w, r)
+		if err == nil {
+			return
+		}
+		status, title, advice := explain(err)
+		data := struct{ Error, Advice, Run string }{s.config.Policy.Text(err.Error()), advice, r.PostFormValue("run")}
+		if err := s.render(w, r, status, &view{template: "problem", Title: title, Data: data}); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	})
+}
+
+func explain(err error) (status int, title, advice string) {
+	switch {
+	case errors.Is(err, journal.ErrNotFound), errors.Is(err, errNoPage):
+		return http.StatusNotFound, "Not found", "Check the address, or search the list of runs."
+	case errors.Is(err, journal.ErrNotPending):
+		return http.StatusConflict, "Nothing was decided", "The call has been decided or checked again since the page was drawn. Look at the run as it is now."
+	case errors.Is(err, journal.ErrBusy):
+		return http.StatusConflict, "Nothing was decided", "Another process has this run, and may be asking about the call itself. Decide there, or try again once it stops."
+	case errors.Is(err, errBadRequest):
+		return http.StatusBadRequest, "Bad request", "Go back, reload the page and try again."
+	}
+	return http.StatusInternalServerError, "Something went wrong", "Check that the store can be reached, then reload."
+}
+
+func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, v *view) error {
+	const counted = 100
+	// If this fails, the page goes without its badge: it may be the one that reports the failure.
+	switch waiting, _ := s.config.Journal.List(r.Context(), journal.Filter{Pending: true, Limit: counted}); {
+	case len(waiting) == counted:
+		v.Waiting = fmt.Sprint(counted-1, "+")
+	case len(waiting) > 0:
+		v.Waiting = fmt.Sprint(len(waiting))
+	}
+	var page bytes.Buffer
+	if err := templates().ExecuteTemplate(&page, v.template, v); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	w.Write(page.Bytes())
+	return nil
+}
+
+const shownBytes = 16 << 10
+
+// shown returns the start of a text that may be very long.
+func shown(text string) string {
+	if len(text) > shownBytes {
+		text = fmt.Sprintf("%s\n[%s more; \"toolgate runs show --full\" prints it all]",
+			strings.ToValidUTF8(text[:shownBytes], ""), humanize.IBytes(uint64(len(text)-shownBytes)))
+	}
+	return timeline.Visible(text)
+}
+
+// indented lays out JSON that is small enough to gain by it. Nothing is left out.
+func indented(data json.RawMessage) string {
+	var out bytes.Buffer
+	if len(data) > shownBytes || json.Indent(&out, data, "", "  ") != nil {
+		return timeline.Visible(string(data))
+	}
+	return timeline.Visible(out.String())
+}
+
+// brief leaves JSON that fits on a line as it is.
+func brief(data json.RawMessage) string {
+	if len(data) <= 60 {
+		return string(data)
+	}
+	return indented(data)
+}
+
+func label(status string) string {
+	if status == "approval" || status == "pending" {
+		return "needs approval"
+	}
+	if status == "unknown" {
+		return "outcome unknown"
+	}
+	return strings.ReplaceAll(status, "_", " ")
+}
+
+// dollars rounds an amount to cents, or to four places if it is under a dollar.
+func dollars(amount spend.USD) string {
+	const tenThousandth = spend.Cent / 100
+	step := spend.Cent
+	switch {
+	case amount < 0:
+		return "−" + dollars(-amount)
+	case amount > 0 && amount < tenThousandth:
+		return "<$0.0001"
+	case amount < 100*spend.Cent:
+		step = tenThousandth
+	}
+	return "$" + ((amount + step/2) / step * step).String()
+}
+
+// roughCost is a cost as a list shows it. One that is in any doubt is given in full.
+func roughCost(cost spend.Cost) string {
+	if cost.Unknown || cost.UpperBound > 0 {
+		return cost.String()
+	}
+	return dollars(cost.Exact)
+}
+
+// percent returns part of a whole, for the geometry of a chart.
+func percent[N ~int64 | ~int](part, whole N) string {
+	if whole <= 0 {
+		return "0%"
+	}
+	return fmt.Sprintf("%.2f%%", min(100*float64(part)/float64(whole), 100))
+}
