@@ -62,6 +62,8 @@ type Config struct {
 
 	SharedGuards map[string]*SharedGuards `yaml:"shared_guards" doc:"Breakers and limits that tools have in common, by name. A tool joins one with share."`
 
+	Redact []string `yaml:"redact" doc:"Fields whose values are masked wherever a recorded run is shown or exported, such as card_number."`
+
 	dir     string
 	program *ape.Program // nil if it does not compile
 	context toolgate.Context
