@@ -103,7 +103,7 @@ func (a *app) call(ctx context.Context, cfg *config.Config, store toolgate.Store
 		return err
 	}
 	var session *toolgate.Session
-	options = append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithApprover(a.approver()))
+	options = append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithApprover(a.approver()), toolgate.WithObserver(a.observe(cfg)))
 	if err := a.whenFree(ctx, func() (err error) {
 		session, err = gate.Open(ctx, store, options...)
 		return err

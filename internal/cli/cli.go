@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
 )
 
@@ -28,6 +29,7 @@ type app struct {
 	apeFiles   []string // from --ape
 	began      bool     // the command line was understood
 	closers    []func() error
+	observer   toolgate.Observer // set by observe
 }
 
 // Main runs the command that the process's arguments name, and returns the exit code.
@@ -110,7 +112,9 @@ Exit codes:
 	)
 	group("Look back",
 		a.runsCommand(),
+		a.replayCommand(),
 		a.spendCommand(),
+		a.uiCommand(),
 	)
 	return root
 }

@@ -93,6 +93,7 @@ func (a *app) newAgent(ctx context.Context, cfg *config.Config, store toolgate.S
 	}
 	settings, caps := a.agentConfig(cfg, flags)
 	settings.Store, settings.Approver = store, a.approver()
+	settings.Observer = a.observe(cfg)
 	var options []toolgate.RunOption
 	if caps != nil { // recorded with the run, so that a resume without the flag keeps to it
 		options = append(options, toolgate.WithBudgets(caps...))

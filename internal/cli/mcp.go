@@ -83,7 +83,7 @@ func (a *app) newMCPServer(ctx context.Context, run string, pairs []string) (*mc
 		return nil, err
 	}
 	server, err := mcpserver.New(mcpserver.Config{Tools: tools.Tools, Store: store, Version: version(),
-		Options: append(options, toolgate.WithBudgets(cfg.Budgets()...))})
+		Options: append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithObserver(a.observe(cfg)))})
 	if err != nil {
 		if _, located := tools.NewGate(); located != nil {
 			return nil, located

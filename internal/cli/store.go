@@ -93,9 +93,9 @@ func (a *app) whenFree(ctx context.Context, take func() error) error {
 // completeRun completes a first argument with the ids of the newest runs.
 func (a *app) completeRun(filter journal.Filter) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-		if store, err := a.existingStore(cmd.Context()); err == nil && len(args) == 0 {
+		if source, err := a.openRuns(cmd.Context()); err == nil && len(args) == 0 {
 			filter.Limit = 50
-			runs, _ := store.Journal().List(cmd.Context(), filter)
+			runs, _ := source.List(cmd.Context(), filter)
 			for _, run := range runs {
 				ids = append(ids, cobra.CompletionWithDesc(run.Run, excerpt(run.Prompt, 60)))
 			}

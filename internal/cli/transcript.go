@@ -28,6 +28,7 @@ func (a *app) holdChat(ctx context.Context, cfg *config.Config, store toolgate.S
 	if len(flags.attach) > 0 {
 		return usagef("--attach is for one agent, not for a chat of several")
 	}
+	options = append(options, toolgate.WithObserver(a.observe(cfg)))
 	settings, caps := a.agentConfig(cfg, flags)
 	if caps != nil {
 		options = append(options, toolgate.WithBudgets(caps...))

@@ -1,0 +1,166 @@
+//go:build unix
+
+package cli_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/testenv"
+	"github.com/toolgate/toolgate/toolgatetest"
+)
+
+// A shop is a project folder with a scripted model.
+type shop struct {
+	*testing.T
+	dir string
+	env []string
+}
+
+func newShop(t *testing.T, script ...toolgatetest.Reply) *shop {
+	s := &shop{T: t, dir: t.TempDir()}
+	s.env = append(toolgatetest.New(t, script...).Env(), "PATH="+os.Getenv("PATH"), "ANTHROPIC_CONFIG_DIR="+filepath.Join(s.dir, "no-profiles"))
+	s.write("total.txt", "80")
+	s.write("toolgate.yaml", `tools:
+  - {name: get_total, description: A total., effect: read, input_schema: {type: object}, command: [cat, total.txt]}
+  - name: refund
+    description: Pay back.
+    approve: amount > 70
+    input_schema: {type: object, required: [amount], properties: {amount: {type: number, maximum: 80}}}
+    command: [tee, -a, paid.log]`)
+	return s
+}
+
+func (s *shop) write(name, text string) {
+	if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s *shop) read(name string) string {
+	data, _ := os.ReadFile(filepath.Join(s.dir, name))
+	return string(data)
+}
+
+func (s *shop) command(args ...string) *exec.Cmd {
+	cmd := exec.Command("toolgate", args...)
+	cmd.Dir, cmd.Env = s.dir, s.env
+	return cmd
+}
+
+// start runs the agent, and returns the run's id.
+func (s *shop) start() string {
+	out, err := s.command("run", "PRIVATE request", "--json").Output()
+	id := regexp.MustCompile(`"run":"(\w+)"`).FindSubmatch(out)
+	if id == nil {
+		s.Fatalf("%s: %v", out, err)
+	}
+	return string(id[1])
+}
+
+func TestAGeneratedTestPassesInAFreshModuleUntilAToolChanges(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, toolgatetest.Call("get_total", "{\"note\":\"`\\\"\\n\"}"), toolgatetest.Call("refund", `{"amount":95}`),
+		toolgatetest.Call("refund", `{"amount":60}`), toolgatetest.Text("Paid."))
+	if out, err := s.command("runs", "test", s.start()).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v", out, err)
+	}
+	sums, err := os.ReadFile(filepath.Join(testenv.Root(), "go.sum"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.write("go.sum", string(sums))
+	const module = "github.com/toolgate/toolgate"
+	s.write("go.mod", fmt.Sprintf("module shop\ngo 1.26.0\nrequire %s v0.0.0\nreplace %[1]s => %q\n", module, testenv.Root()))
+	build := exec.Command(testenv.Program(t, "go"), "test", "-mod=mod", "-c", "-o", "generated")
+	build.Dir = s.dir
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v", out, err)
+	}
+	expect := func(want string) {
+		t.Helper()
+		cmd := exec.Command("./generated", "-test.v")
+		cmd.Dir, cmd.Env = s.dir, s.env
+		if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), want) {
+			t.Errorf("want %q in:\n%s", want, out)
+		}
+	}
+	expect("--- PASS: TestRun_")
+	s.write("total.txt", "81")
+	expect("did not return 80")
+	s.write("toolgate.yaml", strings.Replace(s.read("toolgate.yaml"), "maximum: 80", "maximum: 50", 1))
+	expect(`refund {"amount":60} ran 0 times, want 1`)
+	if paid := s.read("paid.log"); strings.Count(paid, "amount") != 1 {
+		t.Errorf("the test repeated a write: %s", paid)
+	}
+}
+
+func TestApprovingInTheDashboardGoesOnWithTheRun(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, toolgatetest.Call("refund", `{"amount":75}`), toolgatetest.Text("All paid."))
+	run, ui := s.start(), s.command("ui")
+	stdout, _ := ui.StdoutPipe()
+	if err := ui.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		ui.Process.Signal(os.Interrupt)
+		if err := ui.Wait(); err != nil {
+			t.Error(err)
+		}
+	}()
+	line, _ := bufio.NewReader(stdout).ReadString('\n')
+	base := strings.TrimSpace(strings.TrimPrefix(line, "listening on "))
+	body := func(res *http.Response, err error) string {
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer res.Body.Close()
+		data, _ := io.ReadAll(res.Body)
+		return string(data)
+	}
+	verdict := regexp.MustCompile(`name="verdict" value="(\d+)"`).FindStringSubmatch(body(http.Get(base + "approvals")))[1]
+	page := body(http.PostForm(base+"decide", url.Values{"run": {run}, "verdict": {verdict}, "decision": {"approve"}}))
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(page, "All paid.") && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		page = body(http.Get(base + "run?id=" + run))
+	}
+	if !strings.Contains(page, "All paid.") || strings.Count(s.read("paid.log"), "75") != 1 {
+		t.Errorf("paid %q:\n%s", s.read("paid.log"), page)
+	}
+}
+
+func TestTheStandardVariablesTurnOnExport(t *testing.T) {
+	t.Parallel()
+	received := make(chan []byte, 10)
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		data, _ := io.ReadAll(r.Body)
+		received <- data
+	}))
+	s := newShop(t, toolgatetest.Call("refund", `{"amount":95}`), toolgatetest.Text("No."))
+	s.env = append(s.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "OTEL_SERVICE_NAME=our-shop")
+	s.start()
+	collector.Close()
+	var spans string
+	for len(received) > 0 {
+		spans += string(<-received)
+	}
+	for _, want := range []string{"our-shop", "invoke_agent", "chat claude-", "execute_tool refund", "toolgate.refusal"} {
+		if !strings.Contains(spans, want) {
+			t.Errorf("%q was not exported", want)
+		}
+	}
+	if strings.Contains(spans, "PRIVATE") {
+		t.Error("the prompt was exported")
+	}
+}

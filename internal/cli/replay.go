@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/replay"
+	"github.com/toolgate/toolgate/internal/timeline"
+	"github.com/toolgate/toolgate/journal"
+)
+
+func (a *app) replayCommand() *cobra.Command {
+	var flags filterFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "replay [RUN...]",
+		Short: "Check recorded runs against today's schemas and contracts",
+		Long: `Check recorded runs against today's schemas and contracts, and show the verdicts that change.
+
+Each call is judged with the time, context and history that it had. No tool runs, no server
+starts and no model is asked. The exit code is 3 if a verdict changes.`,
+		Example:           "  toolgate replay\n  toolgate replay --since 2027-01-01 --json",
+		ValidArgsFunction: a.completeRun(journal.Filter{}),
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			ctx := cmd.Context()
+			cfg, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			store, err := a.existingStore(ctx)
+			if err != nil {
+				return err
+			}
+			r := &replaying{app: a, cfg: cfg, store: store.Journal(), json: asJSON}
+			if r.checker, r.partial, err = cfg.Checker(nil); err != nil {
+				return err
+			}
+			for run, err := range selectRuns(ctx, r.store, ids, flags.filter()) {
+				if err == nil {
+					err = r.check(ctx, run)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return r.conclude()
+		},
+	}
+	flags.register(cmd, 0, "check only the newest `N` runs")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each change")
+	return cmd
+}
+
+// replaying prints changes and keeps their totals.
+type replaying struct {
+	*app
+	cfg   *config.Config
+	store journal.Store
+	json  bool
+
+	checker        *toolgate.Checker
+	named, partial []string // the tools that the runs so far have used; those that have only contracts
+
+	runs, calls, changes, unchecked int
+}
+
+func (r *replaying) check(ctx context.Context, run journal.Summary) error {
+	records, err := r.store.Read(ctx, run.Run, run.Owner, 0)
+	if err != nil {
+		return err
+	}
+	known := len(r.named)
+	for _, record := range records {
+		// Only a tool that existed has an effect.
+		if call := record.Call; call != nil && call.Effect != "" && !slices.Contains(r.named, call.Tool) {
+			r.named = append(r.named, call.Tool)
+		}
+	}
+	if len(r.named) > known {
+		if r.checker, r.partial, err = r.cfg.Checker(r.named); err != nil {
+			return err
+		}
+	}
+	report := replay.Run(r.checker, r.partial, records)
+	r.runs, r.calls, r.changes, r.unchecked = r.runs+1, r.calls+report.Calls, r.changes+len(report.Changes), r.unchecked+report.Unchecked
+	if len(report.Changes) == 0 {
+		return nil
+	}
+	policy := timeline.Learn(r.cfg.Policy(), records...)
+	for _, change := range report.Changes {
+		change.Input, change.Faults = policy.JSON(change.Input), timeline.RedactFaults(policy, change.Faults)
+		if err := r.show(change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replaying) show(c replay.Change) error {
+	if r.json {
+		return r.stdout.json(c)
+	}
+	r.stdout.line(dim(c.Run+"  "), bold(excerpt(c.Tool, 128)), plain("  "+c.Was+" → "), statusSpan(c.Now), plain("  "+excerpt(compact(c.Input), 200)))
+	label := "  rule "
+	if c.Was == string(journal.Refused) {
+		label = "  no longer breaks "
+	}
+	for _, fault := range c.Faults {
+		r.stdout.line(plain(label + indent(fault.Rule+": "+fault.String(), "    ")))
+	}
+	return nil
+}
+
+func (r *replaying) conclude() error {
+	if r.runs == 0 { // in CI, a store that was never fetched must not pass for a clean one
+		return fmt.Errorf("there is no run to replay; check TOOLGATE_STORE and the filters")
+	}
+	if r.unchecked > 0 {
+		r.stderr.line(dim(fmt.Sprintf("Not checked: %s that the journal does not hold whole.", count(r.unchecked, "result"))))
+	}
+	if len(r.partial) > 0 {
+		r.stderr.line(dim(fmt.Sprintf("Checked against contracts only, since their schemas are not known offline: %v", r.partial)))
+	}
+	r.stderr.line(plain(fmt.Sprintf("%s changed, of %s in %s.", count(r.changes, "verdict"), count(r.calls, "call"), count(r.runs, "run"))))
+	if r.changes > 0 {
+		return exit(exitRefused)
+	}
+	return nil
+}
