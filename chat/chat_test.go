@@ -75,13 +75,13 @@ func TestTwoModelsEachSeeTheOtherAsTheUser(t *testing.T) {
 func TestCallsPassTheGateWhoeverExecutesThem(t *testing.T) {
 	for executor, proxy := range map[string]chat.Agent{"a": chat.UserProxy("a", chat.Never, "pay"), "b": chat.UserProxy("a", chat.Never)} {
 		var paid []string
-		srv := toolgatetest.New(t, calls("pay", `{"to":"ann"}`).Call("pay", `{"to":42}`).Call("nope", `{}`).Call("pay", `{"to":"bob"}`), says("Paid. TERMINATE"))
+		srv := toolgatetest.New(t, calls("pay", `{"to":"ann"}`).Call("pay", `{"to":42}`).Call("pay", `{"to":"a","to":"b"}`).Call("nope", `{}`).Call("pay", `{"to":"bob"}`), says("Paid. TERMINATE"))
 		result := run(t, build(t, pair(proxy, thinker("b", srv.Model(), payTool(&paid)))), "pay")
 		var failed []bool
 		for _, r := range srv.Requests()[1].Results() {
 			failed = append(failed, r.IsError)
 		}
-		if !slices.Equal(paid, []string{"ann", "bob"}) || !slices.Equal(failed, []bool{false, true, true, false}) {
+		if !slices.Equal(paid, []string{"ann", "bob"}) || !slices.Equal(failed, []bool{false, true, true, true, false}) {
 			t.Errorf("paid %q, failed %v", paid, failed)
 		}
 		if got := speakers(result); got != "a b "+executor+" b" || result.Summary != "Paid." || result.Text != "Paid." {

@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -168,7 +167,7 @@ func (c *conversation) blocksFor(m *member) []code.Block {
 func (c *conversation) runCode(m *member, blocks []code.Block) (Message, error) {
 	var all code.Outcome
 	for i := 0; i < len(blocks) && all.ExitCode == 0; i++ {
-		input, _ := json.Marshal(blocks[i]) // two strings
+		input, _ := encode(blocks[i]) // two strings
 		id := fmt.Sprintf("code_%d_%d", c.run.taken, i+1)
 		result, err := m.seat.Call(c.run.ctx, m.code, llm.ToolUse{ID: id, Name: m.Code.Name, Input: input})
 		if err != nil {

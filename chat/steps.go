@@ -1,11 +1,14 @@
 package chat
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/journal"
@@ -35,6 +38,11 @@ const (
 type step struct {
 	Kind string `json:"step"`
 	Message
+}
+
+// encode leaves < and > as they are, since people read the JSON.
+func encode(value any) (json.RawMessage, error) {
+	return jsonv2.Marshal(value, jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
 }
 
 func decodeStep(note *journal.Note) (step, error) {
@@ -100,14 +108,12 @@ func (r *run) step(kind, who string, take func() (Message, error)) (Message, err
 	m.From = who
 	s := step{kind, m}
 	s.Text = ""
-	var data bytes.Buffer
-	enc := json.NewEncoder(&data)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(s); err != nil {
+	data, err := encode(s)
+	if err != nil {
 		return Message{}, err
 	}
 	r.taken++
-	r.room.Note(journal.Note{Topic: Topic, Text: m.Text, Data: bytes.TrimSpace(data.Bytes())})
+	r.room.Note(journal.Note{Topic: Topic, Text: m.Text, Data: data})
 	return m, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/toolgate/toolgate/cache"
 	"github.com/toolgate/toolgate/claude"
@@ -20,7 +21,7 @@ import (
 type ModelList struct {
 	Models     []Object    `yaml:"models" doc:"Models and how to reach them, each written like an entry of AutoGen's OAI_CONFIG_LIST. Without a model key, they are tried in order."`
 	ConfigList *ConfigList `yaml:"config_list" doc:"An existing OAI_CONFIG_LIST, whose entries follow those of models."`
-	CacheSeed  string      `yaml:"cache_seed" doc:"Turns on the response cache, in .toolgate/cache. Each seed has replies of its own."`
+	CacheSeed  *int        `yaml:"cache_seed" doc:"A number that turns on the response cache, in .toolgate/cache. Each seed has replies of its own."`
 
 	listed       modellist.List
 	listedPrices spend.Prices
@@ -117,8 +118,8 @@ func (c *Config) newModels(names ...string) (first llm.Model, fallbacks []llm.Mo
 			models = append(models, made...)
 		}
 	}
-	for i := 0; i < len(models) && c.CacheSeed != ""; i++ {
-		models[i] = cache.New(models[i], filepath.Join(c.dir, ".toolgate", "cache"), c.CacheSeed)
+	for i := 0; i < len(models) && c.CacheSeed != nil; i++ {
+		models[i] = cache.New(models[i], filepath.Join(c.dir, ".toolgate", "cache"), strconv.Itoa(*c.CacheSeed))
 	}
 	return models[0], models[1:]
 }

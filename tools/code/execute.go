@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"runtime"
 	"strings"
 	"time"
 
@@ -22,13 +23,16 @@ func (e *executor) execute(ctx context.Context, interpreter, script string) (Out
 	cmd := exec.CommandContext(ctx, l.argv[0], l.argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = e.WorkDir, l.env, output, output, linger
 	process.Isolate(cmd)
+	// Bubblewrap dies with the thread that started it, so no other goroutine may end that thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	if err := cmd.Start(); err != nil {
 		return Outcome{}, toolgate.NoEffect(err)
 	}
 	if err := cmd.Wait(); cmd.ProcessState == nil {
 		return Outcome{}, toolgate.OutcomeUnknown(err)
 	}
-	if e.Sandbox == Unconfined {
+	if e.Sandbox == Unconfined && runtime.GOOS != "windows" { // there, the id may be another process's by now
 		_ = cmd.Cancel() // there may be nothing left to kill
 	}
 	killed := ctx.Err() != nil && !cmd.ProcessState.Success()
