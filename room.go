@@ -19,8 +19,8 @@ type Host struct {
 	shared   *Gate // has no tools: only what all the agents' gates must agree on
 }
 
-// NewHost returns a host for the agents. Of config, Store, Prices, OnAlert and Approver apply, and
-// default to the agents'; Budgets cap a whole run; and Tools are those to be given to [Seat.Call].
+// NewHost returns a host for the agents. Of config, Store, Prices, OnAlert, Observer and Approver
+// apply, and default to the agents'; Budgets cap a whole run; and Tools are those to be given to [Seat.Call].
 func NewHost(config Config, agents ...*Agent) (*Host, error) {
 	prices, shared := spend.Prices{}, &Gate{stragglers: &stragglers{}}
 	for _, a := range agents {
@@ -32,13 +32,16 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 		if config.OnAlert == nil {
 			config.OnAlert = a.config.OnAlert
 		}
+		if config.Observer == nil {
+			config.Observer = a.config.Observer
+		}
 		maps.Copy(prices, a.config.Prices)
 		shared.secrets = shared.secrets.With(a.gate.secrets...)
 		shared.readsHistory = shared.readsHistory || a.gate.readsHistory
 	}
 	maps.Copy(prices, config.Prices)
 	h := &Host{home: newHome(config.Store, prices), approver: config.Approver, shared: shared}
-	h.home.budgets, h.home.onAlert = slices.Clone(config.Budgets), config.OnAlert
+	h.home.budgets, h.home.onAlert, h.home.observer = slices.Clone(config.Budgets), config.OnAlert, config.Observer
 	for _, t := range config.Tools {
 		shared.secrets = shared.secrets.With(t.Secrets...)
 		shared.readsHistory = shared.readsHistory || slices.ContainsFunc(t.Checks, func(c Check) bool { return c.History })

@@ -50,7 +50,8 @@ type compiler struct {
 // New checks the configuration, and reports everything that is wrong with it.
 func New(config Config) (*Chat, error) {
 	c := &compiler{agents: map[string]*agent{}}
-	shared := toolgate.Config{Store: config.Store, Prices: config.Prices, Budgets: config.Budgets, OnAlert: config.OnAlert, Approver: config.Approver}
+	shared := toolgate.Config{Store: config.Store, Prices: config.Prices, Budgets: config.Budgets, OnAlert: config.OnAlert,
+		Observer: config.Observer, Approver: config.Approver}
 	agents := make([]*agent, len(config.Agents))
 	for i, a := range config.Agents {
 		if a.LLM.Store == nil {

@@ -28,6 +28,7 @@ type Config struct {
 	Store    toolgate.Store
 	Prices   spend.Prices
 	OnAlert  func(spend.Alert)
+	Observer toolgate.Observer
 	Approver toolgate.Approver
 }
 
