@@ -6,6 +6,8 @@ import (
 
 	"github.com/invopop/jsonschema"
 
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/llm"
@@ -74,7 +76,7 @@ func (c *Config) check() (faults Faults) {
 		"prices":       {Prices: all.Prices},
 	} {
 		if c.has(key) {
-			part.Model = &claude.Model{}
+			part.Model = unasked()
 			_, err := toolgate.NewAgent(part)
 			faults = append(faults, faultsOf(c.at(key), err)...)
 		}
@@ -92,7 +94,7 @@ func (s *Toolset) NewAgent(config toolgate.Config) (*toolgate.Agent, error) {
 // Check reports what would stop [Toolset.NewAgent]. It reads no credentials.
 func (s *Toolset) Check() error {
 	config := s.config.requestConfig()
-	config.Model = &claude.Model{}
+	config.Model = unasked()
 	if _, err := s.NewAgent(config); err != nil {
 		return err
 	}
@@ -104,3 +106,6 @@ func (c *Config) UseModel(name string) {
 	c.Model = name
 	delete(c.keys, "model")
 }
+
+// unasked returns a model for an agent that is only checked. It reads no key.
+func unasked() llm.Model { return claude.New(DefaultModel, option.WithoutEnvironmentDefaults()) }

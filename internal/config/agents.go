@@ -8,7 +8,6 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
-	"github.com/toolgate/toolgate/claude"
 )
 
 // An Agent is one entry of the agents list. It takes part in a chat, or serves as a tool.
@@ -81,7 +80,7 @@ func (s *Toolset) modelConfig(a *Agent, live bool) (toolgate.Config, Faults) {
 	shared := &Config{System: a.System, MaxTokens: cmp.Or(a.MaxTokens, c.MaxTokens), MaxTurns: c.MaxTurns, MaxRepeats: c.MaxRepeats,
 		Thinking: cmp.Or(a.Thinking, c.Thinking), Compaction: c.Compaction, Cache: c.Cache, Betas: c.Betas, Budget: a.Budget}
 	config := shared.requestConfig()
-	config.Model, config.Budgets = &claude.Model{}, shared.Budgets()
+	config.Model, config.Budgets = unasked(), shared.Budgets()
 	if live {
 		fallbacks := a.FallbackModels
 		if a.Model == "" && !a.has("fallback_models") {
@@ -124,7 +123,7 @@ func buildAgent(_ context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, 
 	if a.isProxy() {
 		return nil, Faults{entry.at("agent").faultf("a user_proxy has no model, so it cannot be a tool")}
 	}
-	standIn, err := toolgate.NewAgent(toolgate.Config{Model: &claude.Model{}})
+	standIn, err := toolgate.NewAgent(toolgate.Config{Model: unasked()})
 	if err != nil {
 		return nil, err
 	}
