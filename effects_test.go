@@ -284,3 +284,30 @@ func (s *stopWatcher) Append(ctx context.Context, records []journal.Record) erro
 	}
 	return s.Lease.Append(ctx, records)
 }
+
+func TestACancelStopsAWriteThatIsOnlyWaiting(t *testing.T) {
+	for _, triesBefore := range []int{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			wait := toolgate.Use(func(_ toolgate.Tool, next toolgate.Handler) toolgate.Handler {
+				return func(ctx context.Context, call *toolgate.Call) (toolgate.Output, error) {
+					for range triesBefore {
+						next(ctx, call)
+					}
+					select {
+					case <-ctx.Done():
+					case <-time.After(30 * time.Second):
+					}
+					return next(ctx, call)
+				}
+			})
+			tool := newSpy("charge", anyObject, func(context.Context) (string, error) { return "", toolgate.NoEffect(io.EOF) }, wait)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			began := time.Now()
+			result, _ := openSession(t, tool.Tool).Call(ctx, llm.ToolUse{Name: "charge"})
+			if result.Status != journal.StatusNotRun || len(tool.seen()) != triesBefore || time.Since(began) != time.Second {
+				t.Errorf("%s after %v and %d tries", result.Status, time.Since(began), len(tool.seen()))
+			}
+		})
+	}
+}

@@ -32,6 +32,7 @@ type flight struct {
 	call   *Call
 	hold   *spend.Hold
 	began  time.Time
+	caller context.Context
 	cancel context.CancelFunc // of the handler's ctx
 
 	// What the handler itself did, whatever its middleware reports.
@@ -57,7 +58,7 @@ func (f *flight) land(halt error) {
 // start runs the handler in a goroutine of its own, so that one that ignores its ctx can be left behind.
 func (f *flight) start(ctx context.Context, call *Call, hold *spend.Hold) {
 	f.call, f.hold, f.began, call.flight = call, hold, time.Now(), f
-	ctx = context.WithValue(ctx, callKey{}, call)
+	f.caller, ctx = ctx, context.WithValue(ctx, callKey{}, call)
 	if r := f.runner; r.watcher != nil {
 		ctx = r.watcher.Calling(ctx, r.thread, call)
 	}
@@ -69,6 +70,10 @@ func (f *flight) start(ctx context.Context, call *Call, hold *spend.Hold) {
 		ctx = context.WithoutCancel(ctx)
 	}
 	ctx, f.cancel = context.WithTimeout(ctx, f.tool.Timeout)
+	unwatchCaller := func() bool { return false }
+	if f.tool.Effect == Write && len(f.tool.Middleware) > 0 {
+		unwatchCaller = context.AfterFunc(f.caller, f.cancelIfUnbegun)
+	}
 	unwatch := context.AfterFunc(ctx, func() {
 		select {
 		case <-f.done:
@@ -78,8 +83,19 @@ func (f *flight) start(ctx context.Context, call *Call, hold *spend.Hold) {
 	})
 	go f.fly(ctx, func() {
 		unwatch()
+		unwatchCaller()
 		f.cancel()
 	})
+}
+
+// cancelIfUnbegun passes the caller's cancel on to a write that is only waiting in its middleware,
+// for a retry or for its turn in a limit.
+func (f *flight) cancelIfUnbegun() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.acted == 0 && f.caller.Err() != nil && f.cancel != nil {
+		f.cancel()
+	}
 }
 
 func (f *flight) fly(ctx context.Context, cleanUp func()) {
@@ -121,12 +137,17 @@ func (t *checkedTool) enter(ctx context.Context, call *Call) (out Output, err er
 		f.mu.Unlock()
 		return Output{}, errNotRepeated
 	}
+	if len(t.Middleware) > 0 && f.caller.Err() != nil {
+		f.mu.Unlock()
+		return Output{}, NoEffect(f.caller.Err())
+	}
 	f.acted++
 	f.running++
 	f.mu.Unlock()
 	f.shield(func() (Output, error) { return t.Handler(ctx, call) }, func(o Output, e error) {
 		out, err = o, e
 		f.leave(ctx, e)
+		f.cancelIfUnbegun()
 	})
 	return out, err
 }
