@@ -52,9 +52,7 @@ func (f *flight) judge() (*Call, journal.Verdict) {
 	call, verdict := r.checkInput(f.slot)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if verdict.Verdict == journal.Admitted {
-		r.checkRules(f.slot, call, &verdict)
-	}
+	r.checkRules(f.slot, call, &verdict)
 	r.recordLocked(Event{Kind: journal.KindCall, Thread: r.thread, Call: &verdict})
 	if verdict.Verdict == journal.Refused {
 		r.recordLocked(unrun(f.slot, journal.StatusRefused, RefusalText(verdict.Faults)))
@@ -99,7 +97,7 @@ func (r *runner) checkInput(slot *journal.Slot) (*Call, journal.Call) {
 	return call, verdict
 }
 
-// checkRules finishes the verdict on valid input. The caller holds the run's lock until it is
+// checkRules finishes the verdict on an input. The caller holds the run's lock until it is
 // recorded, so that two calls cannot both be the first.
 func (r *runner) checkRules(slot *journal.Slot, call *Call, verdict *journal.Call) {
 	call.Context, call.Now = r.state.Start.Context, time.Now()

@@ -75,9 +75,7 @@ func (c *Checker) add(tools []Tool) ([]*checkedTool, error) {
 // approval, or else admitted. The verdict holds the input as a handler would get it.
 func (c *Checker) Check(call Call, history *History) journal.Call {
 	tool, verdict := c.checkInput(&call)
-	if verdict.Verdict == journal.Admitted {
-		tool.checkRules(call, history, &verdict)
-	}
+	tool.checkRules(call, history, &verdict)
 	return verdict
 }
 
@@ -139,12 +137,16 @@ var anyObject = sync.OnceValue(func() *schema.Schema {
 	return s
 })
 
-// checkRules applies the contracts and the approval condition to a verdict that is so far Admitted.
+// checkRules applies the contracts and the approval condition to the verdict of checkInput.
 func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.Call) {
-	if len(t.Checks) == 0 && t.Approval == nil {
+	if t == nil || len(t.Checks) == 0 && t.Approval == nil {
 		return
 	}
 	view := call.forChecks()
+	if verdict.Verdict == journal.Refused {
+		t.explain(view, history, verdict)
+		return
+	}
 	verdict.Faults = failClosed(t.Name, func() (faults []Fault) {
 		for _, check := range t.Checks {
 			if check.Before != nil {
@@ -158,6 +160,17 @@ func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.C
 	})
 	if len(verdict.Faults) > 0 {
 		verdict.Verdict = journal.Refused
+	}
+}
+
+func (t *checkedTool) explain(call *Call, history *History, verdict *journal.Call) {
+	for _, check := range t.Checks {
+		if check.Explain == nil {
+			continue
+		}
+		if faults := failClosed(t.Name, func() []Fault { return check.Explain(call, history) }); len(faults) > 0 {
+			verdict.Faults = faults
+		}
 	}
 }
 

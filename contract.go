@@ -18,6 +18,9 @@ type Check struct {
 	// After returns the reasons to withhold a result from the model and from history.
 	// The history that it sees includes the call itself.
 	After func(call *Call, output Output, history *History) []Fault
+	// Explain is for a check whose rules are also in the tool's schema. It is given a call that the
+	// schema has refused, and any faults that it returns replace the schema's. It cannot admit it.
+	Explain func(call *Call, history *History) []Fault
 	// History says that the check reads history, so a call waits for those before it.
 	History bool
 }

@@ -82,6 +82,28 @@ task order:
 	toolgatetest.Refuses(t, tools, call{Tool: "order", Input: `{"lines":[],"Gift":true}`}, "schema")
 }
 
+func TestRulesInTheSchemaKeepTheirLabels(t *testing.T) {
+	const rules = `
+    inputs: amount: Decimal, fee: Decimal
+    constraints: @positive amount > 0 else "Not {amount}.", @covered fee < amount`
+	p := compile(t, "task pay:"+rules+"\ntask net:"+rules+"\n    steps: return amount - fee")
+	tools, err := p.Bind(append(p.Tools(), echo("pay", ""))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := session(t, tools...)
+	for _, tool := range tools {
+		if !strings.Contains(string(tool.Schema), `"exclusiveMinimum":0`) {
+			t.Errorf("the schema of %s is %s", tool.Name, tool.Schema)
+		}
+		if got := run(tool.Name, `{"amount":-1,"fee":1}`); !strings.Contains(got, "Not -1.") {
+			t.Errorf("%s: the model is told %q", tool.Name, got)
+		}
+		toolgatetest.Refuses(t, tools, call{Tool: tool.Name, Input: `{"amount":-1,"fee":1}`}, "positive", "covered")
+		toolgatetest.Refuses(t, tools, call{Tool: tool.Name, Input: `{"amount":-1,"fee":1,"tip":1}`}, "schema")
+	}
+}
+
 func TestBindComparesSchemas(t *testing.T) {
 	p := compile(t, "enum Kind: a\nentity Item: n: Integer, kind: Kind\ntask pay:\n inputs: items: List<Item>")
 	const list = `{"properties":{"items":{"type":"array","items":{"$ref":"#/$defs/i"}}},"$defs":{"i":%s}}`

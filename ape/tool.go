@@ -39,7 +39,7 @@ func (p *Program) Tool(name string) (toolgate.Tool, error) {
 
 func (t *Task) tool() toolgate.Tool {
 	return toolgate.Tool{Name: t.Name(), Description: t.Description(), Schema: t.Schema(),
-		Effect: toolgate.Read, Checks: []toolgate.Check{t.Check()}, Handler: t.handle}
+		Effect: toolgate.Read, Checks: []toolgate.Check{t.checkWithSchema()}, Handler: t.handle}
 }
 
 func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, error) {
@@ -64,6 +64,20 @@ func (t *Task) Check() toolgate.Check {
 	check := toolgate.Check{Before: t.before, History: t.compiled.ReadsHistory()}
 	if t.IsContract() && t.compiled.Output != nil {
 		check.After = t.after
+	}
+	return check
+}
+
+// checkWithSchema is the check for a tool that has the task's own schema. Once the types fit, that
+// schema only restates preconditions, so they report the faults: all of them, by label and message.
+func (t *Task) checkWithSchema() toolgate.Check {
+	check := t.Check()
+	check.Explain = func(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
+		in, faults := t.compiled.Parse(call.Input, false)
+		if faults != nil {
+			return nil
+		}
+		return gateFaults(t.compiled.Check(&in, t.program.env(&Env{call.Context, call.Now, history}, 0)))
 	}
 	return check
 }
@@ -124,11 +138,12 @@ func (t *Task) bind(tool toolgate.Tool) toolgate.Tool {
 			fields = append(fields, f.Name+": "+f.Description)
 		}
 	}
+	check := t.Check()
 	if tool.Schema == nil {
-		tool.Schema = t.Schema()
+		tool.Schema, check = t.Schema(), t.checkWithSchema()
 	}
 	tool.Description = t.describe(cmp.Or(tool.Description, t.compiled.Description), fields)
-	tool.Checks = append(slices.Clip(tool.Checks), t.Check())
+	tool.Checks = append(slices.Clip(tool.Checks), check)
 	if own := tool.Defaults; hasDefaults(t.compiled.Input) {
 		tool.Defaults = func(input json.RawMessage) json.RawMessage {
 			if own != nil {
