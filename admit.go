@@ -55,7 +55,9 @@ func (f *flight) judge() (*Call, journal.Verdict) {
 	r.checkRules(f.slot, call, &verdict)
 	r.recordLocked(Event{Kind: journal.KindCall, Thread: r.thread, Call: &verdict})
 	if verdict.Verdict == journal.Refused {
-		r.recordLocked(unrun(f.slot, journal.StatusRefused, RefusalText(verdict.Faults)))
+		refusal := unrun(f.slot, journal.StatusRefused, RefusalText(verdict.Faults))
+		refusal.Result.Faults = verdict.Faults
+		r.recordLocked(refusal)
 	}
 	return call, verdict.Verdict
 }

@@ -154,7 +154,7 @@ type Result struct {
 	Output string `json:"output,omitempty"`
 	// Cut means that Block holds only the start of the text.
 	Cut     bool      `json:"cut,omitempty"`
-	Faults  []Fault   `json:"faults,omitempty"` // why the result is invalid
+	Faults  []Fault   `json:"faults,omitempty"` // why the call was refused, or the result is invalid
 	Elapsed Duration  `json:"elapsed_ms,omitempty"`
 	Price   spend.USD `json:"price_usd,omitempty"`
 }

@@ -122,8 +122,6 @@ func (a *app) call(ctx context.Context, cfg *config.Config, store toolgate.Store
 		return err
 	case result.Status == journal.StatusOK:
 		report.Status, report.Text = result.Status, *whole
-	case result.Status == journal.StatusRefused:
-		report.Status, report.Text, report.Faults = result.Status, result.Block.Text(), refusalOf(ctx, store, report.Run, result.ID)
 	default:
 		report.Status, report.Text, report.Faults = result.Status, result.Block.Text(), result.Faults
 	}
@@ -148,18 +146,6 @@ func keepWhole(tools []toolgate.Tool) *string {
 		}})
 	}
 	return whole
-}
-
-// refusalOf returns the faults of a refused call, which its verdict has and its result has only as text.
-func refusalOf(ctx context.Context, store toolgate.Store, run, id string) (faults []journal.Fault) {
-	owner, _ := ownerOf(ctx, store, run)
-	records, _ := store.Journal().Read(ctx, run, owner, 0)
-	for _, record := range records {
-		if record.Call != nil && record.Call.ID == id {
-			faults = record.Call.Faults
-		}
-	}
-	return faults
 }
 
 // A directReport is what --json prints of a call.
