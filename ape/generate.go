@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -56,8 +57,8 @@ func Generate(ctx context.Context, config toolgate.Config, description string, t
 		}
 		source := unfence(result.Text)
 		program, err := Compile("generated.ape", source)
-		if err == nil && len(program.tasks) == 0 {
-			err = errors.New("it declares no task")
+		if err == nil && !slices.ContainsFunc(program.tasks, (*Task).statesAnything) {
+			err = errors.New("it declares no task with steps, inputs, outputs or constraints")
 		}
 		if err == nil {
 			g.Source, g.Program = source, program
@@ -69,6 +70,12 @@ func Generate(ctx context.Context, config toolgate.Config, description string, t
 		prompt = "That does not compile. Reply with the whole file, corrected.\n\n" + err.Error()
 		options = []toolgate.RunOption{toolgate.Resume(result.Run)}
 	}
+}
+
+// statesAnything is false for a bare name, which compiles so that other tasks can count its calls.
+func (t *Task) statesAnything() bool {
+	c := t.compiled
+	return !c.Contract || len(c.Input.Fields) > 0 || c.Output != nil || len(c.Rules) > 0
 }
 
 // unfence returns the first fenced block of a reply, or else all of it.

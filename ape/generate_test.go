@@ -35,6 +35,7 @@ func TestGenerateGivesUp(t *testing.T) {
 		budgets []spend.Budget
 	}{
 		"after 2 tries":             {script: []toolgatetest.Reply{toolgatetest.Text(prose), toolgatetest.Text(prose)}},
+		"no task with steps":        {script: []toolgatetest.Reply{toolgatetest.Text("task broken"), toolgatetest.Text("task a:\n  description: 'A.'")}},
 		"did not finish (max_token": {script: []toolgatetest.Reply{toolgatetest.Text(validator).Stop("max_tokens")}},
 		"did not finish (budget)":   {budgets: []spend.Budget{{Run: 1}}},
 	} {
