@@ -76,6 +76,11 @@ func (p *Program) ParseContext(key, text string) (any, error) {
 	return parsed, nil
 }
 
+// TypesContext reports whether the program gives a context field a type other than Any.
+func (p *Program) TypesContext(key string) bool {
+	return slices.ContainsFunc(p.compiled.Context, func(f *compile.ContextField) bool { return f.Name == key && f.Type.JSONType() != "" })
+}
+
 // MissingContext returns the names of the required context fields that some task reads and that
 // values lacks. Calls of those tasks would all be refused, except that a live run supplies "now".
 func (p *Program) MissingContext(values toolgate.Context) []string {

@@ -218,10 +218,10 @@ func TestWhatCountsAsASecret(t *testing.T) {
 }
 
 func TestContextTakesTheDeclaredTypes(t *testing.T) {
-	cfg, _ := mustOpen(t, "contracts: t.ape\ncontext: {id: 17, limit: '2.50', other: [1], label: x}\n"+anyTool,
-		"t.ape", "context: id: String, limit: Decimal, vip: Boolean\ntask t:\n  constraints: context.id != '' and context.limit > 0 and context.vip\n")
+	cfg, _ := mustOpen(t, "contracts: t.ape\ncontext: {id: 17, limit: '2.50', other: [1], label: x, maybe: 1.10, unread: true, loose: '7'}\n"+anyTool,
+		"t.ape", "context: id: String, limit: Decimal, vip: Boolean, maybe: String?, unread: String, loose: Any\ntask t:\n  constraints: context.id != '' and context.limit > 0 and context.vip\n")
 	values, err := cfg.RunContext(nil, []string{"vip=true", "label=a=5"})
-	if got, _ := json.Marshal(values); string(got) != `{"id":"17","label":"a=5","limit":2.50,"other":[1],"vip":true}` {
+	if got, _ := json.Marshal(values); string(got) != `{"id":"17","label":"a=5","limit":2.50,"loose":"7","maybe":"1.10","other":[1],"unread":"true","vip":true}` {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if _, err := cfg.RunContext(nil, []string{"limit=high"}); err == nil {

@@ -16,17 +16,18 @@ func (c *Config) convertContext() (faults Faults) {
 	if c.program == nil {
 		return nil
 	}
-	declared := c.program.MissingContext(nil)
 	for key, raw := range c.Context {
 		text := string(raw)
 		quoted := text[0] == '"' && json.Unmarshal(raw, &text) == nil
 		value, err := c.program.ParseContext(key, text)
 		switch {
 		case text == "null" && !quoted:
+		case !c.program.TypesContext(key) && quoted:
+			c.context[key] = text
+		case !c.program.TypesContext(key):
+			c.context[key] = json.RawMessage(raw)
 		case err != nil:
 			faults = append(faults, c.at("context").faultf("%v", err))
-		case !quoted && value == text && !slices.Contains(declared, key): // no type applies, so it keeps its own
-			c.context[key] = json.RawMessage(raw)
 		default:
 			c.context[key] = value
 		}
