@@ -134,6 +134,10 @@ func (s *scope) let(c *syntax.Constraint, r *rule, e *expr) *variable {
 		s.errorf(c.Let.Pos, "", "the name %s is taken", c.Let.Text)
 	}
 	t, guarded := settle(e.typ), c.Skip || c.Message.Pos != 0
+	if c.Message.Pos != 0 && !e.is(value.Optional, value.Any, value.Invalid) {
+		s.errorf(c.Let.Pos, `write the condition as a constraint of its own, such as not is_empty(x) else "..."`,
+			"this else can never fail: it tests for null, and %s is always a %s", c.Let.Text, t)
+	}
 	if guarded {
 		t = t.NotNull()
 	}
