@@ -52,16 +52,33 @@ func (s *scope) evaluateOnce(e *expr) (first, again *expr) {
 // comparable checks that two operands can be compared, and gives literals the other's type.
 func (s *scope) comparable(pos syntax.Pos, a, b *expr) (*expr, *expr) {
 	t := s.common(&expr{pos: pos}, a, b)
-	if t.Kind != value.Any {
-		return adapt(a, t), adapt(b, t)
-	}
-	// JSON has no dates, so an Any holds one as text.
 	for _, e := range []*expr{a, b} {
-		if e.is(value.Date, value.DateTime) {
+		if leaf(t).Kind == value.Any && holdsDates(e.typ) {
 			return s.convert(a, e.typ.OrNull()), s.convert(b, e.typ.OrNull())
 		}
 	}
+	if t.Kind != value.Any {
+		return adapt(a, t), adapt(b, t)
+	}
 	return preferDecimal(a), preferDecimal(b)
+}
+
+// holdsDates reports whether an Any must be converted before it is compared with a t.
+// JSON has no dates, so an Any holds one as text, which would never be equal.
+func holdsDates(t *value.Type) bool {
+	return leaf(t).Kind == value.Date || leaf(t).Kind == value.DateTime
+}
+
+// readDates converts the Any side of a search for a date.
+func (s *scope) readDates(item, collection *expr) (*expr, *expr) {
+	switch {
+	case !collection.is(value.List, value.Any):
+	case holdsDates(item.typ) && leaf(collection.typ).Kind == value.Any:
+		collection = s.convert(collection, value.ListOf(item.typ.OrNull()))
+	case holdsDates(collection.typ) && leaf(item.typ).Kind == value.Any:
+		item = s.convert(item, collection.typ.Elem.OrNull())
+	}
+	return item, collection
 }
 
 func (s *scope) equality(node *syntax.Expr, left, right *expr) *expr {
@@ -86,6 +103,7 @@ func (s *scope) equality(node *syntax.Expr, left, right *expr) *expr {
 
 func (s *scope) membership(pos syntax.Pos, item, collection *expr) *expr {
 	collection = s.accept(collection, value.List, value.Dict, value.String)
+	item, collection = s.readDates(item, collection)
 	if collection.is(value.List) {
 		t := s.common(&expr{pos: pos}, item, computed(collection.typ.Elem, nil))
 		item, collection = adapt(item, t), adapt(collection, value.ListOf(t))
