@@ -117,11 +117,19 @@ func unrun(slot *journal.Slot, status journal.Status, text string) Event {
 }
 
 func denied(slot *journal.Slot, reason string) Event {
-	text := "The call was denied approval and did not run."
+	text := deniedText
 	if reason != "" {
 		text += " Reason: " + reason
 	}
 	return unrun(slot, journal.StatusDenied, text)
+}
+
+const deniedText = "The call was denied approval and did not run."
+
+// DidNotRun reports whether the text of an error result is the gate's own word that the call had
+// no effect: it was refused, denied or turned away. Such a call is not in a run's history.
+func DidNotRun(text string) bool {
+	return strings.HasPrefix(text, RefusalText(nil)) || strings.HasPrefix(text, deniedText) || strings.HasPrefix(text, notRunText(""))
 }
 
 func notRunText(why string) string { return "The call was not run, and nothing was changed: " + why }

@@ -98,6 +98,10 @@ func TestVerdicts(t *testing.T) {
 		"refused calls count": {openAI(refund, lookup, refund), "0:lookup 2:once"},
 		"but not if a gate stopped them": {
 			claude(step{refund.tool, refund.input, toolgate.RefusalText(nil)}, lookup, refund), "0:lookup"},
+		"nor if they were denied or turned away": {openAI(lookup,
+			step{refund.tool, refund.input, "Error: The call was denied approval and did not run. Reason: ask first"},
+			step{refund.tool, refund.input, "Error: The call was not run, and nothing was changed: the breaker is open"},
+			step{refund.tool, `{"id":"A","amount":99}`, "Error: " + toolgate.RefusalText(nil)}, refund), "3:amount"},
 		"failed lookup":      {claude(step{lookup.tool, lookup.input, "failed"}, refund), "1:lookup"},
 		"invalid result":     {claude(step{lookup.tool, lookup.input, `{"id":"A"}`}, refund), "1:lookup"},
 		"no contract":        {openAI(step{"note", `{broken`, "ok"}), "ok"},
