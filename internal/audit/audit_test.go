@@ -117,6 +117,27 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestCallsOfOneTurnAreJudgedInOrder(t *testing.T) {
+	tooMuch := step{refund.tool, `{"id":"A","amount":99}`, "Error: " + toolgate.RefusalText(nil)}
+	for want, turn := range map[string][]step{
+		"ok":       {lookup, refund},
+		"0:lookup": {refund, lookup},
+		"2:once":   {lookup, refund, refund},
+		"1:amount": {lookup, tooMuch, refund},
+	} {
+		var calls []string
+		results := ""
+		for i, s := range turn {
+			calls = append(calls, fmt.Sprintf(`{"id":"t%d","function":{"name":%q,"arguments":%q}}`, i, s.tool, s.input))
+			results += fmt.Sprintf(`,{"role":"tool","tool_call_id":"t%d","content":%q}`, i, s.result)
+		}
+		log := `[{"role":"assistant","tool_calls":[` + strings.Join(calls, ",") + "]}" + results + "]"
+		if got := outcomes(t, shop(t), strings.NewReader(log)); !slices.Equal(got, []string{want}) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestErrorPatternIsForOpenAIOnly(t *testing.T) {
 	a := shop(t)
 	a.ErrorPattern = regexp.MustCompile("total")

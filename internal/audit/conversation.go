@@ -36,18 +36,41 @@ func (a *Auditor) audit(text []byte, report *Report) error {
 		return &ContextError{err}
 	}
 	past := rules.Begin(toolgate.Call{Context: c.context})
-	for _, message := range c.messages {
-		for _, block := range message.Content {
-			if use, ok := block.ToolUse(); ok {
-				report.judge(past, use)
-				report.Covered = report.Covered || a.Binder.Covers(use.Name)
-			} else if result, ok := block.ToolResult(); ok {
-				result.IsError = result.IsError || c.openAI && a.ErrorPattern.MatchString(result.Text)
-				report.answer(past, result)
-			}
+	for _, step := range c.steps() {
+		report.judge(past, step.use)
+		report.Covered = report.Covered || a.Binder.Covers(step.use.Name)
+		if result := step.result; step.answered {
+			result.IsError = result.IsError || c.openAI && a.ErrorPattern.MatchString(result.Text)
+			report.answer(past, result)
 		}
 	}
 	return nil
+}
+
+// A step is a call and its result.
+type step struct {
+	use      llm.ToolUse
+	result   llm.ToolResult
+	answered bool
+}
+
+// steps pairs each result with the latest call of its id. A log lists a turn's calls before any of
+// their results, but the gate makes a call that reads history wait for those before it.
+func (c *conversation) steps() (steps []step) {
+	latest := map[string]int{}
+	for _, message := range c.messages {
+		for _, block := range message.Content {
+			if use, ok := block.ToolUse(); ok {
+				latest[use.ID], steps = len(steps), append(steps, step{use: use})
+			} else if result, ok := block.ToolResult(); ok {
+				if i, open := latest[result.ID]; open {
+					steps[i].result, steps[i].answered = result, true
+					delete(latest, result.ID)
+				}
+			}
+		}
+	}
+	return steps
 }
 
 // A ContextError says that a conversation lacks context that the contracts read.
