@@ -185,14 +185,18 @@ func (p *parser) try(parse func()) {
 // items reads what follows a header: a list on its line, a block, or both.
 func (p *parser) items(item func()) {
 	p.accept(":")
-	if p.is("-") && p.peek(1).pos > p.peek(0).end() {
-		p.at++
+	bulleted := func() {
+		ownBullet := p.at > 0 || !p.line.bullet // the scanner takes the one that starts a line
+		if ownBullet && p.is("-") && p.peek(1).pos > p.peek(0).end() {
+			p.at++
+		}
+		item()
 	}
 	if !p.atEnd() {
-		p.commas(item)
+		p.commas(bulleted)
 	}
 	p.blockUsed = true
-	p.block(p.line.block, func() { p.commas(item) })
+	p.block(p.line.block, func() { p.commas(bulleted) })
 }
 
 func (p *parser) commas(item func()) {
