@@ -3,6 +3,7 @@ package project
 
 import (
 	"context"
+	"errors"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
@@ -38,6 +39,9 @@ func Open(ctx context.Context, path string, options Options) (*Project, error) {
 	}
 	if err := cfg.Register(options.Models); err != nil {
 		return nil, err
+	}
+	if options.Store == nil && cfg.AgentsNeedStore() {
+		return nil, errors.New("an agent has a day, month or total cap, which needs a Store; see package store")
 	}
 	p := new(Project)
 	if p.Context, err = cfg.RunContext(nil, nil); err != nil {

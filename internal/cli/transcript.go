@@ -44,7 +44,7 @@ func (a *app) holdChat(ctx context.Context, cfg *config.Config, store toolgate.S
 	if flags.json {
 		t.out = a.stderr
 	}
-	c, err := tools.NewChat(chat.Config{Store: store, Budgets: settings.Budgets, Observer: settings.Observer, Approver: a.approver(), Human: t.askHuman})
+	c, err := tools.NewChat(chat.Config{Store: store, Budgets: settings.Budgets, Approver: a.approver(), Human: t.askHuman})
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
-	"github.com/toolgate/toolgate/claude"
 )
 
 // A Conversation is one entry of a chat.
@@ -177,7 +176,7 @@ func (c *Config) conversations(list []Conversation, live bool) (conversations []
 			conversation.Group = &chat.Group{Members: g.Members, Selection: chat.Selection(g.Selection), Transitions: g.Transitions,
 				NoRepeat: g.NoRepeat, IsTermination: matching(g.TerminateOn), Manager: toolgate.Config{System: g.System}}
 			if manager := &conversation.Group.Manager; g.Model != "" {
-				if manager.Model = new(claude.Model); live {
+				if manager.Model = (unreachable{name: g.Model}); live {
 					manager.Model, manager.Fallbacks = c.newModels(g.Model)
 				}
 			}
