@@ -272,3 +272,25 @@ func TestSecretsReachNeitherModelNorJournal(t *testing.T) {
 		t.Errorf("got %s", text)
 	}
 }
+
+func TestAKeyInAnotherCaseCannotHideAValueFromAGoCheck(t *testing.T) {
+	type payment struct {
+		Cents int `json:"cents"`
+	}
+	large := func(in payment) bool { return in.Cents > 100 }
+	gated := newSpy("gated", anyObject, nil, toolgate.NeedsApprovalIf(large))
+	capped := newSpy("capped", anyObject, nil, toolgate.Require("small", func(in payment, _ *toolgate.Call, _ *toolgate.History) error {
+		if large(in) {
+			return errors.New("too much")
+		}
+		return nil
+	}))
+	session := openSession(t, gated.Tool, capped.Tool)
+	for _, input := range []string{`{"cents":5000,"Cents":1}`, `{"cents":5000,"cent\u017f":1}`} {
+		wantText(t, call(t, session, "capped", input).Text(), "letter case")
+		if _, err := session.Call(t.Context(), llm.ToolUse{Name: "gated", Input: json.RawMessage(input)}); !errors.Is(err, toolgate.ErrApproval) {
+			t.Errorf("%s: got %v, want a wait for approval", input, err)
+		}
+	}
+	capped.want(t)
+}

@@ -14,13 +14,15 @@ import (
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/toolgate/toolgate/llm"
 )
 
 // Decode stores a checked input in the Go value that into points to, as
-// encoding/json does, except that a number in an any is a json.Number. What the
+// encoding/json does, except that a number in an any is a json.Number, and that two
+// keys cannot set one field: a check would read one and the tool the other. What the
 // type refuses although its schema allowed it is returned as faults.
 func Decode(input []byte, into any) []Fault {
 	err := decode(input, into)
@@ -51,7 +53,7 @@ func decode(input []byte, into any) (err error) {
 // version1 is encoding/json's behaviour on the second version's decoder, which is quicker, and
 // which calls the promoted methods of an unnamed type such as struct{ time.Time }.
 var version1 = sync.OnceValue(func() jsonv2.Options {
-	return jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
+	return jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowDuplicateNames(false), jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
 		jsonv2.UnmarshalFunc(decodeExactly[any]), jsonv2.UnmarshalFunc(decodeExactly[json.Number]))))
 })
 
@@ -127,6 +129,8 @@ func undecodable(v *value, t reflect.Type, err error) string {
 		return fmt.Sprintf("must be an integer from %s to %s, but got %s", least, most, show(v))
 	case mismatch && ordinary && zero.CanFloat() && v.kind == kindNumber:
 		return fmt.Sprintf("the number %s is too large; send a smaller one", show(v))
+	case errors.Is(err, jsontext.ErrDuplicateName) || strings.Contains(err.Error(), jsontext.ErrDuplicateName.Error()):
+		return "has two keys that differ only in letter case; send one"
 	case badBase64:
 		return "must be standard base64 with padding, but got " + show(v)
 	case badTime != nil:
