@@ -294,3 +294,12 @@ func TestAKeyInAnotherCaseCannotHideAValueFromAGoCheck(t *testing.T) {
 	}
 	capped.want(t)
 }
+
+func TestSecretsAreMaskedAsGoEncodesThemAndWithoutTheirLineBreak(t *testing.T) {
+	echo := newSpy("echo", anyObject, func(context.Context) (string, error) {
+		data, err := json.Marshal([]string{"p&ss<word>", "from-a-file"})
+		return string(data), err
+	})
+	echo.Secrets = []string{"p&ss<word>", "from-a-file\r\n"}
+	wantText(t, call(t, openSession(t, echo.Tool), "echo", "{}").Text(), `["[redacted]","[redacted]"]`)
+}

@@ -3,6 +3,7 @@ package redact
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/url"
 	"slices"
 	"strings"
@@ -23,11 +24,14 @@ func (s Secrets) With(values ...string) Secrets {
 	}
 	s = slices.Clone(s)
 	for _, value := range values {
-		if value == "" {
+		// A value read from a file often ends in a line break, which an echo of it lacks.
+		if value = strings.TrimSpace(value); value == "" {
 			continue
 		}
 		quoted, _ := jsontext.AppendQuote(nil, value)
 		inJSON := string(quoted[1 : len(quoted)-1])
+		forHTML, _ := json.Marshal(value) // as Go programs write &, < and >
+		s = append(s, string(forHTML[1:len(forHTML)-1]))
 		s = append(s, value, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(value), url.PathEscape(value))
 	}
 	// Longest first, so that a secret inside another does not leave the rest of that one showing.
