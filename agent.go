@@ -94,8 +94,6 @@ func NewAgent(config Config) (*Agent, error) {
 	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.home.checkBudgets(config.Budgets), a.home.checkSubAgents(cmp.Or(a.gate, &Gate{}))}
 	if slices.Contains(a.models, nil) {
 		errs = append(errs, errors.New(`a Model is required, such as claude.New("claude-sonnet-5-6")`))
-	} else if slices.ContainsFunc(a.models, func(m llm.Model) bool { return m.Name() == "" }) {
-		errs = append(errs, errors.New("a Model has an empty name; its cost is recorded under its id"))
 	}
 	if min(config.MaxTokens, config.MaxTurns, config.MaxRepeats, config.Retry.Attempts) < 0 || min(a.backoff.First, a.backoff.Max) < 0 {
 		errs = append(errs, errors.New("MaxTokens, MaxTurns, MaxRepeats and Retry cannot be negative"))

@@ -373,8 +373,7 @@ func TestARunHasOneDriver(t *testing.T) {
 
 func TestAModelWithoutANameIsRefused(t *testing.T) {
 	srv := tt.New(t)
-	_, err := toolgate.NewAgent(toolgate.Config{Model: srv.Model(), Fallbacks: []llm.Model{nameless{srv.Model()}}})
-	wantText(t, fmt.Sprint(err), "name")
+	wantText(t, mustRun(t, newAgent(t, srv, toolgate.Config{Model: nameless{srv.Model()}}), toolgate.StopError, "go").Detail, "name is empty")
 }
 
 type nameless struct{ llm.Model }

@@ -37,6 +37,9 @@ type Charge struct {
 // A reply that is paid for is not thrown away because the ledger then fails: its hold goes on
 // counting, and the meter tries again to settle it.
 func (a *Account) Send(ctx context.Context, model llm.Model, req *llm.Request, prior Prior, onChunk func(llm.Chunk)) (reply *llm.Reply, charge Charge, err error) {
+	if model.Name() == "" { // a Charge with no model means that nothing was sent
+		return nil, Charge{}, errors.New("the model's name is empty, so its cost cannot be recorded")
+	}
 	if reply, charge = a.recall(model, req); reply != nil {
 		return reply, charge, nil
 	}
