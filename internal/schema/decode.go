@@ -130,7 +130,7 @@ func undecodable(v *value, t reflect.Type, err error) string {
 	case mismatch && ordinary && zero.CanFloat() && v.kind == kindNumber:
 		return fmt.Sprintf("the number %s is too large; send a smaller one", show(v))
 	case errors.Is(err, jsontext.ErrDuplicateName) || strings.Contains(err.Error(), jsontext.ErrDuplicateName.Error()):
-		return "has two keys that differ only in letter case; send one"
+		return "has the same key twice, letter case apart; send it once"
 	case badBase64:
 		return "must be standard base64 with padding, but got " + show(v)
 	case badTime != nil:

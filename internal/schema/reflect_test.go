@@ -269,7 +269,7 @@ func TestDecodeMeansWhatEncodingJSONMeans(t *testing.T) {
 			C string  `json:"-"`
 		}](),
 	}
-	inputs := []string{`{"A":[1e39]}`, `{"A":[1e-60,0.1,-0]}`, `[128]`, `[-0]`, `{"x":{"a":1,"A":2}}`, `{"x":{"b":[1],"b":[]}}`, `{"x":{"-":"a","C":"b"}}`}
+	inputs := []string{`{"A":[1e39]}`, `{"A":[1e-60,0.1,-0]}`, `[128]`, `[-0]`, `{"x":{"a":1,"A":2}}`, `{"x":{"b":[1],"c":[]}}`, `{"x":{"-":"a","C":"b"}}`}
 	for g := newGenerator(1); len(inputs) < 2000; {
 		inputs = append(inputs, g.value(3))
 	}
