@@ -91,7 +91,7 @@ func NewAgent(config Config) (*Agent, error) {
 	var gateErr, requestErr error
 	a.gate, gateErr = NewGate(config.Tools...)
 	a.request, requestErr = newTemplate(&config, cmp.Or(a.gate, &Gate{}))
-	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.home.checkBudgets(config.Budgets), a.home.checkSubAgents(cmp.Or(a.gate, &Gate{}))}
+	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.home.checkBudgets(config.Budgets)}
 	if slices.Contains(a.models, nil) {
 		errs = append(errs, errors.New(`a Model is required, such as claude.New("claude-sonnet-5-6")`))
 	}

@@ -59,6 +59,9 @@ func (g *Gate) with(tools []Tool) (*Gate, error) {
 		if t.store != nil {
 			wider.needStore = append(slices.Clip(wider.needStore), t)
 		}
+		if t.inner != nil {
+			wider.needStore = slices.Concat(wider.needStore, t.inner.needStore)
+		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err

@@ -38,6 +38,7 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 		maps.Copy(prices, a.config.Prices)
 		shared.secrets = shared.secrets.With(a.gate.secrets...)
 		shared.readsHistory = shared.readsHistory || a.gate.readsHistory
+		shared.needStore = append(shared.needStore, a.gate.needStore...)
 	}
 	maps.Copy(prices, config.Prices)
 	h := &Host{home: newHome(config.Store, prices), approver: config.Approver, shared: shared}

@@ -44,7 +44,7 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 		}
 	}, SafeToRepeat()) // a repeat resumes its thread, whose own writes are journalled
 	tool.inner, tool.Secrets = a.gate, a.gate.secrets
-	if len(a.gate.needStore) > 0 || slices.ContainsFunc(a.home.budgets, spend.Budget.NeedsStore) {
+	if slices.ContainsFunc(a.home.budgets, spend.Budget.NeedsStore) {
 		tool.store = a.home.store
 	}
 	return tool.With(options...)
@@ -53,7 +53,8 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 // checkSubAgents refuses a sub-agent whose caps would be counted afresh in its caller's store.
 func (h *home) checkSubAgents(gate *Gate) error {
 	for _, t := range gate.needStore {
-		if differ(t.store, h.store) {
+		_, fleeting := t.store.(memoryStore) // it has no lasting record to keep to
+		if h.private || !fleeting && differ(t.store, h.store) {
 			return fmt.Errorf("tool %q: an agent with a day, month or total cap needs the same Store as its caller", t.Name)
 		}
 	}

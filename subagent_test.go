@@ -10,15 +10,16 @@ import (
 )
 
 func TestASubAgentsDayCapIsNotMovedToAnotherStore(t *testing.T) {
-	srv, store := tt.New(t), toolgate.NewMemoryStore()
-	capped := newAgent(t, srv, toolgate.Config{Store: store, Budgets: []spend.Budget{{Day: 1e9}}}).AsTool("billing", "")
-	nested := newAgent(t, srv, toolgate.Config{Store: store}, capped).AsTool("support", "")
-	for _, other := range []toolgate.Store{nil, toolgate.NewMemoryStore()} {
-		for _, tool := range []toolgate.Tool{capped, nested} {
-			_, built := toolgate.NewAgent(toolgate.Config{Model: srv.Model(), Store: other, Tools: []toolgate.Tool{tool}})
-			_, ran := newAgent(t, srv, toolgate.Config{Store: other}).Run(t.Context(), "go", toolgate.WithTools(tool))
-			wantText(t, fmt.Sprint(built), tool.Name, "same Store")
-			wantText(t, fmt.Sprint(ran), tool.Name, "same Store")
-		}
+	srv, lasting := tt.NewFunc(t, func(*tt.Request) tt.Reply { return tt.Text("done") }), newFragileStore()
+	capped := func(store toolgate.Store) toolgate.Tool {
+		return newAgent(t, srv, toolgate.Config{Store: store, Budgets: []spend.Budget{{Day: 1e9}}}).AsTool("billing", "")
 	}
+	for _, tool := range []toolgate.Tool{capped(lasting), newAgent(t, srv, toolgate.Config{}, capped(lasting)).AsTool("support", "")} {
+		for _, other := range []toolgate.Store{nil, newFragileStore()} {
+			_, err := newAgent(t, srv, toolgate.Config{Store: other}, tool).Run(t.Context(), "go")
+			wantText(t, fmt.Sprint(err), "billing", "same Store")
+		}
+		mustRun(t, newAgent(t, srv, toolgate.Config{Store: lasting}, tool), toolgate.StopDone, "go")
+	}
+	mustRun(t, newAgent(t, srv, toolgate.Config{Store: lasting}, capped(toolgate.NewMemoryStore())), toolgate.StopDone, "go")
 }

@@ -57,7 +57,7 @@ type Tool struct {
 
 	decode decoder // set by Func
 	inner  *Gate   // set for an agent that serves as a tool
-	store  Store   // set if that agent, or one of its own, has caps that only this store can keep
+	store  Store   // that agent's, if it has caps that need one
 	err    error   // what Func found wrong
 }
 
