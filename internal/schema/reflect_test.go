@@ -269,9 +269,14 @@ func TestDecodeMeansWhatEncodingJSONMeans(t *testing.T) {
 			C string  `json:"-"`
 		}](),
 	}
-	inputs := []string{`{"A":[1e39]}`, `{"A":[1e-60,0.1,-0]}`, `[128]`, `[-0]`, `{"x":{"a":1,"A":2}}`, `{"x":{"b":[1],"c":[]}}`, `{"x":{"-":"a","C":"b"}}`}
+	inputs := []string{`{"A":[1e39]}`, `{"A":[1e-60,0.1,-0]}`, `[128]`, `[-0]`, `{"x":{"A":2}}`, `{"x":{"b":[1],"c":[]}}`, `{"x":{"-":"a","C":"b"}}`}
 	for g := newGenerator(1); len(inputs) < 2000; {
 		inputs = append(inputs, g.value(3))
+	}
+	for _, input := range []string{`{"a":1,"A":2}`, `{"a":1,"a":2}`} { // the one difference: encoding/json takes the last
+		if schema.Decode([]byte(input), new(leaves)) == nil {
+			t.Errorf("%s set one field twice", input)
+		}
 	}
 	for _, typ := range types {
 		for _, input := range inputs {
