@@ -131,12 +131,21 @@ func TestApprovingInTheDashboardGoesOnWithTheRun(t *testing.T) {
 		return string(data)
 	}
 	verdict := regexp.MustCompile(`name="verdict" value="(\d+)"`).FindStringSubmatch(body(http.Get(base + "approvals")))[1]
-	page := body(http.PostForm(base+"decide", url.Values{"run": {run}, "verdict": {verdict}, "decision": {"approve"}}))
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(page, "All paid.") && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		page = body(http.Get(base + "run?id=" + run))
+	post := func(path string, form url.Values, want string) {
+		page := body(http.PostForm(base+path, form))
+		for deadline := time.Now().Add(time.Minute); !strings.Contains(page, want); time.Sleep(20 * time.Millisecond) {
+			if page = body(http.Get(base + "run?id=" + run)); time.Now().After(deadline) {
+				t.Fatalf("%q never showed in:\n%s", want, page)
+			}
+		}
 	}
-	if !strings.Contains(page, "All paid.") || strings.Count(s.read("paid.log"), "75") != 1 {
-		t.Errorf("paid %q:\n%s", s.read("paid.log"), page)
+	own := s.read("toolgate.yaml")
+	s.write("toolgate.yaml", "tools: []") // as if the run were another program's
+	post("decide", url.Values{"run": {run}, "verdict": {verdict}, "decision": {"approve"}}, "this config has no tool named")
+	s.write("toolgate.yaml", own)
+	post("resume", url.Values{"run": {run}}, "All paid.")
+	if paid := s.read("paid.log"); strings.Count(paid, "75") != 1 {
+		t.Errorf("paid %q", paid)
 	}
 }
 

@@ -5,10 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/dashboard"
 )
 
@@ -55,6 +58,9 @@ Once a run's waiting calls are decided, this process goes on with it, as "resume
 func (a *app) resumeInBackground(ctx context.Context, run, _ string) error {
 	background := &app{stdin: &input{reader: bufio.NewReader(strings.NewReader(""))}, stdout: a.stderr, stderr: a.stderr,
 		configPath: a.configPath, apeFiles: a.apeFiles}
+	if err := background.checkResumable(ctx, run); err != nil {
+		return cmp.Or(err, background.close())
+	}
 	cmd := background.resumeCommand()
 	cmd.SetContext(ctx)
 	err := cmd.RunE(cmd, []string{run})
@@ -62,4 +68,28 @@ func (a *app) resumeInBackground(ctx context.Context, run, _ string) error {
 		err = stopped.cause // with none, the run's own record says how it ended
 	}
 	return cmp.Or(err, background.close())
+}
+
+// checkResumable leaves alone a run of some other program that shares the store. Under this
+// config its approved call would be refused as unknown, and the wrong agent would carry on.
+func (a *app) checkResumable(ctx context.Context, run string) error {
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	_, state, err := a.loadRun(ctx, run)
+	if err != nil {
+		return err
+	}
+	for _, slot := range state.Unfinished() {
+		name := slot.Use.Name
+		checker, _, err := cfg.Checker([]string{name})
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(checker.Check(toolgate.Call{Tool: name}, nil).Faults, func(f toolgate.Fault) bool { return f.Rule == "unknown-tool" }) {
+			return fmt.Errorf("this config has no tool named %q; the decision is recorded, so resume the run from the program that started it", name)
+		}
+	}
+	return nil
 }

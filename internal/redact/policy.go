@@ -139,11 +139,11 @@ func (s scan) json(text string, embedding int) (string, bool) {
 func (s scan) valueLength(text string) int {
 	for at, depth := 0, 0; at < len(text); {
 		end := scalarEnd(text, at)
-		switch next := skipSpace(text, end); {
+		switch {
 		case end == at:
 			depth += strings.Count("{[", text[at:at+1]) - strings.Count("}]", text[at:at+1])
 			end++
-		case (text[at] == '"' || text[at] <= '9') && (depth == 0 || next == len(text) || text[next] != ':'):
+		case (text[at] == '"' || text[at] <= '9') && (depth == 0 || !strings.HasPrefix(text[skipSpace(text, end):], ":")):
 			s.found(scalar(text[at:end]))
 		}
 		if at = end; depth <= 0 {
