@@ -64,7 +64,11 @@ func (s *Server) runs(r *http.Request) (*view, error) {
 	}
 	list := &runList{Filter: filter, Stops: timeline.StopReasons, Filtered: filter != journal.Filter{}, CSV: "runs.csv?" + withoutCursor(r).Encode()}
 	list.Runs, list.Newest, list.Older, err = s.listPage(r, filter, runsPerPage)
-	return &view{template: "runs", Title: "Runs", Section: "runs", Refresh: 3000, Data: list}, err
+	v := &view{template: "runs", Title: "Runs", Section: "runs", Data: list}
+	if filter.Text == "" { // a search may read the whole index, so it is not repeated unasked
+		v.Refresh = 3000
+	}
+	return v, err
 }
 
 func (s *Server) downloadRuns(w http.ResponseWriter, r *http.Request) error {
