@@ -106,11 +106,11 @@ func (c *Client) unpark(ctx context.Context, run Run) error {
 	if err != nil {
 		return err
 	}
-	workflow, err := c.Temporal.DescribeWorkflowExecution(ctx, c.WorkflowID(run), "")
+	workflow, err := c.Temporal.DescribeWorkflow(ctx, c.WorkflowID(run), "")
 	if err != nil {
 		return aboutWorkflow(run, err)
 	}
-	if workflow.GetWorkflowExecutionInfo().GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	if workflow.Status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return fmt.Errorf("%w: %q", ErrNoWorkflow, run.ID)
 	}
 	if rest.parked() {

@@ -186,9 +186,9 @@ func TestAStepWaitsForABusyRun(t *testing.T) {
 	ok(t, err)
 	r.startWorker(0)
 	for beating := false; !beating; time.Sleep(50 * time.Millisecond) {
-		workflow, err := r.Temporal.DescribeWorkflowExecution(r.ctx, r.WorkflowID(run), "")
+		workflow, err := r.Temporal.DescribeWorkflow(r.ctx, r.WorkflowID(run), "")
 		ok(t, err)
-		for _, step := range workflow.PendingActivities {
+		for _, step := range workflow.RawResponse.PendingActivities {
 			if beating = step.LastHeartbeatTime != nil; step.Attempt > 1 {
 				t.Fatalf("the step failed: %v", step.LastFailure)
 			}

@@ -102,6 +102,11 @@ Exit codes:
 		a.approveCommand(),
 		a.denyCommand(),
 	)
+	group("Many runs",
+		a.submitCommand(),
+		a.workerCommand(),
+		a.wakeCommand(),
+	)
 	group("Tools and contracts",
 		a.callCommand(),
 		a.checkCommand(),

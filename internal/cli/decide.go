@@ -9,14 +9,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/durable"
 	"github.com/toolgate/toolgate/journal"
 )
 
 func (a *app) approveCommand() *cobra.Command {
 	return a.decideCommand(true, &cobra.Command{
-		Use:     "approve RUN ID",
-		Short:   "Approve a call that is waiting",
-		Long:    `Approve a call that is waiting. Nothing runs until "resume", which checks the contracts again.`,
+		Use:   "approve RUN ID",
+		Short: "Approve a call that is waiting",
+		Long: `Approve a call that is waiting. Nothing runs until "resume", which checks the contracts again.
+A run on Temporal is woken, and needs no "resume".`,
 		Example: `  toolgate approve run_5kq2hw7vj3tdn4xa toolu_01A9 --reason "Confirmed by phone"`,
 	})
 }
@@ -54,12 +56,12 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 	if err != nil {
 		return err
 	}
-	pending := state.Pending()
+	pending, temporal, ref := state.Pending(), a.temporalConfig(), durable.Run{ID: run, Owner: state.Start.Owner}
 	i := slices.IndexFunc(pending, func(call journal.Call) bool { return call.ID == decision.ID })
 	if i < 0 {
 		err = journal.ErrNotPending
 	} else {
-		err = a.whenFree(ctx, func() error { return journal.Decide(ctx, store.Journal(), run, state.Start.Owner, decision) })
+		err = a.whenFree(ctx, func() error { return recordDecision(ctx, temporal, store, ref, decision) })
 	}
 	if errors.Is(err, journal.ErrNotPending) {
 		err = fmt.Errorf("%w: %q was already decided, or is not a call of this run", journal.ErrNotPending, decision.ID)
@@ -78,6 +80,12 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 	if pending = slices.Delete(pending, i, i+1); len(pending) > 0 {
 		a.stderr.line(plain("Still waiting:"))
 		a.showHowToDecide(run, pending)
+	}
+	if woken, err := a.wakeDecided(ctx, temporal, store, ref); woken {
+		a.stderr.line(dim("The run goes on, on Temporal."))
+		return nil
+	} else if err != nil {
+		a.stderr.line(yellow("warning: "), plain(err.Error()))
 	}
 	a.stderr.line(dim("To go on: "), plain(a.commandLine("resume", run)))
 	return nil

@@ -24,6 +24,8 @@ type runFlags struct {
 	json    bool
 
 	kept []spend.Budget // of a resumed run, apart from its --budget
+
+	unattended bool // calls wait for "approve", even at a terminal
 }
 
 func (f *runFlags) register(cmd *cobra.Command) {
@@ -94,6 +96,9 @@ func (a *app) newAgent(ctx context.Context, cfg *config.Config, store toolgate.S
 	settings, caps := a.agentConfig(cfg, flags)
 	settings.Store, settings.Approver = store, a.approver()
 	settings.Observer = a.observe(cfg)
+	if flags.unattended {
+		settings.Approver = nil
+	}
 	var options []toolgate.RunOption
 	if caps != nil { // recorded with the run, so that a resume without the flag keeps to it
 		options = append(options, toolgate.WithBudgets(caps...))

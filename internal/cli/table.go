@@ -47,8 +47,14 @@ func (s *screen) table(t table) {
 	}
 }
 
-// csv prints t's headings and rows so that a spreadsheet takes no cell for a formula.
+// csv prints t as CSV.
 func (s *screen) csv(t table) error {
+	s.print(plain(t.csv()))
+	return s.failure()
+}
+
+// csv returns t's headings and rows so that a spreadsheet takes no cell for a formula.
+func (t table) csv() string {
 	var out strings.Builder
 	writer := csv.NewWriter(&out)
 	writer.Write(t.headings)
@@ -63,6 +69,5 @@ func (s *screen) csv(t table) error {
 		writer.Write(row)
 	}
 	writer.Flush()
-	s.print(plain(out.String()))
-	return writer.Error()
+	return out.String()
 }

@@ -64,6 +64,8 @@ type Config struct {
 
 	Redact []string `yaml:"redact" doc:"Fields whose values are masked wherever a recorded run is shown or exported, such as card_number."`
 
+	Temporal *Temporal `yaml:"temporal" doc:"Sends the runs of toolgate submit to Temporal's workers."`
+
 	dir     string
 	program *ape.Program // nil if it does not compile
 	context toolgate.Context

@@ -17,22 +17,29 @@ func (c *Config) convertContext() (faults Faults) {
 		return nil
 	}
 	for key, raw := range c.Context {
-		text := string(raw)
-		quoted := text[0] == '"' && json.Unmarshal(raw, &text) == nil
-		value, err := c.program.ParseContext(key, text)
-		switch {
-		case text == "null" && !quoted:
-		case !c.program.TypesContext(key) && quoted:
-			c.context[key] = text
-		case !c.program.TypesContext(key):
-			c.context[key] = json.RawMessage(raw)
-		case err != nil:
+		if err := c.setContext(c.context, key, json.RawMessage(raw)); err != nil {
 			faults = append(faults, c.at("context").faultf("%v", err))
-		default:
-			c.context[key] = value
 		}
 	}
 	return faults
+}
+
+func (c *Config) setContext(values toolgate.Context, key string, raw json.RawMessage) error {
+	text := string(raw)
+	quoted := text[0] == '"' && json.Unmarshal(raw, &text) == nil
+	value, err := c.program.ParseContext(key, text)
+	switch {
+	case text == "null" && !quoted:
+	case !c.program.TypesContext(key) && quoted:
+		values[key] = text
+	case !c.program.TypesContext(key):
+		values[key] = raw
+	case err != nil:
+		return err
+	default:
+		values[key] = value
+	}
+	return nil
 }
 
 // RunContext returns base, or the config's context if that is nil, with KEY=VALUE pairs from a

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/durable"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/journal"
+)
+
+// dialTemporal connects as Temporal's own tools do. The connection is closed when the command ends.
+func (a *app) dialTemporal(ctx context.Context, cfg *config.Config, store toolgate.Store) (*durable.Client, error) {
+	c, err := a.connect(ctx, cfg, store)
+	if err == nil {
+		a.onExit(func() error { c.Temporal.Close(); return nil })
+	}
+	return c, err
+}
+
+func (a *app) connect(ctx context.Context, cfg *config.Config, store toolgate.Store) (*durable.Client, error) {
+	options, err := envconfig.LoadDefaultClientOptions()
+	if err != nil {
+		return nil, usagef("Temporal's settings cannot be used: %v", err)
+	}
+	options.Logger = log.NewStructuredLogger(slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	temporal, err := client.DialContext(ctx, options)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot reach Temporal at %s (TEMPORAL_ADDRESS names another server): %w",
+			cmp.Or(options.HostPort, client.DefaultHostPort), err))
+	}
+	return &durable.Client{Temporal: temporal, Store: store, TaskQueue: cfg.TaskQueue()}, nil
+}
+
+func (a *app) workerCommand() *cobra.Command {
+	options := durable.WorkerOptions()
+	cmd := &cobra.Command{
+		Use:   "worker",
+		Short: "Advance the runs that were submitted to Temporal",
+		Long: `Advance the runs that were submitted to Temporal, until interrupted.
+
+Start any number, each with the same config and TOOLGATE_STORE. Temporal is found through
+TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS_*, or temporal.toml.
+On Ctrl-C or SIGTERM it finishes the turns in progress, and leaves the runs to the others.`,
+		Example:           `  toolgate worker --concurrency 16`,
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return a.work(cmd.Context(), options) },
+	}
+	slots := &options.MaxConcurrentActivityExecutionSize
+	cmd.Flags().IntVar(slots, "concurrency", *slots, "advance at most `N` runs at once")
+	return cmd
+}
+
+func (a *app) work(ctx context.Context, options worker.Options) error {
+	if options.MaxConcurrentActivityExecutionSize < 1 {
+		return usagef("--concurrency must be 1 or more")
+	}
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	agent, _, err := a.newAgent(ctx, cfg, nil, &runFlags{unattended: true})
+	if err != nil {
+		return err
+	}
+	c, err := a.dialTemporal(ctx, cfg, agent.Store())
+	if err != nil {
+		return err
+	}
+	w := worker.New(c.Temporal, c.TaskQueue, options)
+	durable.Worker{Agents: map[string]*toolgate.Agent{"": agent}}.Register(w)
+	a.stderr.line(plain(fmt.Sprintf("working on the task queue %q, with the store %v", c.TaskQueue, agent.Store())))
+	interrupted := make(chan any)
+	defer context.AfterFunc(ctx, func() { close(interrupted) })()
+	return w.Run(interrupted)
+}
+
+func (a *app) wakeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "wake [RUN...]",
+		Short: "Wake runs that are parked on Temporal, once a cap has room",
+		Long: `Wake runs that are parked on Temporal. With no RUN, wake all that a budget has stopped:
+do so when a new day or month has begun, or the workers have restarted with a higher cap.`,
+		Example:           `  toolgate wake`,
+		ValidArgsFunction: a.completeRun(journal.Filter{Stop: journal.StopBudget}),
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.wake(cmd.Context(), args) },
+	}
+}
+
+func (a *app) wake(ctx context.Context, named []string) error {
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	store, err := a.existingStore(ctx)
+	if err != nil {
+		return err
+	}
+	runs, err := runsToWake(ctx, store, named)
+	if err != nil {
+		return err
+	}
+	c, err := a.dialTemporal(ctx, cfg, store)
+	if err != nil {
+		return err
+	}
+	woken := 0
+	for _, run := range runs {
+		if err := c.Wake(ctx, run); err == nil {
+			woken++
+		} else if len(named) > 0 || !errors.Is(err, durable.ErrNoWorkflow) { // the store has local runs too
+			return err
+		}
+	}
+	a.stderr.line(plain("woke " + count(woken, "run")))
+	return nil
+}
+
+func runsToWake(ctx context.Context, store toolgate.Store, named []string) (runs []durable.Run, _ error) {
+	for _, id := range named {
+		owner, err := ownerOf(ctx, store, id)
+		if err != nil {
+			return nil, err
+		}
+		runs = append(runs, durable.Run{ID: id, Owner: owner})
+	}
+	if len(named) > 0 {
+		return runs, nil
+	}
+	parked, err := store.Journal().List(ctx, journal.Filter{Stop: journal.StopBudget})
+	for _, run := range parked {
+		runs = append(runs, durable.Run{ID: run.Run, Owner: run.Owner})
+	}
+	return runs, err
+}
+
+// temporalConfig returns the project's config if it uses Temporal. Deciding a call needs no config,
+// so one that is absent or at fault is no error here.
+func (a *app) temporalConfig() *config.Config {
+	if cfg, err := a.optionalConfig(); err == nil && cfg.UsesTemporal() {
+		return cfg
+	}
+	return nil
+}
+
+// recordDecision waits a while for a run on Temporal, which an earlier decision may just have woken.
+func recordDecision(ctx context.Context, temporal *config.Config, store toolgate.Store, run durable.Run, d journal.Decision) error {
+	decide := func() error { return journal.Decide(ctx, store.Journal(), run.ID, run.Owner, d) }
+	if temporal == nil {
+		return decide()
+	}
+	patience, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return retry.WhileBusy(patience, decide)
+}
+
+// wakeDecided reports whether a run is Temporal's, and has been woken. temporal may be nil.
+func (a *app) wakeDecided(ctx context.Context, temporal *config.Config, store toolgate.Store, run durable.Run) (bool, error) {
+	if temporal == nil {
+		return false, nil
+	}
+	c, err := a.connect(ctx, temporal, store)
+	if err == nil {
+		defer c.Temporal.Close()
+		err = c.Wake(ctx, run)
+	}
+	if err != nil && !errors.Is(err, durable.ErrNoWorkflow) {
+		return false, fmt.Errorf("the decision is recorded, but a run on Temporal may take up to an hour to find it: %w", err)
+	}
+	return err == nil, nil
+}
