@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgate/toolgate/durable"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -56,12 +55,12 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 	if err != nil {
 		return err
 	}
-	pending, temporal, ref := state.Pending(), a.temporalConfig(), durable.Run{ID: run, Owner: state.Start.Owner}
+	pending := state.Pending()
 	i := slices.IndexFunc(pending, func(call journal.Call) bool { return call.ID == decision.ID })
 	if i < 0 {
 		err = journal.ErrNotPending
 	} else {
-		err = a.whenFree(ctx, func() error { return recordDecision(ctx, temporal, store, ref, decision) })
+		err = a.whenFree(ctx, func() error { return journal.Decide(ctx, store.Journal(), run, state.Start.Owner, decision) })
 	}
 	if errors.Is(err, journal.ErrNotPending) {
 		err = fmt.Errorf("%w: %q was already decided, or is not a call of this run", journal.ErrNotPending, decision.ID)
@@ -81,7 +80,7 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 		a.stderr.line(plain("Still waiting:"))
 		a.showHowToDecide(run, pending)
 	}
-	if woken, err := a.wakeDecided(ctx, temporal, store, ref); woken {
+	if woken, err := a.wakeDecided(ctx, store, run, state.Start.Owner); woken {
 		a.stderr.line(dim("The run goes on, on Temporal."))
 		return nil
 	} else if err != nil {

@@ -3,6 +3,7 @@
 package cli_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -35,9 +36,15 @@ func (m withoutCredentials) Run() int {
 }
 
 // TestScripts runs each file of testdata/scripts in an empty environment, with a server and a key of its own.
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata/scripts") }
+
+func TestScriptsOnTemporal(t *testing.T) {
+	runScripts(t, "testdata/temporal", "TEMPORAL_ADDRESS="+testenv.Variable(t, "TOOLGATE_TEST_TEMPORAL"), "UNIQUE="+rand.Text())
+}
+
+func runScripts(t *testing.T, dir string, variables ...string) {
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata/scripts",
+		Dir: dir,
 		Setup: func(env *testscript.Env) error {
 			server, err := toolgatetest.Start()
 			if err != nil {
@@ -45,6 +52,7 @@ func TestScripts(t *testing.T) {
 			}
 			env.Values[serverKey{}], env.Values[jobKey{}] = server, &job{}
 			env.Vars = append(append(env.Vars, server.Env()...), "ANTHROPIC_CONFIG_DIR="+env.WorkDir+"/no-profiles")
+			env.Vars = append(env.Vars, variables...)
 			env.Defer(func() {
 				if err := server.Close(); err != nil {
 					env.T().Fatal(err)
@@ -168,7 +176,7 @@ type job struct{ *exec.Cmd }
 func start(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := exec.Command("sh", append([]string{"-c", `exec toolgate "$@" >job.out 2>job.err`, "sh"}, args...)...)
 	cmd.Dir, cmd.SysProcAttr = ts.MkAbs("."), &syscall.SysProcAttr{Setpgid: true}
-	for _, name := range []string{"PATH", "HOME", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "TOOLGATE_STORE"} {
+	for _, name := range []string{"PATH", "HOME", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "TOOLGATE_STORE", "TEMPORAL_ADDRESS", "UNIQUE"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}
 	os.Remove(ts.MkAbs("job.err"))

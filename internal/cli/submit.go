@@ -35,6 +35,7 @@ type submission struct {
 	budget              dollars
 	concurrency         int
 	local, detach, json bool
+	edited              bool
 }
 
 func (a *app) submitCommand() *cobra.Command {
@@ -62,6 +63,7 @@ set, and otherwise run here.`,
 	flags.IntVar(&s.concurrency, "concurrency", 8, "without Temporal, run at most `N` lines at once")
 	flags.BoolVar(&s.local, "local", false, "run here, even if Temporal is set up")
 	flags.BoolVar(&s.detach, "detach", false, "hand the runs to Temporal, and do not wait for them")
+	flags.BoolVar(&s.edited, "run-edited", false, "run a line whose fields were edited, even if its earlier run called a write tool")
 	flags.BoolVar(&s.json, "json", false, "print the results to stdout as JSON Lines, in place of the default file")
 	cmd.MarkFlagsMutuallyExclusive("local", "detach")
 	return cmd
@@ -89,28 +91,40 @@ func (s *submission) run(ctx context.Context, args []string) error {
 	if b.Store, err = s.openStore(ctx); err != nil {
 		return err
 	}
+	if err := s.load(ctx, b); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(b.Items, func(item batch.Item) bool { return !item.Earlier }) {
+		return s.report(b, nil)
+	}
+	drive, err := s.prepare(ctx, cfg, b)
+	if err != nil {
+		return err
+	}
+	bar := s.stderr.progressBar(b)
+	err = drive()
+	bar.clear()
+	return s.report(b, err)
+}
+
+// load finds what earlier submissions did, and refuses one that is at odds with them.
+func (s *submission) load(ctx context.Context, b *batch.Batch) error {
 	var stated []string
 	for _, pair := range s.context {
 		key, _, _ := strings.Cut(pair, "=")
 		stated = append(stated, key)
 	}
-	if err := b.Load(ctx, stated); err != nil {
-		if _, changed := errors.AsType[*batch.ContextError](err); changed {
-			return usagef("%v; to run every line anew, name another batch with --batch", err)
-		}
-		return err
+	err := b.Load(ctx, stated)
+	if err == nil && !s.edited {
+		err = b.CheckEdits(ctx)
 	}
-	if slices.ContainsFunc(b.Items, func(item batch.Item) bool { return !item.Earlier }) {
-		drive, err := s.prepare(ctx, cfg, b)
-		if err != nil {
-			return err
-		}
-		bar := s.stderr.progressBar(b)
-		err = drive()
-		bar.clear()
-		return s.report(b, err)
+	if _, ok := errors.AsType[*batch.ContextError](err); ok {
+		return usagef("%v; to run every line anew, name another batch with --batch", err)
 	}
-	return s.report(b, nil)
+	if _, ok := errors.AsType[*batch.EditError](err); ok {
+		return usagef("%v; a spreadsheet may have respelt a value. Nothing was run; if the edit is meant, add --run-edited", err)
+	}
+	return err
 }
 
 // plan reads the prompts, and gives each its context.
@@ -199,6 +213,7 @@ func (s *submission) prepare(ctx context.Context, cfg *config.Config, b *batch.B
 	if err != nil {
 		return nil, err
 	}
+	s.onExit(func() error { c.Temporal.Close(); return nil })
 	s.stderr.line(dim(fmt.Sprintf("submitting to Temporal's task queue %q", c.TaskQueue)))
 	if queue, err := c.Temporal.DescribeTaskQueue(ctx, c.TaskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW); err == nil && len(queue.Pollers) == 0 {
 		s.stderr.line(yellow("warning: "), plain("the queue has no worker yet; start one with: "+s.commandLine("worker")))

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
@@ -17,20 +16,11 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/durable"
 	"github.com/toolgate/toolgate/internal/config"
-	"github.com/toolgate/toolgate/internal/retry"
 	"github.com/toolgate/toolgate/journal"
 )
 
-// dialTemporal connects as Temporal's own tools do. The connection is closed when the command ends.
+// dialTemporal connects as Temporal's own tools do. The caller closes the connection.
 func (a *app) dialTemporal(ctx context.Context, cfg *config.Config, store toolgate.Store) (*durable.Client, error) {
-	c, err := a.connect(ctx, cfg, store)
-	if err == nil {
-		a.onExit(func() error { c.Temporal.Close(); return nil })
-	}
-	return c, err
-}
-
-func (a *app) connect(ctx context.Context, cfg *config.Config, store toolgate.Store) (*durable.Client, error) {
 	options, err := envconfig.LoadDefaultClientOptions()
 	if err != nil {
 		return nil, usagef("Temporal's settings cannot be used: %v", err)
@@ -80,6 +70,7 @@ func (a *app) work(ctx context.Context, options worker.Options) error {
 	if err != nil {
 		return err
 	}
+	defer c.Temporal.Close()
 	w := worker.New(c.Temporal, c.TaskQueue, options)
 	durable.Worker{Agents: map[string]*toolgate.Agent{"": agent}}.Register(w)
 	a.stderr.line(plain(fmt.Sprintf("working on the task queue %q, with the store %v", c.TaskQueue, agent.Store())))
@@ -117,6 +108,7 @@ func (a *app) wake(ctx context.Context, named []string) error {
 	if err != nil {
 		return err
 	}
+	defer c.Temporal.Close()
 	woken := 0
 	for _, run := range runs {
 		if err := c.Wake(ctx, run); err == nil {
@@ -147,35 +139,17 @@ func runsToWake(ctx context.Context, store toolgate.Store, named []string) (runs
 	return runs, err
 }
 
-// temporalConfig returns the project's config if it uses Temporal. Deciding a call needs no config,
-// so one that is absent or at fault is no error here.
-func (a *app) temporalConfig() *config.Config {
-	if cfg, err := a.optionalConfig(); err == nil && cfg.UsesTemporal() {
-		return cfg
-	}
-	return nil
-}
-
-// recordDecision waits a while for a run on Temporal, which an earlier decision may just have woken.
-func recordDecision(ctx context.Context, temporal *config.Config, store toolgate.Store, run durable.Run, d journal.Decision) error {
-	decide := func() error { return journal.Decide(ctx, store.Journal(), run.ID, run.Owner, d) }
-	if temporal == nil {
-		return decide()
-	}
-	patience, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	return retry.WhileBusy(patience, decide)
-}
-
-// wakeDecided reports whether a run is Temporal's, and has been woken. temporal may be nil.
-func (a *app) wakeDecided(ctx context.Context, temporal *config.Config, store toolgate.Store, run durable.Run) (bool, error) {
-	if temporal == nil {
+// wakeDecided wakes a run whose call was decided, and reports whether it is Temporal's. Deciding
+// needs no config, so one that is absent or at fault is no error here.
+func (a *app) wakeDecided(ctx context.Context, store toolgate.Store, run, owner string) (bool, error) {
+	cfg, err := a.optionalConfig()
+	if err != nil || !cfg.UsesTemporal() {
 		return false, nil
 	}
-	c, err := a.connect(ctx, temporal, store)
+	c, err := a.dialTemporal(ctx, cfg, store)
 	if err == nil {
 		defer c.Temporal.Close()
-		err = c.Wake(ctx, run)
+		err = c.Wake(ctx, durable.Run{ID: run, Owner: owner})
 	}
 	if err != nil && !errors.Is(err, durable.ErrNoWorkflow) {
 		return false, fmt.Errorf("the decision is recorded, but a run on Temporal may take up to an hour to find it: %w", err)
