@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -47,6 +48,7 @@ func TestKilledAndPausedWorkers(t *testing.T) {
 	c := &chaos{t: t, ctx: ctx, srv: srv, random: rand.New(rand.NewPCG(seed, 0))}
 	c.fleet, c.client = newFleet(t, srv, 8)
 	c.Writes, c.client.Heartbeat = filepath.Join(t.TempDir(), "writes"), 5*time.Second
+	ok(t, os.WriteFile(c.Writes, nil, 0o600))
 	for range 3 {
 		c.workers = append(c.workers, c.spawn(t))
 	}
@@ -98,7 +100,7 @@ func (c *chaos) round(limit spend.USD, marks ...int) map[toolgate.StopReason]int
 			time.Sleep(20 * time.Millisecond)
 		}
 		time.Sleep(time.Duration(c.random.IntN(200)) * time.Millisecond)
-		c.harm(c.random.IntN(len(c.workers)), pause)
+		c.harm(c.nextWriter(func() bool { return len(rested) > 0 }), pause)
 		pause = !pause
 	}
 	ok(c.t, <-rested)
@@ -107,6 +109,27 @@ func (c *chaos) round(limit spend.USD, marks ...int) map[toolgate.StopReason]int
 		counts[stop.Reason]++
 	}
 	return counts
+}
+
+// nextWriter returns the worker that does the next write, whose result it has yet to record.
+// Its other runs are wherever chance has them.
+func (c *chaos) nextWriter(giveUp func() bool) int {
+	for before := len(c.writes()); !giveUp(); time.Sleep(5 * time.Millisecond) {
+		if writes := c.writes(); len(writes) > before {
+			_, pid, _ := strings.Cut(writes[len(writes)-1], "@")
+			if i := slices.IndexFunc(c.workers, func(w *exec.Cmd) bool { return fmt.Sprint(w.Process.Pid) == pid }); i >= 0 {
+				return i
+			}
+		}
+	}
+	return c.random.IntN(len(c.workers))
+}
+
+// writes returns RUN/TOOL@PID for each write that has been done.
+func (c *chaos) writes() []string {
+	lines, err := os.ReadFile(c.Writes)
+	ok(c.t, err)
+	return strings.Fields(string(lines))
 }
 
 // harm kills a worker, or freezes it until Temporal and the store have both given it up.
@@ -137,10 +160,9 @@ func (c *chaos) counted() spend.USD {
 
 // checkWrites compares what the tools did with what the journals say.
 func (c *chaos) checkWrites() {
-	lines, err := os.ReadFile(c.Writes)
-	ok(c.t, err)
 	done := map[string]int{}
-	for write := range strings.FieldsSeq(string(lines)) {
+	for _, line := range c.writes() {
+		write, _, _ := strings.Cut(line, "@")
 		done[write]++
 	}
 	statuses := map[journal.Status]int{}

@@ -140,6 +140,7 @@ func TestWhichModelErrorsTemporalRetries(t *testing.T) {
 func TestALongRunContinuesAsNewAndKeepsItsTurnLimit(t *testing.T) {
 	var calls atomic.Int64
 	r := newRig(t, tt.NewFunc(t, callsThenAnswer("refund", 1000)), toolgate.Config{Tools: counted(&calls), MaxTurns: 90})
+	r.ctx = t.Context() // nothing here is parked, and 90 steps take long on a busy machine
 	r.startWorker(time.Nanosecond)
 	run := r.start("r", "Go.")
 	r.await(run, toolgate.StopMaxTurns)

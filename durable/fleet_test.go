@@ -122,12 +122,12 @@ func (f *fleet) write(_ context.Context, call *toolgate.Call) error {
 		return nil
 	}
 	time.Sleep(150 * time.Millisecond)
-	defer time.Sleep(150 * time.Millisecond)
-	file, err := os.OpenFile(f.Writes, os.O_APPEND|os.O_WRONLY|os.O_CREATE, 0o600)
+	defer time.Sleep(400 * time.Millisecond)
+	file, err := os.OpenFile(f.Writes, os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	_, err = fmt.Fprintf(file, "%s/%s\n", call.Run, call.Tool)
+	_, err = fmt.Fprintf(file, "%s/%s@%d\n", call.Run, call.Tool, os.Getpid())
 	return err
 }

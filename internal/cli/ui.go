@@ -23,7 +23,8 @@ func (a *app) uiCommand() *cobra.Command {
 		Long: `Serve a dashboard of spend, runs and approvals on this machine, and print its address.
 
 The address holds a token, new at each start: whoever has it can read runs and approve calls.
-Once a run's waiting calls are decided, this process goes on with it, as "resume" would.`,
+Once a run's waiting calls are decided, this process goes on with it, as "resume" would,
+or wakes it if it is on Temporal.`,
 		Example: "  toolgate ui\n  toolgate ui --listen 127.0.0.1:8765",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -37,7 +38,12 @@ Once a run's waiting calls are decided, this process goes on with it, as "resume
 			}
 			settings := dashboard.Config{Journal: store.Journal(), Ledger: store.Ledger(), Policy: cfg.Policy(), Budgets: cfg.Budgets(), Operator: userName()}
 			if a.hasConfig() || len(a.apeFiles) > 0 {
-				settings.Resume = a.resumeInBackground
+				settings.Resume = func(ctx context.Context, run, owner string) error {
+					if woken, err := a.wakeDecided(ctx, store, run, owner); woken || err != nil {
+						return err
+					}
+					return a.resumeInBackground(ctx, run, owner)
+				}
 			}
 			server, err := dashboard.Listen(address, settings)
 			if errors.Is(err, dashboard.ErrNotLoopback) {
