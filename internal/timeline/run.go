@@ -93,4 +93,4 @@ func Status(s journal.Summary) string {
 
 // StopReasons are the reasons that a list can be filtered by.
 var StopReasons = []journal.StopReason{journal.StopDone, journal.StopApproval, journal.StopError, journal.StopBudget, journal.StopCancelled,
-	journal.StopMaxTurns, journal.StopMaxTokens, journal.StopLoop, journal.StopContext, journal.StopRefusal}
+	journal.StopMaxTurns, journal.StopMaxTokens, journal.StopLoop, journal.StopContext, journal.StopRefusal, journal.StopPaused}
