@@ -30,8 +30,8 @@ func BenchmarkTurns(b *testing.B) {
 	for _, l := range []load{
 		{"one-at-a-time", 1, 40, 0, true, []int{0, 1}},
 		{"slow-model", 16, 32, 500 * time.Millisecond, true, []int{0, 1, 2, 4}},
-		{"instant-model", 16, 48, 0, true, []int{0, 1, 2, 4}},
-		{"no-shared-budget", 16, 48, 0, false, []int{0, 1, 2, 4}},
+		{"instant-model", 16, 100, 0, true, []int{0, 1, 2, 4}},
+		{"no-shared-budget", 16, 100, 0, false, []int{0, 1, 2, 4}},
 	} {
 		for _, workers := range l.workers {
 			name := fmt.Sprintf("%s/workers=%d", l.name, workers)
