@@ -102,6 +102,12 @@ func TestRulesInTheSchemaKeepTheirLabels(t *testing.T) {
 		toolgatetest.Refuses(t, tools, call{Tool: tool.Name, Input: `{"amount":-1,"fee":1}`}, "positive", "covered")
 		toolgatetest.Refuses(t, tools, call{Tool: tool.Name, Input: `{"amount":-1,"fee":1,"tip":1}`}, "schema")
 	}
+
+	negative := call{Tool: "pay", Input: `{"amount":-1,"fee":-2}`}
+	logged, _ := p.Attach(echo("pay", strings.ReplaceAll(string(tools[1].Schema), ":", ": ")))
+	toolgatetest.Refuses(t, logged, negative, "positive")
+	foreign, _ := p.Attach(echo("pay", `{"type":"object","properties":{"fee":{"minimum":0}}}`))
+	toolgatetest.Refuses(t, foreign, negative, "schema")
 }
 
 func TestBindComparesSchemas(t *testing.T) {

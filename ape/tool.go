@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/toolgate/toolgate"
@@ -38,8 +39,9 @@ func (p *Program) Tool(name string) (toolgate.Tool, error) {
 }
 
 func (t *Task) tool() toolgate.Tool {
-	return toolgate.Tool{Name: t.Name(), Description: t.Description(), Schema: t.Schema(),
-		Effect: toolgate.Read, Checks: []toolgate.Check{t.checkWithSchema()}, Handler: t.handle}
+	schema := t.Schema()
+	return toolgate.Tool{Name: t.Name(), Description: t.Description(), Schema: schema,
+		Effect: toolgate.Read, Checks: []toolgate.Check{t.checkBeside(schema)}, Handler: t.handle}
 }
 
 func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, error) {
@@ -68,18 +70,23 @@ func (t *Task) Check() toolgate.Check {
 	return check
 }
 
-// checkWithSchema is the check for a tool that has the task's own schema. Once the types fit, that
-// schema only restates preconditions, so they report the faults: all of them, by label and message.
-func (t *Task) checkWithSchema() toolgate.Check {
+// checkBeside is the check for a tool with the given schema. Once the types fit, the task's own
+// schema only restates preconditions, so they report its faults: all of them, by label and message.
+func (t *Task) checkBeside(schema json.RawMessage) toolgate.Check {
 	check := t.Check()
 	check.Explain = func(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
 		in, faults := t.compiled.Parse(call.Input, false)
-		if faults != nil {
+		if faults != nil || !sameJSON(schema, t.Schema()) {
 			return nil
 		}
 		return gateFaults(t.compiled.Check(&in, t.program.env(&Env{call.Context, call.Now, history}, 0)))
 	}
 	return check
+}
+
+func sameJSON(a, b json.RawMessage) bool {
+	var x, y any
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
 }
 
 func (t *Task) before(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
@@ -138,12 +145,11 @@ func (t *Task) bind(tool toolgate.Tool) toolgate.Tool {
 			fields = append(fields, f.Name+": "+f.Description)
 		}
 	}
-	check := t.Check()
 	if tool.Schema == nil {
-		tool.Schema, check = t.Schema(), t.checkWithSchema()
+		tool.Schema = t.Schema()
 	}
 	tool.Description = t.describe(cmp.Or(tool.Description, t.compiled.Description), fields)
-	tool.Checks = append(slices.Clip(tool.Checks), check)
+	tool.Checks = append(slices.Clip(tool.Checks), t.checkBeside(tool.Schema))
 	if own := tool.Defaults; hasDefaults(t.compiled.Input) {
 		tool.Defaults = func(input json.RawMessage) json.RawMessage {
 			if own != nil {
@@ -170,7 +176,7 @@ func (p *Program) Attach(tools ...toolgate.Tool) (attached []toolgate.Tool, unma
 	attached = slices.Clone(tools)
 	for i, tool := range tools {
 		if t := p.byName[tool.Name]; t != nil {
-			attached[i].Checks = append(slices.Clip(tool.Checks), t.Check())
+			attached[i].Checks = append(slices.Clip(tool.Checks), t.checkBeside(tool.Schema))
 		}
 	}
 	return attached, p.unmatched(tools)
