@@ -62,7 +62,10 @@ func (s *sqlite) open(ctx context.Context, path string) (err error) {
 		return err
 	}
 	s.writer = &sqliteWriter{conn: conn, prepared: map[string]*sql.Stmt{}}
-	if err = s.writer.setUp(ctx, path); err != nil {
+	if err = s.writer.setUp(ctx, path); err == nil {
+		s.writer.files, err = identifyFiles(path)
+	}
+	if err != nil {
 		s.writer.close()
 		s.pool.Close()
 	}
@@ -147,6 +150,7 @@ func sqliteCode(err error) int {
 type sqliteWriter struct {
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
+	files    openFiles
 }
 
 func (w *sqliteWriter) setUp(ctx context.Context, path string) error {
@@ -167,7 +171,7 @@ func (w *sqliteWriter) setUp(ctx context.Context, path string) error {
 	err = whileBusy(ctx, func() error {
 		return w.script(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
 			PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;
-			PRAGMA cache_size = -8192; PRAGMA busy_timeout = 0`)
+			PRAGMA cache_size = -8192; SELECT count(*) FROM sqlite_schema; PRAGMA busy_timeout = 0`) // the read opens the log
 	})
 	if err != nil || !behind {
 		return err
@@ -204,6 +208,9 @@ func (w *sqliteWriter) inTransaction(ctx context.Context, do func() error) error
 		return err
 	}
 	if err = do(); err == nil {
+		err = w.files.inPlace()
+	}
+	if err == nil {
 		_, err = w.exec(`COMMIT`, nil)
 	}
 	if err != nil {

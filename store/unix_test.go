@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -49,6 +50,44 @@ func TestFullDisk(t *testing.T) {
 		ok(t, finish(t.Context(), r.here(t, srv, s), run))
 	}
 	kept(t, r, srv, s, turns)
+}
+
+func TestFileLostMidRun(t *testing.T) {
+	const turns = 3
+	for _, suffix := range []string{"", "-wal"} {
+		for _, replaced := range []bool{false, true} {
+			r := newRole(t, storetest.SQLite(t), "r")
+			file, away := r.Location+suffix, r.Location+".away"
+			lose := sync.OnceFunc(func() {
+				is(t, "moving the file", os.Rename(file, away), nil)
+				if replaced {
+					is(t, "replacing it", os.WriteFile(file, nil, 0o600), nil)
+				}
+			})
+			s, srv := storetest.Open(t, r.Location), tt.NewFunc(t, func(req *tt.Request) tt.Reply {
+				if req.Turn() == 1 {
+					lose()
+				}
+				return payments(turns)(req)
+			})
+			agent := r.here(t, srv, s)
+			_, err := agent.Run(t.Context(), "Go.", toolgate.RunID("r"))
+			says(t, err, r.Location, "deleted, moved or replaced")
+			equal(t, "requests", len(srv.Requests()), 2)
+			equal(t, "payments with the file gone", r.effects(t)["r/pay/1"], 0)
+
+			ok(t, os.Rename(away, file))
+			ok(t, finish(t.Context(), agent, "r"))
+			kept(t, r, srv, s, turns)
+		}
+	}
+}
+
+func TestStoreBehindALink(t *testing.T) {
+	real, link := storetest.SQLite(t), storetest.SQLite(t)
+	ok(t, os.Symlink(real, link))
+	want := record(t, storetest.Open(t, link).Journal(), "r", "", noon, message("hello"))
+	equal(t, "the records", read(t, storetest.Open(t, real).Journal(), "r"), want)
 }
 
 func TestFilesArePrivate(t *testing.T) {
