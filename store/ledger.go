@@ -78,7 +78,10 @@ func (l ledger) Renew(ctx context.Context, ids []string, ttl time.Duration) erro
 			for i := range perStatement { // a short chunk repeats itself, so that there is one statement
 				args = append(args, chunk[i%len(chunk)])
 			}
-			if err := t.exec(`UPDATE toolgate_holds SET expires = {now} + ? WHERE id IN (?`+strings.Repeat(", ?", perStatement-1)+`)`, args...); err != nil {
+			// Whoever has a hold locked is ending or renewing it, and waiting for them could deadlock.
+			err := t.exec(`UPDATE toolgate_holds SET expires = {now} + ? WHERE id IN
+				(SELECT id FROM toolgate_holds WHERE id IN (?`+strings.Repeat(", ?", perStatement-1)+`) {skip})`, args...)
+			if err != nil {
 				return err
 			}
 		}

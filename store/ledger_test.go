@@ -2,7 +2,12 @@ package store_test
 
 import (
 	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/internal/ledgertest"
 	"github.com/toolgate/toolgate/internal/storetest"
@@ -50,5 +55,22 @@ func TestAbsurdUsageOverflowsNoSum(t *testing.T) {
 				t.Errorf("the total is %+v", sum)
 			}
 		}
+	})
+}
+
+// A meter renews from several goroutines, each with its holds in another order.
+func TestRenewalsDoNotDeadlock(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		l, holds := storetest.Open(t, location).Ledger(), names("hold", 200)
+		for _, id := range holds {
+			ok(t, l.Hold(t.Context(), spend.Claim{Row: spend.Row{ID: id, Time: noon, State: spend.Held}, TTL: time.Hour}))
+		}
+		var renewals sync.WaitGroup
+		for i := range 16 {
+			ids := slices.Clone(holds)
+			rand.New(rand.NewPCG(4, uint64(i))).Shuffle(len(ids), reflect.Swapper(ids))
+			renewals.Go(func() { is(t, "a renewal", l.Renew(t.Context(), ids, time.Hour), nil) })
+		}
+		renewals.Wait()
 	})
 }
