@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,9 @@ import (
 type ledger struct{ db *database }
 
 func (l ledger) Hold(ctx context.Context, claim spend.Claim) error {
+	if len(listOf(claim.Row.Budgets)) > longestText { // PostgreSQL could hold it, but neither settle nor expire it
+		return fmt.Errorf("the names of a call's budgets must come to at most %d bytes; use fewer or shorter names", longestText)
+	}
 	return l.db.write(ctx, func(t *tx) error {
 		claim := claim // Admit may change it
 		if claim.Row.Epoch != 0 {

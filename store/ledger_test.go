@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"encoding/base64"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -72,5 +73,29 @@ func TestRenewalsDoNotDeadlock(t *testing.T) {
 			renewals.Go(func() { is(t, "a renewal", l.Renew(t.Context(), ids, time.Hour), nil) })
 		}
 		renewals.Wait()
+	})
+}
+
+func TestWhatIsHeldCanBeSettled(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		l, random := storetest.Open(t, location).Ledger(), rand.NewChaCha8([32]byte{})
+		noise := func(length int) string { // which an index cannot compress
+			data := make([]byte, length/4*3)
+			random.Read(data)
+			return base64.StdEncoding.EncodeToString(data)
+		}
+		claim := spend.Claim{Row: spend.Row{Time: noon, State: spend.Held, Model: noise(2000)}}
+		for _, id := range names("row", 20) {
+			name := noise(196)
+			claim.Row.ID, claim.Row.Budgets, claim.Budgets = id, append(claim.Row.Budgets, name), append(claim.Budgets, spend.Budget{Name: name})
+			err := l.Hold(t.Context(), claim)
+			if len(claim.Budgets) > 6 {
+				says(t, err, "at most 1200 bytes")
+				continue
+			}
+			ok(t, err)
+			_, err = l.Settle(t.Context(), []spend.Row{{ID: id, State: spend.Settled, Model: claim.Row.Model}})
+			ok(t, err)
+		}
 	})
 }

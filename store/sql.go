@@ -18,7 +18,7 @@ func storable(text string) string {
 	return strings.ToValidUTF8(text, "?")
 }
 
-// A list is names, one to a line, which may come to any length.
+// A list is names, one to a line. Unlike a text, it is never cut.
 type list string
 
 func listOf(names []string) list { return list(strings.Join(names, "\n")) }
