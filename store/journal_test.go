@@ -77,6 +77,8 @@ func modesAndOwners(t *testing.T, j, peer journal.Store) {
 		_, err := peer.Read(ctx, run, owner, 0)
 		is(t, "another's read", err, journal.ErrNotFound)
 	}
+	equal(t, "another's list", ids(t, peer, journal.Filter{Owner: "a\x00b"}), nil)
+	equal(t, "the list of another id", ids(t, peer, journal.Filter{Run: "r\x001"}), nil)
 	is(t, "another's conversation", acquireErr(t, peer, "r 1", "bob", journal.CreateOrResume), journal.ErrNotFound)
 	ok(t, peer.Delete(ctx, "r 1", "a b"))
 	is(t, "deleting twice", j.Delete(ctx, "r 1", "a b"), journal.ErrNotFound)

@@ -92,6 +92,9 @@ func (r runs) Read(ctx context.Context, id, owner string, after int64) (records 
 }
 
 func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summary, err error) {
+	if f.Run != storable(f.Run) || f.Owner != storable(f.Owner) { // made storable, it might be another's
+		return nil, nil
+	}
 	var w where
 	w.and(true, `started IS NOT NULL`)
 	w.and(f.Run != "", `id = ?`, f.Run)
