@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -68,11 +69,17 @@ func (h *home) checkBudgets(budgets []spend.Budget) error {
 	return errors.Join(errs...)
 }
 
+// newRunID begins with the second, so that the runs in progress share a few pages of a store's
+// indexes. The 80 random bits that follow keep it unguessable.
+func newRunID() string {
+	return "run_" + strconv.FormatInt(time.Now().Unix(), 36) + strings.ToLower(rand.Text()[:16])
+}
+
 // open takes the lease of a run and makes it safe to go on with.
 func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listen bool) (*run, error) {
 	id := o.id
 	if id == "" && o.mode == journal.Create {
-		id = "run_" + strings.ToLower(rand.Text()[:16])
+		id = newRunID()
 	}
 	values, err := recordable(o.context)
 	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), h.checkBudgets(o.budgets), h.checkSubAgents(gate)); err != nil {

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -39,12 +41,17 @@ var rowSerial atomic.Int64
 // rowID is of the meter's length, and rises as its ids do.
 func rowID() string { return fmt.Sprintf("f%035x", rowSerial.Add(1)) }
 
-// pairs returns a hold and its settlement, for one of 100 new runs with random ids.
+// runID has the form of an agent's.
+func runID(at time.Time) string {
+	return "run_" + strconv.FormatInt(at.Unix(), 36) + strings.ToLower(rand.Text()[:16])
+}
+
+// pairs returns a hold and its settlement, for one of 100 new runs.
 func pairs(b *testing.B, s *store.Store) func(int) {
 	ctx, budgets := context.Background(), []spend.Budget{{Name: "team", Day: 1e6 * spend.Dollar}}
 	var runs [100]spend.Row
 	inParallel(len(runs), func(i int) {
-		id := "run_" + rand.Text()[:16]
+		id := runID(time.Now())
 		lease, _, err := s.Journal().Acquire(ctx, id, "", journal.Create)
 		ok(b, err)
 		runs[i] = spend.Row{State: spend.Held, Run: id, Epoch: lease.Epoch(), Budgets: []string{"team"}, Model: "claude-sonnet-5-6"}
@@ -124,7 +131,7 @@ func fillJournal(b *testing.B, s *store.Store, runs int) {
 			stop = stopped(journal.StopApproval, 1)
 		}
 		at := noon.Add(-30 * 24 * time.Hour / time.Duration(runs) * time.Duration(runs-i))
-		record(b, s.Journal(), "run_"+rand.Text()[:16], fmt.Sprint("owner ", i/50), at, append(records, stop)...)
+		record(b, s.Journal(), runID(at), fmt.Sprint("owner ", i/50), at, append(records, stop)...)
 	})
 }
 

@@ -60,7 +60,7 @@ CREATE TABLE toolgate_ledger (
 	cache_read_tokens INTEGER NOT NULL,
 	cache_write_tokens INTEGER NOT NULL,
 	PRIMARY KEY (id)
-) STRICT, WITHOUT ROWID;
+) STRICT;
 INSERT INTO "toolgate_ledger" VALUES('01a2d55feebbc10af8f949633d4f00000001',1798876163771205,'settled','waiting','','',1798876163748001,'team','claude-sonnet-5-6','','msg_KC4747TZ000003',1,0,3000000,0,0,0,1000,100,0,0);
 INSERT INTO "toolgate_ledger" VALUES('01a2d55feee3c10af8f949633d4f00000002',1798876163811833,'settled','waiting','','',1798876163748001,'team','claude-sonnet-5-6','','msg_KC4747TZ000007',1,0,3000000,0,0,0,1000,100,0,0);
 CREATE TABLE toolgate_ledger_days (
@@ -145,7 +145,7 @@ CREATE INDEX toolgate_runs_owner ON toolgate_runs (owner, started, id) WHERE own
 CREATE INDEX toolgate_runs_stop ON toolgate_runs (stop, started, id);
 CREATE INDEX toolgate_runs_pending ON toolgate_runs (started, id) WHERE pending = 1;
 CREATE INDEX toolgate_runs_refused ON toolgate_runs (started, id) WHERE refused = 1;
-CREATE INDEX toolgate_ledger_time ON toolgate_ledger (time, id);
-CREATE INDEX toolgate_ledger_run ON toolgate_ledger (run, time, id) WHERE run <> '';
-CREATE INDEX toolgate_ledger_owner ON toolgate_ledger (owner, time, id) WHERE owner <> '';
+CREATE INDEX toolgate_ledger_time ON toolgate_ledger (time);
+CREATE INDEX toolgate_ledger_run ON toolgate_ledger (run, time) WHERE run <> '';
+CREATE INDEX toolgate_ledger_owner ON toolgate_ledger (owner, time) WHERE owner <> '';
 COMMIT;

@@ -85,6 +85,7 @@ CREATE TABLE toolgate_holds (
 	PRIMARY KEY (id)
 ) STRICT, WITHOUT ROWID;
 
+-- It has row ids, which keep its indexes small: a commit writes each page that it touches.
 CREATE TABLE toolgate_ledger (
 	id TEXT NOT NULL,
 	time INTEGER NOT NULL, -- microseconds
@@ -108,10 +109,10 @@ CREATE TABLE toolgate_ledger (
 	cache_read_tokens INTEGER NOT NULL,
 	cache_write_tokens INTEGER NOT NULL,
 	PRIMARY KEY (id)
-) STRICT, WITHOUT ROWID;
-CREATE INDEX toolgate_ledger_time ON toolgate_ledger (time, id);
-CREATE INDEX toolgate_ledger_run ON toolgate_ledger (run, time, id) WHERE run <> '';
-CREATE INDEX toolgate_ledger_owner ON toolgate_ledger (owner, time, id) WHERE owner <> '';
+) STRICT;
+CREATE INDEX toolgate_ledger_time ON toolgate_ledger (time);
+CREATE INDEX toolgate_ledger_run ON toolgate_ledger (run, time) WHERE run <> '';
+CREATE INDEX toolgate_ledger_owner ON toolgate_ledger (owner, time) WHERE owner <> '';
 
 -- Sums of toolgate_ledger for each day (UTC). Each row counts twice: with by_budget at 1 under
 -- its budgets, and at 0 under none, so that a budget for each customer slows no other total.
