@@ -163,7 +163,8 @@ func BenchmarkQueries(b *testing.B) {
 	for name, f := range map[string]journal.Filter{
 		"newest": {}, "deep page": {After: journal.Cursor{Started: noon.AddDate(0, 0, -25), Run: "x"}},
 		"owner": {Owner: "owner 3"}, "owner and stop": {Owner: "owner 3", Stop: journal.StopDone}, "stop": {Stop: journal.StopApproval},
-		"pending": {Pending: true}, "refused": {Refused: true}, "common text": {Text: "refund"}, "absent text": {Text: "walrus"},
+		"pending": {Pending: true}, "refused": {Refused: true}, "common text": {Text: "refund"},
+		"absent text": {Text: "walrus"}, "rare text": {Text: "order 777,"}, "rare text and stop": {Text: "walrus", Stop: journal.StopDone},
 	} {
 		f.Limit = 50
 		compare("list/"+name, func(s *store.Store) (any, error) { return s.Journal().List(ctx, f) })

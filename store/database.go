@@ -31,6 +31,8 @@ const defaultPatience = 15 * time.Second
 type engine interface {
 	view(ctx context.Context, fn func(*conn) error) error
 	transact(ctx context.Context, w work) error
+	// narrow adds to a list's conditions what an index knows of the runs that have a text.
+	narrow(c *conn, w *where, text string) error
 	// explain returns the error as the user should see it.
 	explain(error) error
 	shut() error

@@ -24,6 +24,7 @@ func TestJournal(t *testing.T) {
 		"one driver at a time":        oneDriver,
 		"a race has one winner":       racing,
 		"lists":                       lists,
+		"searches":                    searches,
 		"statistics":                  statistics,
 		"statistics under contention": contendedStatistics,
 	} {
@@ -174,6 +175,37 @@ func lists(t *testing.T, j, peer journal.Store) {
 		{journal.Filter{After: journal.Cursor{Started: noon, Run: "b, since deleted"}, Owner: "ann"}, "B old"},
 	} {
 		equal(t, fmt.Sprintf("%+v", test.filter), ids(t, peer, test.filter), strings.Fields(test.want))
+	}
+}
+
+// searches tries parts of awkward prompts, among runs that come, gain a prompt late and go.
+func searches(t *testing.T, j, peer journal.Store) {
+	random, pieces := rand.New(rand.NewPCG(3, 4)), []string{"a", "b", "É", "日", "😀", " ", `"`, "*", "%", "'", " OR ", "(", "\n", "\ufffd"}
+	text := func(length int) (s string) {
+		for range length {
+			s += pieces[random.IntN(len(pieces))]
+		}
+		return s
+	}
+	var want journal.Memory
+	for i := range 240 {
+		run, prompt := fmt.Sprint("run-", i), text(12)
+		for _, store := range []journal.Store{j, &want} {
+			if i%20 == 0 {
+				record(t, store, run, "", noon, message("gone "+prompt))
+				ok(t, store.Delete(t.Context(), run, ""))
+				record(t, store, run, "", noon, journal.Record{Kind: journal.KindSetup})
+			}
+			record(t, store, run, "", noon, message(prompt))
+		}
+	}
+	texts := []string{"RUN-", "run-20", "gone", strings.Repeat(`"a`, 2000)}
+	for range 60 {
+		texts = append(texts, text(2+random.IntN(3)))
+	}
+	for _, text := range texts {
+		filter := journal.Filter{Text: text, Limit: 20}
+		equal(t, fmt.Sprintf("a search for %.20q", text), ids(t, peer, filter), ids(t, &want, filter))
 	}
 }
 

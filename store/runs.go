@@ -95,15 +95,16 @@ func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summa
 	if f.Run != storable(f.Run) || f.Owner != storable(f.Owner) { // made storable, it might be another's
 		return nil, nil
 	}
+	text := storable(strings.ToLower(f.Text))
 	var w where
 	w.and(true, `started IS NOT NULL`)
 	w.and(f.Run != "", `id = ?`, f.Run)
 	w.and(f.Owner != "", `owner = ? AND owner <> ''`, f.Owner)
 	// Most runs stop in the same way, so the expression keeps a planner off that index if there is a better.
-	narrow := f.Owner != "" || f.Pending
-	w.and(f.Stop != "" && narrow, `stop || '' = ?`, string(f.Stop))
-	w.and(f.Stop != "" && !narrow, `stop = ?`, string(f.Stop))
-	w.and(f.Text != "", `{find}(search, ?) > 0`, strings.ToLower(f.Text))
+	selective := f.Owner != "" || f.Pending
+	w.and(f.Stop != "" && selective, `stop || '' = ?`, string(f.Stop))
+	w.and(f.Stop != "" && !selective, `stop = ?`, string(f.Stop))
+	w.and(text != "", `{find}(search, ?) > 0`, text)
 	w.and(!f.Since.IsZero(), `started >= ?`, nanos(f.Since))
 	w.and(!f.Before.IsZero(), `started < ?`, nanos(f.Before))
 	w.and(f.Pending, `pending = 1`)
@@ -111,6 +112,10 @@ func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summa
 	w.and(f.After.Run != "", `(started, id) < (?, ?)`, nanos(f.After.Started), f.After.Run)
 	err = r.db.read(ctx, func(c *conn) error {
 		found = nil
+		w := w // this may be called again
+		if err := r.db.narrow(c, &w, text); err != nil {
+			return err
+		}
 		var data []byte
 		return c.each(`SELECT summary FROM toolgate_runs`+w.String()+` ORDER BY started DESC, id DESC LIMIT ?`,
 			append(w.args, atMost(f.Limit)), []any{&data}, func() error {

@@ -148,4 +148,15 @@ CREATE INDEX toolgate_runs_refused ON toolgate_runs (started, id) WHERE refused 
 CREATE INDEX toolgate_ledger_time ON toolgate_ledger (time);
 CREATE INDEX toolgate_ledger_run ON toolgate_ledger (run, time) WHERE run <> '';
 CREATE INDEX toolgate_ledger_owner ON toolgate_ledger (owner, time) WHERE owner <> '';
+CREATE VIRTUAL TABLE toolgate_search USING fts5 (search, content = toolgate_runs, content_rowid = number,
+	tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
+INSERT INTO toolgate_search (toolgate_search, rank) VALUES ('secure-delete', 1);
+CREATE TRIGGER toolgate_search_update AFTER UPDATE OF search ON toolgate_runs WHEN old.search <> new.search BEGIN
+	INSERT INTO toolgate_search (toolgate_search, rowid, search) SELECT 'delete', old.number, old.search WHERE old.search <> '';
+	INSERT INTO toolgate_search (rowid, search) VALUES (new.number, new.search);
+END;
+CREATE TRIGGER toolgate_search_delete AFTER DELETE ON toolgate_runs WHEN old.search <> '' BEGIN
+	INSERT INTO toolgate_search (toolgate_search, rowid, search) VALUES ('delete', old.number, old.search);
+END;
+INSERT INTO toolgate_search (toolgate_search) VALUES ('rebuild');
 COMMIT;

@@ -26,6 +26,18 @@ CREATE INDEX toolgate_runs_stop ON toolgate_runs (stop, started, id);
 CREATE INDEX toolgate_runs_pending ON toolgate_runs (started, id) WHERE pending = 1;
 CREATE INDEX toolgate_runs_refused ON toolgate_runs (started, id) WHERE refused = 1;
 
+-- The runs that have each sequence of three characters. A deleted run leaves no trace in it.
+CREATE VIRTUAL TABLE toolgate_search USING fts5 (search, content = toolgate_runs, content_rowid = number,
+	tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
+INSERT INTO toolgate_search (toolgate_search, rank) VALUES ('secure-delete', 1);
+CREATE TRIGGER toolgate_search_update AFTER UPDATE OF search ON toolgate_runs WHEN old.search <> new.search BEGIN
+	INSERT INTO toolgate_search (toolgate_search, rowid, search) SELECT 'delete', old.number, old.search WHERE old.search <> '';
+	INSERT INTO toolgate_search (rowid, search) VALUES (new.number, new.search);
+END;
+CREATE TRIGGER toolgate_search_delete AFTER DELETE ON toolgate_runs WHEN old.search <> '' BEGIN
+	INSERT INTO toolgate_search (toolgate_search, rowid, search) VALUES ('delete', old.number, old.search);
+END;
+
 CREATE TABLE toolgate_records (
 	run INTEGER NOT NULL, -- its number
 	seq INTEGER NOT NULL,
