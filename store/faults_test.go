@@ -222,6 +222,30 @@ func TestCorruptFile(t *testing.T) {
 	}
 }
 
+// The server itself overwrites the file of a table that it has just emptied, and so has not cached.
+func TestCorruptPostgresPage(t *testing.T) {
+	location := storetest.Postgres(t)
+	s, srv, r, db := storetest.Open(t, location), tt.NewFunc(t, payments(1)), newRole(t, location, "r"), direct(t, location)
+	var superuser bool
+	ok(t, db.QueryRow(`SELECT current_setting('is_superuser')::boolean`).Scan(&superuser))
+	if !superuser {
+		t.Skip("damaging a table's file takes a superuser")
+	}
+	agent := r.here(t, srv, s)
+	ok(t, finish(t.Context(), agent, "r"))
+	requests := len(srv.Requests())
+	execute(t, db, `TRUNCATE toolgate_holds`)
+	execute(t, db, `DO $$ DECLARE page oid := lo_from_bytea(0, decode(repeat('a5', 8192), 'hex')); BEGIN
+		PERFORM lo_export(page, pg_relation_filepath('toolgate_holds')); PERFORM lo_unlink(page); END $$`)
+
+	_, err := agent.Run(t.Context(), "Another.")
+	is(t, "a run", err, store.ErrDamaged)
+	says(t, err, "restore it from a backup")
+	equal(t, "requests", len(srv.Requests()), requests)
+	execute(t, db, `TRUNCATE toolgate_holds`)
+	kept(t, r, srv, s, 1)
+}
+
 func unchanged(t *testing.T, path string, want []byte) {
 	t.Helper()
 	got, err := os.ReadFile(path)
