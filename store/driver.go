@@ -14,6 +14,7 @@ import (
 const (
 	beatEvery = time.Second
 	lateAfter = 3 * beatEvery / 2 // a driver this silent has missed a beat
+	minWatch  = 5 * beatEvery / 2 // two chances to beat, for a driver that a stall held up
 	deadAfter = 5 * time.Second
 	longDead  = time.Minute // no need to watch it first
 )

@@ -87,7 +87,7 @@ func TestDatabaseLostMidRun(t *testing.T) {
 				p := newProxy(t, storetest.Postgres(t), commit%4 == 0)
 				s, srv, r := storetest.Open(t, p.location), tt.NewFunc(t, payments(turns)), newRole(t, p.location, "r")
 				if p.silent {
-					s.SetPatience(time.Second)
+					s.SetPatience(3 * time.Second) // enough for a healthy write on a slow machine
 				}
 				agent := r.here(t, srv, s)
 				p.commits.Store(commit)

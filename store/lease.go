@@ -103,7 +103,7 @@ func (r runs) checkFree(t *tx, id string, row *runRow, watched suspect) error {
 	case silence.Abs() < lateAfter: // a beat from the future means that the clock was set back
 		return busy
 	default:
-		return refuse(&suspect{row.driver, beat, max(deadAfter-max(silence, 0), lateAfter)})
+		return refuse(&suspect{row.driver, beat, max(deadAfter-max(silence, 0), minWatch)})
 	}
 }
 
