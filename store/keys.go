@@ -1,0 +1,202 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/spend"
+)
+
+var (
+	// ErrNoKey means that no key has that name or secret.
+	ErrNoKey = errors.New("there is no such key")
+
+	// ErrKeyExists means that a key has, or once had, that name.
+	ErrKeyExists = errors.New("a key of that name exists, or did")
+)
+
+// A Key lets a program use the gateway. Only a hash of its secret is stored.
+type Key struct {
+	Name    string    `json:"name"` // also the owner of its spending
+	Created time.Time `json:"created"`
+	Revoked time.Time `json:"revoked,omitzero"`
+
+	Budget    spend.Budget `json:"budget"`                       // named by [Key.BudgetName]
+	PerMinute int          `json:"requests_per_minute,omitzero"` // 0 is no limit
+	Models    []string     `json:"models,omitempty"`             // none means all; a final * matches any ending
+
+	// Context is what contracts know of the key's requests, written as on a command line.
+	Context map[string]string `json:"context,omitempty"`
+	// HeaderContext names the fields of the context that a request may set.
+	HeaderContext []string `json:"header_context,omitempty"`
+}
+
+// BudgetName returns the name under which the ledger keeps the key's balance.
+func (k *Key) BudgetName() string { return "key:" + k.Name }
+
+// Validate reports what is wrong with the key.
+func (k *Key) Validate() error {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._@-"
+	if k.Name == "" || len(k.Name) > 100 || strings.Trim(k.Name, allowed) != "" {
+		return fmt.Errorf("the key's name %.120q must be 1 to 100 letters, digits or any of . _ @ -", k.Name)
+	}
+	if k.PerMinute < 0 {
+		return errors.New("the key's rate limit must not be negative")
+	}
+	return k.Budget.Validate()
+}
+
+func (k *Key) encode() ([]byte, error) {
+	k.Budget.Name = k.BudgetName()
+	if err := k.Validate(); err != nil {
+		return nil, err
+	}
+	return json.Marshal(k)
+}
+
+func decodeKey(settings []byte) (*Key, error) {
+	key := new(Key)
+	if err := json.Unmarshal(settings, key); err != nil {
+		return nil, damaged("a key", err)
+	}
+	return key, nil
+}
+
+// Keys are the gateway's keys in a store. They are safe for concurrent use.
+type Keys struct {
+	lookups
+	decoded sync.Map // of decodedKey by hash
+}
+
+type decodedKey struct {
+	settings string
+	key      *Key
+}
+
+// Keys returns the store's keys. Keep the result, since it holds prepared statements.
+func (s *Store) Keys() *Keys { return &Keys{lookups: lookups{db: s.db}} }
+
+// A secret has 130 random bits, so a fast hash is enough.
+func hashOf(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+// Create stores a key, and returns its secret, which cannot be had again.
+func (k *Keys) Create(ctx context.Context, key Key) (secret string, err error) {
+	key.Created, secret = time.Now().UTC().Truncate(time.Second), "tg_"+rand.Text()
+	settings, err := key.encode()
+	if err != nil {
+		return "", err
+	}
+	err = k.db.write(ctx, func(t *tx) error {
+		added, err := t.change(`INSERT INTO toolgate_keys (name, hash, settings) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`, key.Name, hashOf(secret), settings)
+		if err == nil && !added {
+			return refuse(ErrKeyExists)
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return secret, nil
+}
+
+// Update changes a key, though not its name. Change may be called more than once.
+func (k *Keys) Update(ctx context.Context, name string, change func(*Key)) error {
+	return k.db.write(ctx, func(t *tx) error {
+		var settings []byte
+		if found, err := t.get(`SELECT settings FROM toolgate_keys WHERE name = ? {lock}`, []any{name}, &settings); err != nil {
+			return err
+		} else if !found {
+			return refuse(ErrNoKey)
+		}
+		key, err := decodeKey(settings)
+		if err != nil {
+			return err
+		}
+		change(key)
+		key.Name = name
+		if settings, err = key.encode(); err != nil {
+			return refuse(err)
+		}
+		return t.exec(`UPDATE toolgate_keys SET settings = ? WHERE name = ?`, settings, name)
+	})
+}
+
+// Revoke ends a key, for every instance, from its next request.
+func (k *Keys) Revoke(ctx context.Context, name string) error {
+	return k.Update(ctx, name, func(key *Key) {
+		if key.Revoked.IsZero() {
+			key.Revoked = time.Now().UTC().Truncate(time.Second)
+		}
+	})
+}
+
+// List returns all keys, revoked ones too, ordered by name.
+func (k *Keys) List(ctx context.Context) (keys []*Key, err error) {
+	err = k.db.read(ctx, func(c *conn) error {
+		var settings []byte
+		keys = nil
+		return c.each(`SELECT settings FROM toolgate_keys ORDER BY name`, nil, []any{&settings}, func() error {
+			key, err := decodeKey(settings)
+			keys = append(keys, key)
+			return err
+		})
+	})
+	return keys, err
+}
+
+// Find returns the key with that secret, which must not be modified, or [ErrNoKey] if there is
+// none or it is revoked.
+func (k *Keys) Find(ctx context.Context, secret string) (*Key, error) {
+	hash, settings := hashOf(secret), ""
+	err := k.read(ctx, func(c *conn) error {
+		_, err := c.get(`SELECT settings FROM toolgate_keys WHERE hash = ?`, []any{hash}, &settings)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if settings == "" {
+		return nil, ErrNoKey
+	}
+	cached, _ := k.decoded.Load(hash)
+	known, _ := cached.(decodedKey)
+	if known.settings != settings {
+		if known.key, err = decodeKey([]byte(settings)); err != nil {
+			return nil, err
+		}
+		k.decoded.Store(hash, decodedKey{settings, known.key})
+	}
+	if !known.key.Revoked.IsZero() {
+		return nil, ErrNoKey
+	}
+	return known.key, nil
+}
+
+// Pace counts a request against the key's rate limit, which all instances share. A key may use a
+// minute's requests at once, and regains them evenly. If none is left, Pace says how long to wait.
+func (k *Keys) Pace(ctx context.Context, key *Key) (wait time.Duration, err error) {
+	if key.PerMinute == 0 {
+		return 0, nil
+	}
+	gap, counted := time.Minute/time.Duration(key.PerMinute), false
+	err = k.db.write(ctx, func(t *tx) (err error) {
+		counted, err = t.change(`UPDATE toolgate_keys SET paced = ? + CASE WHEN paced > {now} * 1000 THEN paced ELSE {now} * 1000 END
+			WHERE name = ? AND paced <= {now} * 1000 + ?`, gap.Microseconds(), key.Name, (time.Minute - gap).Microseconds())
+		return err
+	})
+	if err != nil || counted {
+		return 0, err
+	}
+	return max(gap, 1), nil
+}
