@@ -36,12 +36,14 @@ func (a *Auditor) audit(text []byte, report *Report) error {
 		return &ContextError{err}
 	}
 	past := rules.Begin(toolgate.Call{Context: c.context})
+	if c.openAI {
+		past.ErrorPattern = a.ErrorPattern
+	}
 	for _, step := range c.steps() {
 		report.judge(past, step.use)
 		report.Covered = report.Covered || a.Binder.Covers(step.use.Name)
-		if result := step.result; step.answered {
-			result.IsError = result.IsError || c.openAI && a.ErrorPattern.MatchString(result.Text)
-			report.answer(past, result)
+		if step.answered {
+			report.answer(past, step.result)
 		}
 	}
 	return nil

@@ -115,6 +115,10 @@ Exit codes:
 		a.genCommand(),
 		a.mcpCommand(),
 	)
+	group("Gateway",
+		a.serveCommand(),
+		a.keysCommand(),
+	)
 	group("Look back",
 		a.runsCommand(),
 		a.replayCommand(),

@@ -31,7 +31,7 @@ header, keeps its history across connections. A call that needs approval is put 
 user, or refused if the host cannot ask.
 
 Over HTTP every request needs the bearer token in ` + mcpTokenVariable + `. If that is not set,
-a new one is printed at the start.`,
+a new one is printed at the start. A key from "toolgate keys create" is accepted too.`,
 		Example: `  claude mcp add shop -- toolgate mcp -c /path/to/toolgate.yaml
   toolgate mcp --run ticket-88 --context customer=c-17
   toolgate mcp --listen 127.0.0.1:8788`,
@@ -48,7 +48,7 @@ a new one is printed at the start.`,
 				return err
 			}
 			if listen != "" {
-				return a.listenMCP(ctx, server, listen, origins)
+				return a.listenMCP(ctx, server, listen, origins, pairs)
 			}
 			// Not through the screen, which would alter the protocol's bytes.
 			if err := server.Serve(ctx, os.Stdin, os.Stdout, run); ctx.Err() == nil {
@@ -94,7 +94,7 @@ func (a *app) newMCPServer(ctx context.Context, run string, pairs []string) (*mc
 	return server, nil
 }
 
-func (a *app) listenMCP(ctx context.Context, server *mcpserver.Server, address string, origins []string) error {
+func (a *app) listenMCP(ctx context.Context, server *mcpserver.Server, address string, origins, pairs []string) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
@@ -104,8 +104,12 @@ func (a *app) listenMCP(ctx context.Context, server *mcpserver.Server, address s
 		token = rand.Text()
 		a.stderr.line(dim("token: "), plain(token))
 	}
+	authenticate, err := a.tokenOrKey(ctx, token, pairs)
+	if err != nil {
+		return err
+	}
 	a.stdout.line(plain("listening on http://" + listener.Addr().String() + "/mcp"))
-	web := &http.Server{Handler: server.Handler(mcpserver.Token(token), origins...), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	web := &http.Server{Handler: server.Handler(authenticate, origins...), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	select {

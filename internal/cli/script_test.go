@@ -63,6 +63,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"reply": reply, "expect-refusal": expectRefusal, "sent": sent, "requests": requests,
 			"exits": exits, "capture": capture, "await": await, "start": start, "signal": signal, "finish": finish,
+			"post": post, "post-and-stop": postAndStop, "hang-up": hangUp,
 		},
 	})
 }

@@ -57,6 +57,8 @@ type Config struct {
 	Defaults Settings `yaml:"defaults" doc:"Settings for every tool that does not state its own."`
 	Tools    []Tool   `yaml:"tools" doc:"What the model may call."`
 
+	Gateway Gateway `yaml:"gateway" doc:"Settings for toolgate serve."`
+
 	Agents []Agent        `yaml:"agents" doc:"Further agents, which take part in the chat or serve as tools."`
 	Chat   []Conversation `yaml:"chat" doc:"What toolgate chat holds: one conversation between agents, or a list of them in order."`
 

@@ -3,6 +3,8 @@
 package review
 
 import (
+	"regexp"
+
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
@@ -11,6 +13,9 @@ import (
 // A Conversation rebuilds the history that contracts see from calls and results, given in the order
 // in which they happened. It is not safe for concurrent use.
 type Conversation struct {
+	// ErrorPattern, if set, matches further results that are failures. It is for OpenAI's form alone.
+	ErrorPattern *regexp.Regexp
+
 	rules   *Rules
 	shared  toolgate.Call // what all its calls have in common
 	history journal.History
@@ -74,7 +79,7 @@ func (c *Conversation) Withdraw(id string) {
 // result. One that is an error, or has such a reason, stays out of the history's results.
 func (c *Conversation) Answered(result llm.ToolResult) (tool string, faults []toolgate.Fault) {
 	open, ok := c.open[result.ID]
-	if delete(c.open, result.ID); !ok || result.IsError {
+	if delete(c.open, result.ID); !ok || result.IsError || c.ErrorPattern != nil && c.ErrorPattern.MatchString(result.Text) {
 		return open.call.Tool, nil
 	}
 	faults = c.rules.binder.contracts.CheckResult(open.call, toolgate.Output{Text: result.Text, Media: result.Media}, &c.history)

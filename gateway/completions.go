@@ -1,0 +1,98 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/toolgate/toolgate/internal/completions"
+	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// openAIFormat answers a request for a chat completion.
+type openAIFormat struct {
+	*exchange
+	asked *completions.Request
+
+	chunks  *completions.Chunks
+	buffer  []byte
+	earlier llm.Content // the text that was streamed from refused attempts
+	apart   bool        // the next text follows theirs
+	err     error
+}
+
+func (x *exchange) serveCompletions(ctx context.Context) *failure {
+	body, failed := x.client.readBody()
+	if failed != nil {
+		return failed
+	}
+	asked, err := completions.ParseRequest(body, x.resolve)
+	if err != nil {
+		return invalid(err)
+	}
+	f := &openAIFormat{exchange: x, asked: asked}
+	x.format, x.model, x.stream, x.request, x.declared = f, asked.Model, asked.Stream, &asked.Request, asked.Declared
+	x.demands = demands{legacy: asked.Legacy, mustCall: asked.MustCall, tool: asked.MustCallTool}
+	if failed := x.checkModels(asked.AskedModel); failed != nil {
+		return failed
+	}
+	if len(asked.Tools) > 0 { // these clients expect caching without asking for it
+		x.set("cache_control", []byte(`{"type":"ephemeral"}`))
+	}
+	if x.stream {
+		f.chunks = asked.Chunks()
+	}
+	return x.converse(ctx)
+}
+
+func (f *openAIFormat) encode(request *llm.Request) ([]byte, *failure) {
+	body, err := wire.EncodeRequest(f.model, f.stream, request)
+	if err != nil { // every part of it has been parsed, so only its size can be at fault
+		return nil, tooLarge()
+	}
+	return body, nil
+}
+
+// relay starts the pings at once, since the client is shown neither thinking nor calls in progress.
+func (f *openAIFormat) relay(sse.Event) error {
+	f.client.keepAlive()
+	return f.err
+}
+
+func (f *openAIFormat) chunk(chunk llm.Chunk) {
+	if chunk.Text == "" {
+		return
+	}
+	if f.apart {
+		chunk.Text, f.apart = "\n\n"+chunk.Text, false
+	}
+	f.buffer = f.chunks.Append(f.buffer[:0], chunk)
+	f.err = f.client.stream(f.buffer)
+}
+
+func (f *openAIFormat) discard(reply *llm.Reply) {
+	if text := reply.Content.Text(); f.stream && text != "" {
+		f.earlier, f.apart = append(f.earlier, llm.Text(text)), true
+	}
+}
+
+func (f *openAIFormat) shown(final llm.Content) llm.Content {
+	return append(slices.Clip(f.earlier), final...)
+}
+
+func (f *openAIFormat) deliver(reply *llm.Reply, _ []byte, _ bool) {
+	if reply.Usage != nil {
+		reply.Usage = &f.usage
+	}
+	if !f.stream {
+		f.client.send(http.StatusOK, f.asked.Completion(reply))
+		return
+	}
+	out := f.buffer[:0]
+	for _, block := range reply.Content {
+		out = f.chunks.Append(out, llm.Chunk{Block: block})
+	}
+	f.client.stream(f.chunks.Finish(out, reply.StopReason, reply.Usage))
+}

@@ -1,0 +1,112 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/toolgate/toolgate/internal/completions"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// statusHungUp is what logs and metrics show for a client that left.
+const statusHungUp = 499
+
+// A failure is what a client is told in place of an answer.
+type failure struct {
+	llm.Error
+	verbatim []byte // the API's own error, fit to pass on
+	private  error  // for the log alone
+}
+
+var errorTypes = map[int]string{
+	http.StatusUnauthorized: "authentication_error", http.StatusPaymentRequired: "billing_error",
+	http.StatusForbidden: "permission_error", http.StatusNotFound: "not_found_error", http.StatusRequestTimeout: "timeout_error",
+	http.StatusRequestEntityTooLarge: "request_too_large", http.StatusTooManyRequests: "rate_limit_error",
+}
+
+func typeFor(status int) string {
+	if status >= 500 {
+		return "api_error"
+	}
+	return cmp.Or(errorTypes[status], "invalid_request_error")
+}
+
+// refusal returns a failure that clients are told not to retry.
+func refusal(status int, code, format string, args ...any) *failure {
+	return &failure{Error: llm.Error{Status: status, Type: typeFor(status), Code: code, Message: fmt.Sprintf(format, args...)}}
+}
+
+func invalid(err error) *failure { return refusal(http.StatusBadRequest, "", "%v", err) }
+
+// unavailable keeps the store's error from the client, since it names a host or a file.
+func unavailable(err error) *failure {
+	f := refusal(http.StatusServiceUnavailable, "store_unavailable", "the gateway cannot reach its store; try again")
+	f.Retryable, f.private = true, err
+	return f
+}
+
+// meterFailure says why a hold was not given.
+func meterFailure(err error) *failure {
+	if upstream, ok := errors.AsType[*llm.Error](err); ok {
+		return upstreamFailure(upstream)
+	}
+	switch {
+	case errors.Is(err, spend.ErrBudget):
+		return refusal(http.StatusPaymentRequired, "budget_exceeded", "%v", err)
+	case errors.Is(err, spend.ErrUnbounded):
+		return refusal(http.StatusBadRequest, "cost_unbounded", "%v", err)
+	case errors.Is(err, context.Canceled):
+		return refusal(statusHungUp, "", "the request was cancelled")
+	}
+	return unavailable(err)
+}
+
+// upstreamFailure takes an error from which [wire.Attempt.Fail] has removed the key.
+func upstreamFailure(e *llm.Error) *failure {
+	switch {
+	case e.Status == http.StatusUnauthorized: // its words may quote part of the key, and the client's own is not at fault
+		return refusal(http.StatusBadGateway, "upstream_key_refused", "the API refused the gateway's own key; tell whoever runs the gateway")
+	case e.Status == 0 && e.Type == "" && e.Err != nil, e.Status/100 == 3: // its words may name a private address
+		f := refusal(http.StatusBadGateway, "upstream_failed", "the gateway got no usable answer from the API")
+		f.Retryable, f.private = e.Retryable, e
+		return f
+	}
+	return &failure{Error: *e}
+}
+
+// passedOn is upstreamFailure with the API's own body, if there is one and the error is the client's to see.
+func passedOn(e *llm.Error, body []byte) *failure {
+	f := upstreamFailure(e)
+	if f.Status == e.Status {
+		f.verbatim = body
+	}
+	return f
+}
+
+// encode returns the status and the body, in OpenAI's form or Claude's.
+func (f *failure) encode(openAI bool) (status int, body []byte) {
+	if openAI {
+		return completions.EncodeError(&f.Error)
+	}
+	status = cmp.Or(f.Status, http.StatusBadGateway)
+	if f.Status == 0 && f.Type == "overloaded_error" {
+		status = 529
+	}
+	if f.verbatim != nil {
+		return status, f.verbatim
+	}
+	body = rawjson.Quote(nil, `{"type":"error","error":{"type":`, cmp.Or(f.Type, typeFor(status)))
+	body = rawjson.Quote(body, `,"message":`, f.Message)
+	if f.Code != "" {
+		body = append(rawjson.Quote(body, `,"details":{"error_code":`, f.Code), '}')
+	}
+	if body = append(body, '}'); f.RequestID != "" {
+		body = rawjson.Quote(body, `,"request_id":`, f.RequestID)
+	}
+	return status, append(body, '}')
+}

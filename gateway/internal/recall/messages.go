@@ -1,0 +1,215 @@
+package recall
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// Messages is a conversation on its way upstream.
+type Messages struct {
+	List []llm.Message
+	// Origins has the place of each message in the client's request, or -1. It is nil while
+	// List is just what the client sent.
+	Origins []Origin
+	// Stripped says that all thinking has been removed.
+	Stripped bool
+}
+
+// An Origin says where a message came from.
+type Origin struct {
+	Index  int
+	Edited bool
+}
+
+// own makes m safe to change.
+func (m *Messages) own() {
+	if m.Origins == nil {
+		m.List, m.Origins = slices.Clone(m.List), make([]Origin, len(m.List))
+		for i := range m.Origins {
+			m.Origins[i].Index = i
+		}
+	}
+}
+
+func (m *Messages) edit(i int, content llm.Content) {
+	m.own()
+	m.List[i].Content, m.Origins[i].Edited = content, true
+}
+
+// Append adds messages that the client does not have.
+func (m *Messages) Append(messages ...llm.Message) {
+	m.own()
+	for _, message := range messages {
+		m.add(message, Origin{Index: -1})
+	}
+}
+
+func (m *Messages) add(message llm.Message, origin Origin) {
+	m.List, m.Origins = append(m.List, message), append(m.Origins, origin)
+}
+
+// HasThinking reports whether any of the messages has a thinking block.
+func HasThinking(messages []llm.Message) bool {
+	return slices.ContainsFunc(messages, func(m llm.Message) bool {
+		return m.Role == llm.Assistant && slices.ContainsFunc(m.Content, llm.Block.IsThinking)
+	})
+}
+
+// StripThinking removes all thinking, which leaves any conversation valid. It reports whether there was some.
+func (m *Messages) StripThinking() bool {
+	if !HasThinking(m.List) {
+		return false
+	}
+	m.own()
+	kept := Messages{Stripped: true}
+	for i, message := range m.List {
+		origin := m.Origins[i]
+		if HasThinking(m.List[i : i+1]) {
+			message.Content, origin.Edited = slices.DeleteFunc(slices.Clone(message.Content), llm.Block.IsThinking), true
+		}
+		if len(message.Content) > 0 || !origin.Edited {
+			kept.add(message, origin)
+		}
+	}
+	*m = kept
+	return true
+}
+
+// Replay gives past the request's calls and results, and in their places the admitted calls that
+// the client has left out. A result that breaks its contract is replaced in m if withhold agrees.
+// It must come before [Run.Restore].
+func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool string, faults []toolgate.Fault) bool) {
+	turns, next := r.turns, 0
+	for i, message := range r.request.Messages {
+		if message.Role == llm.Assistant {
+			next = r.replayCalls(past, turns[0], next)
+			turns = turns[1:]
+		} else if content := replayResults(past, message.Content, withhold); content != nil {
+			m.edit(i, content)
+		}
+	}
+	replayOmitted(past, r.records[next:])
+}
+
+// replayCalls takes a call as it was admitted, whatever the client now says of it.
+func (r *Run) replayCalls(past *review.Conversation, t turn, next int) int {
+	for i, block := range t.calls {
+		var use llm.ToolUse
+		known := false
+		if i < len(t.records) && t.records[i] != nil {
+			rec := t.records[i]
+			if rec.place > next {
+				replayOmitted(past, r.records[next:rec.place])
+			}
+			next = max(next, rec.place+1)
+			use, known = rec.use()
+		}
+		if use.ID = idOf(block); !known {
+			use, _ = block.ToolUse()
+		}
+		past.Called(use)
+	}
+	return next
+}
+
+func replayOmitted(past *review.Conversation, records []*record) {
+	for _, rec := range records {
+		if rec.seen {
+			continue
+		}
+		if use, isCall := rec.use(); isCall {
+			past.Called(use)
+		}
+	}
+}
+
+// replayResults returns the content with its invalid results replaced, or nil if it stays as it is.
+func replayResults(past *review.Conversation, content llm.Content, withhold func(string, []toolgate.Fault) bool) (edited llm.Content) {
+	for i, block := range content {
+		if block.Type() != "tool_result" || !past.Reads(rawjson.Value(block).Get("tool_use_id").Text()) {
+			continue
+		}
+		result, _ := block.ToolResult()
+		if tool, faults := past.Answered(result); len(faults) > 0 && withhold(tool, faults) {
+			if edited == nil {
+				edited = slices.Clone(content)
+			}
+			edited[i] = markedLike(llm.ToolResult{ID: result.ID, Text: toolgate.InvalidResultText(faults), IsError: true}.Block(), block)
+		}
+	}
+	return edited
+}
+
+// markedLike gives a block the cache marker of any of those that it replaces.
+func markedLike(block llm.Block, replaced ...llm.Block) llm.Block {
+	for _, old := range replaced {
+		if marker := rawjson.Value(old).Get("cache_control"); marker.IsObject() && !block.IsThinking() {
+			return llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "cache_control", Value: marker}))
+		}
+	}
+	return block
+}
+
+// Restore puts back the turns and the thinking that the client lacks, so that the API sees what it
+// saw before. If some hidden turns are gone or no longer fit, it strips all thinking instead.
+func (r *Run) Restore(m *Messages) {
+	strip, hidden := r.elsewhere, map[int][]llm.Message{}
+	for _, t := range r.turns {
+		if before, final, ok := r.stored(t); ok {
+			hidden[t.index] = before
+			m.edit(t.index, final)
+		} else {
+			strip = strip || slices.ContainsFunc(t.records, func(rec *record) bool { return rec != nil && rec.Hides })
+		}
+	}
+	if len(hidden) > 0 {
+		var whole Messages
+		for i, message := range m.List {
+			for _, before := range hidden[i] {
+				whole.add(before, Origin{Index: -1})
+			}
+			whole.add(message, m.Origins[i])
+		}
+		*m = whole
+	}
+	if strip {
+		m.StripThinking()
+	}
+}
+
+// stored returns a turn as the API made it, and the hidden turns before it, if they still fit.
+func (r *Run) stored(t turn) (hidden []llm.Message, final llm.Content, ok bool) {
+	if len(t.records) == 0 || t.records[0] == nil {
+		return nil, nil, false
+	}
+	kept := rawjson.Value(t.records[0].Data).Get("turn")
+	if kept == nil || !bytes.Equal(kept.Get("prefix").Bytes(), []byte(r.prefix(t.index))) {
+		return nil, nil, false
+	}
+	messages, err := wire.ParseMessages(kept.Get("messages"))
+	if err != nil || len(messages) == 0 {
+		return nil, nil, false
+	}
+	hidden, final, calls := messages[:len(messages)-1], messages[len(messages)-1].Content, t.calls
+	for i, block := range final {
+		switch {
+		case block.Type() != "tool_use":
+			continue
+		case len(calls) == 0, !r.request.Legacy && idOf(block) != idOf(calls[0]):
+			return nil, nil, false
+		case r.request.Legacy:
+			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: rawjson.Value(calls[0]).Get("id")}))
+		}
+		calls = calls[1:]
+	}
+	if last := len(final) - 1; last >= 0 {
+		final[last] = markedLike(final[last], r.request.Messages[t.index].Content...)
+	}
+	return hidden, final, len(calls) == 0 && len(final) > 0
+}

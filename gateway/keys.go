@@ -1,0 +1,138 @@
+package gateway
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
+)
+
+// The headers that a client may add.
+const (
+	ContextHeader = "Toolgate-Context"
+	RunHeader     = "Toolgate-Run"
+)
+
+// admit finds the request's key and counts the request against its rate limit.
+func (g *Gateway) admit(r *http.Request) (*store.Key, *failure) {
+	key, err := findKey(g.keys, r)
+	if errors.Is(err, store.ErrNoKey) {
+		return nil, refusal(http.StatusUnauthorized, "invalid_api_key",
+			`the key is missing, unknown or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
+	} else if err != nil {
+		return nil, unavailable(err)
+	}
+	wait, err := g.keys.Pace(r.Context(), key)
+	if err != nil {
+		return key, unavailable(err)
+	}
+	if wait > 0 {
+		limited := refusal(http.StatusTooManyRequests, "rate_limit_exceeded", "this key may make %d requests a minute", key.PerMinute)
+		limited.Retryable, limited.RetryAfter = true, wait
+		return key, limited
+	}
+	return key, nil
+}
+
+// findKey tries both headers, since a client may fill one of them from its own environment.
+func findKey(keys *store.Keys, r *http.Request) (*store.Key, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		token = ""
+	}
+	for _, secret := range [...]string{strings.TrimSpace(token), r.Header.Get("X-Api-Key")} {
+		if secret == "" {
+			continue
+		}
+		if key, err := keys.Find(r.Context(), secret); !errors.Is(err, store.ErrNoKey) {
+			return key, err
+		}
+	}
+	return nil, store.ErrNoKey
+}
+
+// contextFor returns what contracts know of a request: the policy's values, then the key's, then the header's.
+func (p *policy) contextFor(key *store.Key, header http.Header) (toolgate.Context, *failure) {
+	sent := strings.TrimSpace(strings.Join(header.Values(ContextHeader), ","))
+	if sent == "" && len(key.Context) == 0 {
+		return p.Context, nil
+	}
+	values := toolgate.Context{}
+	maps.Copy(values, p.Context)
+	if err := p.parseContext(values, key.Context); err != nil {
+		return nil, refusal(http.StatusForbidden, "invalid_context", "the key's context does not suit the contracts: %v", err)
+	}
+	own, err := p.parseHeader(sent)
+	if err != nil {
+		return nil, refusal(http.StatusBadRequest, "invalid_context", "%s: %v", ContextHeader, err)
+	}
+	for name, value := range own {
+		if !slices.Contains(key.HeaderContext, name) {
+			return nil, refusal(http.StatusForbidden, "context_not_allowed", "%s: this key may not set %.100q", ContextHeader, name)
+		}
+		values[name] = value
+	}
+	return values, nil
+}
+
+func (p *policy) parseHeader(sent string) (toolgate.Context, error) {
+	if strings.HasPrefix(sent, "{") {
+		return review.ParseContext([]byte(sent))
+	}
+	texts := map[string]string{}
+	for pair := range strings.FieldsFuncSeq(sent, func(r rune) bool { return r == ',' }) {
+		name, text, ok := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
+		if _, repeated := texts[name]; !ok || repeated {
+			return nil, errors.New("must be a JSON object, or KEY=VALUE pairs with commas between and no key twice")
+		}
+		texts[name] = strings.TrimSpace(text)
+	}
+	values := toolgate.Context{}
+	return values, p.parseContext(values, texts)
+}
+
+func (p *policy) parseContext(values toolgate.Context, texts map[string]string) (err error) {
+	for name, text := range texts {
+		if values[name], err = p.binder.Program().ParseContext(name, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func runName(header http.Header) (string, *failure) {
+	name := header.Get(RunHeader)
+	if len(name) > 90 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return "", refusal(http.StatusBadRequest, "invalid_run", "%s: must be at most 90 bytes of text", RunHeader)
+	}
+	return name, nil
+}
+
+func checkEnforceable(b spend.Budget) error {
+	if b.ModelCalls != 0 || b.ToolCalls != 0 {
+		return errors.New("the gateway cannot enforce a budget's model_calls or tool_calls; cap the run in dollars, or count calls in a contract")
+	}
+	return nil
+}
+
+// budgetsFor turns a cap on the run into a named budget, because the requests of one run may be
+// in progress on several instances at once.
+func (g *Gateway) budgetsFor(key *store.Key, run string) ([]spend.Budget, error) {
+	budgets := slices.Concat(g.config.Budgets, []spend.Budget{key.Budget})
+	for i, budget := range budgets {
+		if budget.Run != 0 {
+			budgets = append(budgets, spend.Budget{Name: "run:" + run, Total: budget.Run})
+			budgets[i].Run = 0
+		}
+	}
+	return budgets, checkEnforceable(key.Budget)
+}

@@ -1,0 +1,145 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+func matches(pattern, model string) bool {
+	start, open := strings.CutSuffix(pattern, "*")
+	return pattern == model || open && strings.HasPrefix(model, start)
+}
+
+// resolve returns the model that answers for a name: by its own alias, or else the longest that matches.
+func (g *Gateway) resolve(name string) string {
+	if model, ok := g.config.Aliases[name]; ok {
+		return model
+	}
+	model, best := name, ""
+	for pattern, target := range g.config.Aliases {
+		if len(pattern) > len(best) && matches(pattern, name) {
+			model, best = target, pattern
+		}
+	}
+	return model
+}
+
+func (x *exchange) allows(model string) bool {
+	return len(x.key.Models) == 0 || slices.ContainsFunc(x.key.Models, func(pattern string) bool { return matches(pattern, model) })
+}
+
+// checkModels covers every model that a request can set to work: fallbacks and advisors too.
+// A key that names an alias may use what that stands for.
+func (x *exchange) checkModels(asked string) *failure {
+	if len(x.key.Models) == 0 {
+		return nil
+	}
+	var models []string
+	if !slices.Contains(x.key.Models, asked) {
+		models = append(models, x.model)
+	}
+	fallbacks := rawjson.Value(x.request.Fields["fallbacks"])
+	if fallbacks.IsString() {
+		models = append(models, "a fallback that the API chooses")
+	}
+	for _, holder := range slices.Concat(slices.Collect(fallbacks.Elements()), asValues(x.declared)) {
+		for name, value := range holder.Members() {
+			if string(name) == "model" {
+				models = append(models, value.Text())
+			}
+		}
+	}
+	for _, model := range models {
+		if !x.allows(model) {
+			return refusal(http.StatusForbidden, "model_not_allowed", "this key may not use %.100q; it may use %s", model, strings.Join(x.key.Models, ", "))
+		}
+	}
+	return nil
+}
+
+func asValues(tools []llm.Tool) (values []rawjson.Value) {
+	for _, tool := range tools {
+		values = append(values, rawjson.Value(tool))
+	}
+	return values
+}
+
+// A catalogue is the API's own list of models, kept for a while.
+type catalogue struct {
+	mu     sync.Mutex
+	models []rawjson.Value
+	stale  time.Time
+}
+
+func (c *catalogue) list(ctx context.Context, u *upstream) []rawjson.Value {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Now().Before(c.stale) {
+		return c.models
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	c.stale = time.Now().Add(time.Minute)
+	if body, e := u.fetch(ctx, nil, modelsPath, "limit=1000", nil); e == nil {
+		object, _ := rawjson.ParseObject(body)
+		c.models, c.stale = slices.Collect(object.Get("data").Elements()), time.Now().Add(time.Hour)
+	}
+	return c.models
+}
+
+// serveModels lists what the key may name: the API's models, and those that the gateway was told of.
+// Each entry has the members of both formats, so any client can read it.
+func (x *exchange) serveModels(ctx context.Context) *failure {
+	known := map[string]rawjson.Value{}
+	var ids []string
+	for _, model := range x.catalogue.list(ctx, x.upstream) {
+		id := model.Get("id").Text()
+		ids, known[id] = append(ids, id), model
+	}
+	aliases := x.config.Aliases
+	told := slices.Concat(x.key.Models, slices.Collect(maps.Keys(aliases)), slices.Collect(maps.Values(aliases)), slices.Collect(maps.Keys(x.config.Prices)))
+	slices.Sort(told)
+	ids = append(ids, slices.DeleteFunc(slices.Compact(told), func(id string) bool { return known[id] != nil })...)
+	ids = slices.DeleteFunc(ids, func(id string) bool {
+		return strings.HasSuffix(id, "*") || !slices.Contains(x.key.Models, id) && !x.allows(x.resolve(id))
+	})
+
+	if id, one := strings.CutPrefix(x.client.request.URL.Path, modelsPath+"/"); one {
+		if !slices.Contains(ids, id) {
+			return refusal(http.StatusNotFound, "model_not_found", "this key has no model %.100q", id)
+		}
+		x.client.send(http.StatusOK, describeModel(id, known[x.resolve(id)]))
+		return nil
+	}
+	entries := make([]rawjson.Value, len(ids))
+	for i, id := range ids {
+		entries[i] = describeModel(id, known[x.resolve(id)])
+	}
+	body := llm.AppendArray([]byte(`{"object":"list","has_more":false,"data":`), entries)
+	if len(ids) == 0 {
+		body = append(body, `,"first_id":null,"last_id":null`...)
+	} else {
+		body = rawjson.Quote(rawjson.Quote(body, `,"first_id":`, ids[0]), `,"last_id":`, ids[len(ids)-1])
+	}
+	x.client.send(http.StatusOK, append(body, '}'))
+	return nil
+}
+
+func describeModel(id string, known rawjson.Value) rawjson.Value {
+	if known == nil {
+		known = append(rawjson.Quote(nil, `{"type":"model","created_at":"1970-01-01T00:00:00Z","display_name":`, id), '}')
+	}
+	created, _ := time.Parse(time.RFC3339, known.Get("created_at").Text())
+	return known.With(
+		rawjson.Member{Name: "id", Value: rawjson.Quote(nil, "", id)}, rawjson.Member{Name: "object", Value: []byte(`"model"`)},
+		rawjson.Member{Name: "created", Value: rawjson.Int(nil, "", max(created.Unix(), 0))}, rawjson.Member{Name: "owned_by", Value: []byte(`"anthropic"`)},
+	)
+}

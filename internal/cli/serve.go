@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/store"
+)
+
+type serveFlags struct {
+	listen, certFile, keyFile string
+	contracts, context        []string
+	mode                      choice
+	drain                     time.Duration
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	flags := serveFlags{mode: choice{among: config.Modes}}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Give any program valid tool calls and a hard budget, through one base URL",
+		Long: `Serve Claude's Messages API and OpenAI's Chat Completions, behind the gate and the meter.
+
+A program changes its base URL, and uses a key from "toolgate keys create". It then sees only
+tool calls that pass their schemas and the contracts, and cannot spend past its budgets.
+
+SIGHUP reloads the contracts, the context and the mode. SIGTERM lets requests finish, then exits.
+Logs are JSON, on stderr.`,
+		Example: `  toolgate keys create shop --budget 20
+  toolgate serve --contracts refunds.ape`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), flags) },
+	}
+	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8787", "the `ADDR` to listen on; any but loopback needs TOOLGATE_STORE")
+	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts, beside the config's; may be repeated")
+	contextFlag(cmd, &flags.context)
+	flags.mode.register(cmd, "mode", "observe logs verdicts and changes nothing (default: the config's, or enforce)")
+	cmd.Flags().StringVar(&flags.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
+	cmd.Flags().StringVar(&flags.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
+	cmd.Flags().DurationVar(&flags.drain, "drain", 2*time.Minute, "how long requests may take to finish after SIGTERM")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	return cmd
+}
+
+func (a *app) gatewayConfig(flags serveFlags) (gateway.Config, error) {
+	cfg, err := a.optionalConfig()
+	if err == nil && len(flags.contracts) > 0 {
+		err = cfg.AddContracts(flags.contracts...)
+	}
+	if err != nil {
+		return gateway.Config{}, err
+	}
+	cfg.Gateway.Mode = cmp.Or(config.Mode(flags.mode.value), cfg.Gateway.Mode)
+	settings := cfg.GatewayConfig()
+	settings.Policy.Context, err = cfg.RunContext(nil, flags.context)
+	return settings, err
+}
+
+func (a *app) serve(ctx context.Context, flags serveFlags) error {
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	settings, err := a.gatewayConfig(flags)
+	if err != nil {
+		return err
+	}
+	settings.APIKey, settings.BaseURL = os.Getenv("ANTHROPIC_API_KEY"), os.Getenv("ANTHROPIC_BASE_URL")
+	if settings.APIKey == "" {
+		return usagef("set ANTHROPIC_API_KEY to the key that the gateway is to use with Claude")
+	}
+	address, err := net.ResolveTCPAddr("tcp", flags.listen)
+	if err != nil {
+		return usagef("--listen: %v; write it like 127.0.0.1:8787", err)
+	}
+	if settings.OpenMetrics = address.IP.IsLoopback(); !settings.OpenMetrics && os.Getenv("TOOLGATE_STORE") == "" {
+		return usagef("to listen on %s, set TOOLGATE_STORE to a postgres:// URL or to a file that lasts, so that budgets do not vanish with a container", flags.listen)
+	}
+	settings.Logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
+	slog.SetDefault(settings.Logger)
+	server, err := newServer(flags, settings)
+	if err != nil {
+		return err
+	}
+	if settings.Store, err = a.openDatabase(ctx); err != nil {
+		return err
+	}
+	g, err := gateway.New(settings)
+	if err != nil {
+		return usagef("%v", err)
+	}
+	a.onExit(g.Close)
+	server.Handler = g
+	stopped, err := a.listen(server, address)
+	if err != nil {
+		return err
+	}
+	if keys, err := settings.Store.Keys().List(ctx); err == nil && len(keys) == 0 {
+		slog.Warn("there are no keys yet; make one with: " + a.commandLine("keys", "create", "NAME", "--budget", "10"))
+	}
+	for {
+		select {
+		case err := <-stopped:
+			server.Close()
+			return err
+		case <-reloads:
+			a.reload(g, flags)
+		case <-ctx.Done():
+			return drain(g, server, flags.drain)
+		}
+	}
+}
+
+func newServer(flags serveFlags, settings gateway.Config) (*http.Server, error) {
+	server := &http.Server{
+		ReadHeaderTimeout: cmp.Or(settings.ClientTimeout, gateway.DefaultClientTimeout), IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(settings.Logger.Handler(), slog.LevelWarn),
+	}
+	if flags.certFile != "" {
+		certificate, err := tls.LoadX509KeyPair(flags.certFile, flags.keyFile)
+		if err != nil {
+			return nil, usagef("--tls-cert and --tls-key: %v", err)
+		}
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	return server, nil
+}
+
+// listen starts the server, and says where once connections are taken.
+func (a *app) listen(server *http.Server, address *net.TCPAddr) (stopped <-chan error, _ error) {
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	scheme, serve := "http", server.Serve
+	if server.TLSConfig != nil {
+		scheme, serve = "https", func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+	}
+	done := make(chan error, 1)
+	go func() { done <- serve(listener) }()
+	a.stdout.line(plain(fmt.Sprintf("listening on %s://%s", scheme, listener.Addr())))
+	return done, nil
+}
+
+func (a *app) reload(g *gateway.Gateway, flags serveFlags) {
+	settings, err := a.gatewayConfig(flags)
+	if err != nil {
+		slog.Error("nothing was reloaded, and the old contracts still apply", "error", err.Error())
+		return
+	}
+	g.SetPolicy(settings.Policy)
+	slog.Info("the contracts were reloaded", "contracts", len(settings.Policy.Contracts.Tasks()), "observe", settings.Policy.Observe)
+}
+
+// drain cuts off the requests that outlast its patience. They are charged all the same.
+func drain(g *gateway.Gateway, server *http.Server, patience time.Duration) error {
+	g.Drain()
+	slog.Info("draining")
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	err := server.Shutdown(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		slog.Warn("the requests that were still open were cut off", "after", patience.String())
+		return server.Close()
+	}
+	return err
+}
+
+// openDatabase is openStore for the commands that need more than a journal and a ledger.
+func (a *app) openDatabase(ctx context.Context) (*store.Store, error) {
+	opened, err := a.openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return opened.(*store.Store), nil
+}
