@@ -89,7 +89,7 @@ func (r *Report) judge(past *review.Conversation, use llm.ToolUse) {
 }
 
 func (r *Report) answer(past *review.Conversation, result llm.ToolResult) {
-	if result.IsError && toolgate.DidNotRun(strings.TrimPrefix(result.Text, "Error: ")) {
+	if past.Failed(result) && toolgate.DidNotRun(strings.TrimPrefix(result.Text, "Error: ")) {
 		past.Withdraw(result.ID) // the log is of a run that had a gate
 	} else if _, faults := past.Answered(result); len(faults) > 0 {
 		r.Withheld++

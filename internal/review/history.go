@@ -75,11 +75,16 @@ func (c *Conversation) Withdraw(id string) {
 	}
 }
 
+// Failed reports whether a result is an error, by its flag or by the pattern.
+func (c *Conversation) Failed(result llm.ToolResult) bool {
+	return result.IsError || c.ErrorPattern != nil && c.ErrorPattern.MatchString(result.Text)
+}
+
 // Answered takes the result of a call, and returns the tool's name and the reasons to withhold the
 // result. One that is an error, or has such a reason, stays out of the history's results.
 func (c *Conversation) Answered(result llm.ToolResult) (tool string, faults []toolgate.Fault) {
 	open, ok := c.open[result.ID]
-	if delete(c.open, result.ID); !ok || result.IsError || c.ErrorPattern != nil && c.ErrorPattern.MatchString(result.Text) {
+	if delete(c.open, result.ID); !ok || c.Failed(result) {
 		return open.call.Tool, nil
 	}
 	faults = c.rules.binder.contracts.CheckResult(open.call, toolgate.Output{Text: result.Text, Media: result.Media}, &c.history)
