@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -63,7 +65,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"reply": reply, "expect-refusal": expectRefusal, "sent": sent, "requests": requests,
 			"exits": exits, "capture": capture, "await": await, "start": start, "signal": signal, "finish": finish,
-			"post": post, "post-and-stop": postAndStop, "hang-up": hangUp,
+			"post": post, "post-and-stop": postAndStop, "hang-up": hangUp, "fetch": fetch,
 		},
 	})
 }
@@ -198,4 +200,19 @@ func finish(ts *testscript.TestScript, _ bool, args []string) {
 	fmt.Fprint(ts.Stdout(), ts.ReadFile("job.out"))
 	fmt.Fprint(ts.Stderr(), ts.ReadFile("job.err"))
 	checkExit(ts, args[0], err)
+}
+
+// fetch URL [FORM] gets a page, or posts a form to it, and puts the answer on stdout.
+func fetch(ts *testscript.TestScript, _ bool, args []string) {
+	send := http.Get
+	if len(args) > 1 {
+		send = func(url string) (*http.Response, error) {
+			return http.Post(url, "application/x-www-form-urlencoded", strings.NewReader(args[1]))
+		}
+	}
+	response, err := send(args[0])
+	ts.Check(err)
+	defer response.Body.Close()
+	_, err = io.Copy(ts.Stdout(), response.Body)
+	ts.Check(err)
 }
