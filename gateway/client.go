@@ -28,7 +28,8 @@ type client struct {
 	control *http.ResponseController
 	request *http.Request
 	timeout time.Duration
-	openAI  bool // the form of its errors and pings
+	openAI  bool    // the form of its errors and pings
+	buffer  *[]byte // holds a large body
 
 	mu        sync.Mutex // pings are written from a timer
 	status    int
@@ -57,7 +58,7 @@ func (c *client) readBody() ([]byte, *failure) {
 	if declared > wire.MaxRequestBytes {
 		return nil, tooLarge()
 	}
-	body, began := make([]byte, 0, min(max(declared, 511), trusted)+1), time.Now()
+	body, began := c.newBuffer(int(min(max(declared, 511), trusted))+1), time.Now()
 	for {
 		n, err := c.request.Body.Read(body[len(body):min(cap(body), wire.MaxRequestBytes+1)])
 		switch body = body[:len(body)+n]; {
@@ -77,6 +78,26 @@ func (c *client) readBody() ([]byte, *failure) {
 			earned := time.Duration(len(body)) * time.Second / leastRate
 			c.control.SetReadDeadline(began.Add(c.timeout + min(waited, earned)))
 		}
+	}
+}
+
+// largeBuffers spares the collector the bodies of long conversations, which come again with each turn.
+var largeBuffers sync.Pool
+
+func (c *client) newBuffer(size int) []byte {
+	if size < 32<<10 {
+		return make([]byte, 0, size)
+	}
+	if c.buffer, _ = largeBuffers.Get().(*[]byte); c.buffer == nil || cap(*c.buffer) < size {
+		c.buffer = new(make([]byte, 0, size+size/8))
+	}
+	return *c.buffer
+}
+
+// recycle gives up the body's memory. Only a whole reply shows that the transport has finished with it.
+func (c *client) recycle() {
+	if c.buffer != nil {
+		largeBuffers.Put(c.buffer)
 	}
 }
 

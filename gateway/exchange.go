@@ -148,7 +148,9 @@ func (x *exchange) converse(ctx context.Context) *failure {
 		}
 		if turn.faults == nil {
 			x.client.close()
-			x.format.deliver(turn.reply, body, turn.edited)
+			if x.format.deliver(turn.reply, body, turn.edited); x.attempts == 1 {
+				x.client.recycle()
+			}
 			return nil
 		}
 		if len(x.hidden)/2 == maxReasks {

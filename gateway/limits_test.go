@@ -214,3 +214,21 @@ func TestNoCallIsReleasedThatCouldNotBeRecorded(t *testing.T) {
 	})
 	contains(t, r.chat(style{stream: true}).try().text, "store_unavailable", "!get_order")
 }
+
+func TestLargeRequestsDoNotMix(t *testing.T) {
+	r := newRig(t)
+	r.api.Respond(func(req *tt.Request) tt.Reply {
+		prompt := req.Prompt()
+		return tt.Text(fmt.Sprint(strings.Count(prompt, prompt[:1]), " of ", prompt[:1]))
+	})
+	var clients sync.WaitGroup
+	for _, letter := range "abcd" {
+		clients.Go(func() {
+			for size := 40_000; size < 40_005; size++ {
+				body := strings.Replace(hello, "Hi", strings.Repeat(string(letter), size), 1)
+				contains(t, r.send("/v1/messages", body).text, fmt.Sprintf("%d of %c", size, letter))
+			}
+		})
+	}
+	clients.Wait()
+}

@@ -72,7 +72,7 @@ func (u *upstream) send(attempt *wire.Attempt, from *http.Request, path, query s
 	} else {
 		req.Header["Authorization"] = []string{"Bearer " + u.key}
 	}
-	res, err := wire.Client().Transport.RoundTrip(req.WithContext(attempt.Context))
+	res, err := wire.Client().Do(req.WithContext(attempt.Context))
 	if err != nil {
 		return nil, attempt.Fail(err)
 	}
