@@ -163,7 +163,7 @@ func (r *runner) drive(ctx context.Context, d driver, srv *server) (report workl
 	}
 	cmd := exec.CommandContext(ctx, r.binary(d), args...)
 	cmd.Env = []string{"HOME=" + r.dir} // or a library could find the user's saved login
-	cmd.Stderr = os.Stderr
+	cmd.Dir, cmd.Stderr = r.dir, os.Stderr
 	output, err := cmd.Output()
 	if err != nil {
 		return report, err

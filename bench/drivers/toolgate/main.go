@@ -5,12 +5,16 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/bench/internal/harness"
 	"github.com/toolgate/toolgate/claude"
+	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
 )
 
 func main() { harness.Main(setup) }
@@ -22,6 +26,11 @@ func setup(b *harness.Bench) harness.Conversation {
 	}
 	for _, name := range b.ToolNames() {
 		config.Tools = append(config.Tools, toolgate.Func(name, harness.Description, b.Handle, toolgate.ReadOnly()))
+	}
+	if b.Stored {
+		dir := harness.Must(os.MkdirTemp(".", "store")) // the benchmark removes its folder
+		config.Store = harness.Must(store.Open(context.Background(), filepath.Join(dir, "store.db")))
+		config.Budgets = []spend.Budget{{Run: 10 * spend.Dollar, Day: 100 * spend.Dollar}}
 	}
 	agent := harness.Must(toolgate.NewAgent(config))
 	return func(ctx context.Context) error {

@@ -18,6 +18,8 @@ type Workload struct {
 	InputBytes      int // of padding in a call's input
 	ResultBytes     int
 
+	Stored bool // toolgate records in SQLite, under a budget; the others still have neither
+
 	TLS       bool            // with HTTP/2
 	Latency   time.Duration   // before each reply
 	CallTime  time.Duration   // that a call takes to stream
@@ -49,6 +51,8 @@ var All = []Workload{
 		Workers: 1, Repeat: 1, Tools: 20, Turns: 100, Calls: 1, Deltas: 10, ResultBytes: 2048},
 	{ID: "W2-tls", Title: "the same over TLS", Measures: []Measure{CPU},
 		Workers: 1, Repeat: 1, Tools: 20, Turns: 100, Calls: 1, Deltas: 10, ResultBytes: 2048, TLS: true},
+	{ID: "W2-sqlite", Title: "the same, toolgate on SQLite with a budget", Measures: []Measure{CPU},
+		Workers: 1, Repeat: 1, Tools: 20, Turns: 100, Calls: 1, Deltas: 10, ResultBytes: 2048, Stored: true},
 	{ID: "W3-text", Title: "5,000 text deltas", Measures: []Measure{CPU},
 		Workers: 1, Repeat: 1, Tools: 3, Turns: 1, Calls: 1, Deltas: 5000, ResultBytes: 100},
 	{ID: "W3-input", Title: "a 100 KB tool input", Measures: []Measure{CPU},
