@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/batch"
+	"github.com/toolgate/toolgate/internal/inert"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -72,7 +73,7 @@ func resultsAsCSV(items []batch.Item) []byte {
 		t.rows = append(t.rows, []string{strconv.Itoa(item.Number), item.ID, item.Prompt, report.Run, string(report.Stop),
 			report.Text, cost, report.Detail, callList(report.Pending), callList(report.Unknown)})
 	}
-	return []byte("\ufeff" + harmless(t.csv())) // without the mark, Excel does not read it as UTF-8
+	return []byte("\ufeff" + inert.Text(t.csv())) // without the mark, Excel does not read it as UTF-8
 }
 
 func callList(calls []callReport) string {

@@ -9,10 +9,11 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/toolgate/toolgate/internal/inert"
 )
 
 // A screen is stdout or stderr. It shows control characters as escapes, even in a pipe, which often
@@ -52,7 +53,7 @@ func (s *screen) print(spans ...span) {
 		if part.text == "" {
 			continue
 		}
-		text := harmless(part.text)
+		text := inert.Text(part.text)
 		s.midLine = !strings.HasSuffix(text, "\n")
 		if s.colour && part.style != "" {
 			text = "\x1b[" + part.style + "m" + text + "\x1b[0m"
@@ -138,37 +139,11 @@ func (s *screen) width() int {
 	return 160
 }
 
-// harmless replaces what could steer a terminal or reorder its text. The escapes are JSON's, so
-// JSON keeps its meaning.
-func harmless(text string) string {
-	if !strings.ContainsFunc(text, harmful) {
-		return text
-	}
-	var out strings.Builder
-	for i, r := range text {
-		switch {
-		case r == '\r' && strings.HasPrefix(text[i:], "\r\n"):
-		case r != utf8.RuneError && harmful(r):
-			fmt.Fprintf(&out, `\u%04x`, r)
-		default:
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
-
-func harmful(r rune) bool {
-	if r < 0xa0 {
-		return r < ' ' && r != '\n' && r != '\t' || r >= 0x7f
-	}
-	return r == utf8.RuneError || unicode.Is(unicode.Bidi_Control, r)
-}
-
 // excerpt returns the start of text on one line of at most width characters.
 func excerpt(text string, width int) string {
 	width = max(width, 20)
 	start := text[:min(len(text), 16*width)]
-	runes := []rune(harmless(strings.Join(strings.Fields(start), " ")))
+	runes := []rune(inert.Text(strings.Join(strings.Fields(start), " ")))
 	if len(runes) <= width && len(start) == len(text) {
 		return string(runes)
 	}

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/internal/inert"
 )
 
 // A table is rows of text under headings.
@@ -61,9 +63,8 @@ func (t table) csv() string {
 	for _, row := range t.rows {
 		for i, cell := range row {
 			_, err := strconv.ParseFloat(cell, 64)
-			number := err == nil && slices.Contains(t.right, i)
-			if !number && strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
-				row[i] = "'" + cell
+			if number := err == nil && slices.Contains(t.right, i); !number {
+				row[i] = inert.Cell(cell)
 			}
 		}
 		writer.Write(row)

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/toolgate/toolgate/internal/inert"
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -119,16 +120,16 @@ func shown(text string) string {
 		text = fmt.Sprintf("%s\n[%s more; \"toolgate runs show --full\" prints it all]",
 			strings.ToValidUTF8(text[:shownBytes], ""), humanize.IBytes(uint64(len(text)-shownBytes)))
 	}
-	return timeline.Visible(text)
+	return inert.Text(text)
 }
 
 // indented lays out JSON that is small enough to gain by it. Nothing is left out.
 func indented(data json.RawMessage) string {
 	var out bytes.Buffer
 	if len(data) > shownBytes || json.Indent(&out, data, "", "  ") != nil {
-		return timeline.Visible(string(data))
+		return inert.Text(string(data))
 	}
-	return timeline.Visible(out.String())
+	return inert.Text(out.String())
 }
 
 // brief leaves JSON that fits on a line as it is.

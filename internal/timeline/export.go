@@ -7,9 +7,9 @@ import (
 	"iter"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/inert"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -80,11 +80,4 @@ func WriteCSV(w io.Writer, runs iter.Seq2[journal.Summary, error]) error {
 	return out.Error()
 }
 
-// cell keeps a spreadsheet from taking text for a formula.
-func cell(text string) string {
-	text = Line(text)
-	if strings.IndexAny(text, "=+-@＝＋－＠") == 0 {
-		return "'" + text
-	}
-	return text
-}
+func cell(text string) string { return inert.Cell(Line(text)) }

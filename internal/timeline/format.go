@@ -4,32 +4,16 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/toolgate/toolgate/internal/inert"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
-// Visible spells out the characters that could command a terminal, reorder what an approver
-// reads, or carry text that nobody sees. Newlines and tabs stay.
-func Visible(text string) string {
-	text = strings.ReplaceAll(text, "\r\n", "\n")
-	var out strings.Builder
-	for _, r := range text {
-		tag := r >= 0xE0000 && r <= 0xE007F
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || tag) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
-
-// Line is [Visible] on a single line.
-func Line(text string) string { return strings.Join(strings.Fields(Visible(text)), " ") }
+// Line is [inert.Text] on a single line.
+func Line(text string) string { return strings.Join(strings.Fields(inert.Text(text)), " ") }
 
 // Duration rounds a time to what a reader can use.
 func Duration(elapsed journal.Duration) string {

@@ -1,0 +1,46 @@
+// Package inert keeps text from users, models and tools from acting on what displays it.
+package inert
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Text spells out the characters that could command a terminal, reorder what an approver reads,
+// or carry words that nobody sees. Newlines and tabs stay. The escapes are JSON's, so JSON keeps
+// its meaning.
+func Text(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, harmful) {
+		return text
+	}
+	var out strings.Builder
+	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
+		if !harmful(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+func harmful(r rune) bool {
+	if r < 0xa0 {
+		return r < ' ' && r != '\n' && r != '\t' || r >= 0x7f
+	}
+	const firstTag, lastTag = 0xE0000, 0xE007F
+	return firstTag <= r && r <= lastTag || unicode.Is(unicode.Bidi_Control, r)
+}
+
+// Cell keeps a spreadsheet from taking text for a formula.
+func Cell(text string) string {
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@＝＋－＠") == 0 {
+		return "'" + text
+	}
+	return text
+}

@@ -1,0 +1,28 @@
+package inert_test
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/internal/inert"
+)
+
+func TestText(t *testing.T) {
+	for text, want := range map[string]string{
+		"plain é\tand\r\nmore": "plain é\tand\nmore",
+		"\x1b[2J\r\u009b":      `\u001b[2J\u000d\u009b`,
+		"a\u202eb\U000e0041":   `a\u202eb\udb40\udc41`,
+		"\x9b":                 "\ufffd",
+	} {
+		if got := inert.Text(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestCell(t *testing.T) {
+	for text, want := range map[string]string{"=1+1": "'=1+1", " @x": "' @x", "＝1": "'＝1", "a=b": "a=b", "": ""} {
+		if got := inert.Cell(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}
