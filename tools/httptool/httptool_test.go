@@ -153,6 +153,8 @@ func TestStatuses(t *testing.T) {
 		{"GET", 503, "", 3, journal.StatusFailed, "503"},
 		{"GET", 429, "120", 1, journal.StatusNotRun, "try again in 2m0s"},
 		{"POST", 429, "", 3, journal.StatusNotRun, "429"},
+		{"POST", 408, "", 1, journal.StatusUnknown, "408"},
+		{"GET", 408, "", 3, journal.StatusFailed, "408"},
 		{"POST", 422, "", 1, journal.StatusFailed, "why"},
 		{"POST", 503, "", 1, journal.StatusUnknown, "503"},
 		{"POST", 307, "", 1, journal.StatusFailed, "never for a write"},

@@ -67,9 +67,11 @@ func Refusal(response *http.Response, detail string) error {
 	}
 	err := errors.New(text)
 	switch {
-	case code == http.StatusTooManyRequests, code == http.StatusRequestTimeout, code == http.StatusTooEarly:
+	case code == http.StatusTooManyRequests, code == http.StatusTooEarly:
 		return guard.RetryAfter(toolgate.NoEffect(err), retryAfter(response.Header))
-	case code >= 500: // even a 503 may come from a proxy whose upstream has acted
+	// Even a 503 may come from a proxy whose upstream has acted, and timeout middleware answers 408
+	// while the handler goes on.
+	case code >= 500, code == http.StatusRequestTimeout:
 		return guard.RetryAfter(toolgate.OutcomeUnknown(err), retryAfter(response.Header))
 	case code == http.StatusFound, code == http.StatusSeeOther: // also how a form says "done"
 		return guard.Permanent(toolgate.OutcomeUnknown(err))
