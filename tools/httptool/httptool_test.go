@@ -221,6 +221,19 @@ func TestRedirectsStayOnTheHost(t *testing.T) {
 	}
 }
 
+func TestARedirectDoesNotTurnARequestIntoAGet(t *testing.T) {
+	for code, want := range map[int]journal.Status{301: journal.StatusFailed, 302: journal.StatusUnknown, 303: journal.StatusOK, 307: journal.StatusOK} {
+		s := newShop(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/old" {
+				http.Redirect(w, r, "/new", code)
+			}
+		})
+		if got := call(t, httptool.Request{Method: "PUT", URL: s.URL + "/old"}, "", "{}", toolgate.SafeToRepeat()); got.Status != want {
+			t.Errorf("after a %d the call is %s, and the server saw %v", code, got.Status, s.take())
+		}
+	}
+}
+
 func TestResponses(t *testing.T) {
 	for _, tc := range []struct {
 		contentType, body string

@@ -19,10 +19,12 @@ import (
 )
 
 // SameOrigin is a redirect policy that keeps a request, and so its secrets, with one server.
-// Any other redirect is returned as the response.
+// Any other redirect is returned as the response. So is a 301 or 302 that would turn the request
+// into a GET, whose success would pass for that of the request.
 func SameOrigin(next *http.Request, via []*http.Request) error {
 	first := via[0].URL
-	if len(via) > 5 || next.URL.Scheme != first.Scheme || !strings.EqualFold(next.URL.Host, first.Host) {
+	dropped := next.Method != via[len(via)-1].Method && next.Response.StatusCode != http.StatusSeeOther
+	if dropped || len(via) > 5 || next.URL.Scheme != first.Scheme || !strings.EqualFold(next.URL.Host, first.Host) {
 		return http.ErrUseLastResponse
 	}
 	return nil
@@ -60,7 +62,7 @@ func Refusal(response *http.Response, detail string) error {
 	code := response.StatusCode
 	text := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", code, http.StatusText(code)))
 	if code < 400 {
-		detail = "redirects are followed only on the same host, and never for a write"
+		detail = "redirects are followed only on the same host and with the same method, and never for a write"
 	}
 	if detail != "" {
 		text += ": " + detail
