@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 
+	"github.com/toolgate/toolgate/internal/retry"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -20,7 +19,7 @@ func ParseError(status int, header http.Header, body []byte) *llm.Error {
 	e.Status, e.Unbilled = status, true
 	e.Message = cmp.Or(e.Message, strings.Join(strings.Fields(string(body)), " "), http.StatusText(status))
 	e.RequestID = cmp.Or(e.RequestID, requestID(header))
-	e.RetryAfter = retryAfter(header)
+	e.RetryAfter = retry.After(header)
 	switch status {
 	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
 		e.Retryable = true
@@ -75,20 +74,6 @@ func checkSpendCap(e *llm.Error) *llm.Error {
 
 func requestID(header http.Header) string {
 	return cmp.Or(header.Get("Request-Id"), header.Get("X-Request-Id"))
-}
-
-func retryAfter(header http.Header) time.Duration {
-	const longest = 365 * 24 * time.Hour // keeps the conversion from overflowing
-	scaled := func(name string, unit time.Duration) time.Duration {
-		if n, err := strconv.ParseFloat(header.Get(name), 64); err == nil && n > 0 {
-			return time.Duration(min(n*float64(unit), float64(longest)))
-		}
-		return 0
-	}
-	if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		return cmp.Or(scaled("Retry-After-Ms", time.Millisecond), max(time.Until(date), 0))
-	}
-	return cmp.Or(scaled("Retry-After-Ms", time.Millisecond), scaled("Retry-After", time.Second))
 }
 
 // Invalid returns the error for a request that we refuse to send.

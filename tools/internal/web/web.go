@@ -9,13 +9,12 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/guard"
+	"github.com/toolgate/toolgate/internal/retry"
 )
 
 // SameOrigin is a redirect policy that keeps a request, and so its secrets, with one server.
@@ -70,24 +69,15 @@ func Refusal(response *http.Response, detail string) error {
 	err := errors.New(text)
 	switch {
 	case code == http.StatusTooManyRequests, code == http.StatusTooEarly:
-		return guard.RetryAfter(toolgate.NoEffect(err), retryAfter(response.Header))
+		return guard.RetryAfter(toolgate.NoEffect(err), retry.After(response.Header))
 	// Even a 503 may come from a proxy whose upstream has acted, and timeout middleware answers 408
 	// while the handler goes on.
 	case code >= 500, code == http.StatusRequestTimeout:
-		return guard.RetryAfter(toolgate.OutcomeUnknown(err), retryAfter(response.Header))
+		return guard.RetryAfter(toolgate.OutcomeUnknown(err), retry.After(response.Header))
 	case code == http.StatusFound, code == http.StatusSeeOther: // also how a form says "done"
 		return guard.Permanent(toolgate.OutcomeUnknown(err))
 	}
 	return guard.Permanent(err)
-}
-
-func retryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	if date, err := http.ParseTime(value); err == nil {
-		return min(time.Until(date), 1<<32*time.Second)
-	}
-	seconds, _ := strconv.ParseUint(value, 10, 32)
-	return time.Duration(seconds) * time.Second
 }
 
 // IsImage reports whether the API accepts images of a media type.
