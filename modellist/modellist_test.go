@@ -174,3 +174,21 @@ func TestEachEntryReachesItsServer(t *testing.T) {
 		t.Errorf("got a %T for the program's own client", models[4])
 	}
 }
+
+func TestAnEntrysOwnServerGetsOnlyItsOwnKey(t *testing.T) {
+	t.Setenv("ANTHROPIC_AUTH_TOKEN", "dummy-for-another-server")
+	t.Setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Proxy-Key: dummy-for-another-server")
+	headers := make(chan http.Header, 1)
+	url := wiretest.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+		headers <- r.Header
+		w.WriteHeader(http.StatusBadRequest)
+	})
+	models, err := parse(t, fmt.Sprintf(`[{"model":"m","api_type":"anthropic","base_url":%q,"api_key":"dummy-own"}]`, url)).Models(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = models[0].Send(t.Context(), &llm.Request{MaxTokens: 1, Messages: []llm.Message{{Role: llm.User, Content: llm.Content{llm.Text("hi")}}}}, nil)
+	if got := fmt.Sprint(<-headers); strings.Contains(got, "another-server") || !strings.Contains(got, "dummy-own") {
+		t.Errorf("the server got %s", got)
+	}
+}

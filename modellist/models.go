@@ -78,6 +78,9 @@ func (e Entry) claude() (llm.Model, error) {
 		}
 	}
 	var opts []option.RequestOption
+	if e.APIKey != "" && e.BaseURL != "" { // the environment's headers are meant for another server
+		opts = append(opts, option.WithoutEnvironmentDefaults())
+	}
 	if e.APIKey != "" {
 		opts = append(opts, option.WithAPIKey(e.APIKey))
 	}
