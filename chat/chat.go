@@ -118,7 +118,7 @@ func (c *Chat) run(ctx context.Context, message string, options []toolgate.RunOp
 	}
 	result := Result{Result: rested, HumanInputs: r.inputs}
 	for _, conversation := range r.held {
-		result.Outcome = Outcome{conversation.history, conversation.summary, conversation.end}
+		result.Outcome = Outcome{conversation.history, conversation.summary.text, conversation.end}
 		result.Conversations = append(result.Conversations, result.Outcome)
 	}
 	byAgent, ledgerErr := c.costByAgent(context.WithoutCancel(ctx), rested.Run)

@@ -148,6 +148,28 @@ func TestABlockOfACutOffReplyNeverRuns(t *testing.T) {
 	}
 }
 
+func TestPrintedCodeIsNotRunWhenItIsPassedOn(t *testing.T) {
+	page := toolgate.Func("fetch", "Fetch a page.", func(context.Context, struct{}) (string, error) { return "A page.\n" + fenced("printed"), nil })
+	// It ends on the tool's result, which is then its summary.
+	research := chat.Conversation{From: "user", To: "reader", Message: "read"}
+	for name, conversations := range map[string][]chat.Conversation{
+		"carried over":   {research, {From: "user", To: "runner", Message: fenced("written"), MaxTurns: 1}},
+		"a nested reply": {{From: "runner", To: "editor", Message: "ask", MaxTurns: 2}, {From: "user", To: "runner", Message: fenced("written"), MaxTurns: 1}},
+	} {
+		var ran []string
+		srv := toolgatetest.NewFunc(t, func(*toolgatetest.Request) toolgatetest.Reply { return calls("fetch", "{}") })
+		reader := thinker("reader", srv.Model(), page)
+		reader.MaxAutoReplies = 1
+		run(t, build(t, chat.Config{Conversations: conversations, Agents: []chat.Agent{
+			reader, chat.UserProxy("user", chat.Never, "fetch"), {Name: "runner", Code: fakeCode(&ran)},
+			{Name: "editor", Nested: []chat.Nested{{Conversations: []chat.Conversation{research}}}},
+		}}), "")
+		if !slices.Equal(ran, []string{"written"}) {
+			t.Errorf("%s: ran %q", name, ran)
+		}
+	}
+}
+
 func TestSequenceCarriesSummariesOver(t *testing.T) {
 	srv := toolgatetest.New(t, says("one"), says("two"), toolgatetest.Text("reflected"), says("three"), says("four"), says("five"))
 	c := build(t, chat.Config{Agents: []chat.Agent{{Name: "a"}, thinker("b", srv.Model())}, Conversations: []chat.Conversation{

@@ -16,7 +16,8 @@ type conversation struct {
 	depth int
 
 	history []Message
-	summary string
+	written []string // of each message, as in a passage
+	summary passage
 	end     End
 
 	opener  *member
@@ -50,12 +51,12 @@ func (r *run) begin(p *plan, depth int) *conversation {
 }
 
 // hold opens the conversation with a message, and gives out turns until it ends.
-func (c *conversation) hold(message string) (err error) {
-	c.end, c.summary, c.last = "", "", c.opener
+func (c *conversation) hold(message passage) (err error) {
+	c.end, c.summary, c.last = "", passage{}, c.opener
 	for _, m := range c.present {
 		m.autoReplies = 0
 	}
-	if _, err := c.sayText(c.opener, FromOpener, message); err != nil {
+	if _, err := c.passOn(c.opener, FromOpener, message); err != nil {
 		return err
 	}
 	var end End
@@ -104,12 +105,18 @@ func (c *conversation) member(name string) *member {
 
 // latest returns the last message that others heard.
 func (c *conversation) latest() Message {
-	for _, m := range slices.Backward(c.history) {
+	m, _ := c.latestWritten()
+	return m
+}
+
+// latestWritten also returns the part of it whose code may run.
+func (c *conversation) latestWritten() (Message, string) {
+	for i, m := range slices.Backward(c.history) {
 		if !m.isPrivate() {
-			return m
+			return m, c.written[i]
 		}
 	}
-	return Message{}
+	return Message{}, ""
 }
 
 // say adds what compose returns to the history, unless it is empty.
@@ -122,7 +129,11 @@ func (c *conversation) say(speaker *member, compose func() (Message, error)) (Me
 		return m, err
 	})
 	if err == nil && !m.isEmpty() {
-		c.history = append(c.history, m)
+		own := m.Text
+		if m.Source == FromCode {
+			own = ""
+		}
+		c.history, c.written = append(c.history, m), append(c.written, own)
 		speaker.spoke = len(c.history)
 	}
 	return m, err
@@ -130,6 +141,15 @@ func (c *conversation) say(speaker *member, compose func() (Message, error)) (Me
 
 func (c *conversation) sayText(speaker *member, source Source, text string) (Message, error) {
 	return c.say(speaker, func() (Message, error) { return Message{Source: source, Text: text}, nil })
+}
+
+// passOn says what may have come from another conversation.
+func (c *conversation) passOn(speaker *member, source Source, p passage) (Message, error) {
+	m, err := c.sayText(speaker, source, p.text)
+	if err == nil && !m.isEmpty() {
+		c.written[len(c.written)-1] = p.written
+	}
+	return m, err
 }
 
 // sign returns a message of the history as a block that names its speaker.
@@ -175,20 +195,22 @@ func (c *conversation) news(m *member) (content llm.Content) {
 	return content
 }
 
-func (c *conversation) summarise() (string, error) {
+func (c *conversation) summarise() (passage, error) {
 	switch s := c.Summary; {
 	case s.Func != nil:
-		return c.run.outside(stepHost, "", func() (string, error) { return s.Func(c.run.ctx, slices.Clip(c.history)) })
+		text, err := c.run.outside(stepHost, "", func() (string, error) { return s.Func(c.run.ctx, slices.Clip(c.history)) })
+		return written(text), err
 	case s.Method == Reflection:
 		name := c.summariser.Name
-		return c.run.consult(c.run.seat(name, c.reflector), name, func() llm.Content { return append(c.overhear(0), llm.Text(s.Prompt)) })
+		text, err := c.run.consult(c.run.seat(name, c.reflector), name, func() llm.Content { return append(c.overhear(0), llm.Text(s.Prompt)) })
+		return written(text), err
 	case s.Method == LastMessage:
 		// A bare TERMINATE sums up nothing, so the message before it does.
-		for _, m := range slices.Backward(c.history) {
+		for i, m := range slices.Backward(c.history) {
 			if text, _ := cutTerminate(m.String()); text != "" && !m.isPrivate() {
-				return text, nil
+				return passage{text, c.written[i]}, nil
 			}
 		}
 	}
-	return "", nil
+	return passage{}, nil
 }

@@ -43,6 +43,19 @@ type ToolResult struct {
 	IsError bool   `json:"is_error,omitempty"`
 }
 
+// A passage is text that may be passed from one conversation to another.
+type passage struct {
+	text    string
+	written string // the text less what a tool or a script printed; only its code may run
+}
+
+func written(text string) passage { return passage{text, text} }
+
+// then returns p, a separator and next.
+func (p passage) then(separator string, next passage) passage {
+	return passage{p.text + separator + next.text, p.written + separator + next.written}
+}
+
 const terminate = "TERMINATE"
 
 // EndsInTerminate reports whether a message's last word is TERMINATE. What a tool or a script

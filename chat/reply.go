@@ -72,7 +72,7 @@ func (c *conversation) autoReply(m *member, received Message) (Message, error) {
 	}
 	for _, nested := range m.nested {
 		if !c.run.nesting[m.agent] && (len(nested.trigger) == 0 || slices.Contains(nested.trigger, received.From)) {
-			return c.nest(m, nested.plans, received)
+			return c.nest(m, nested.plans)
 		}
 	}
 	if blocks := c.blocksFor(m); len(blocks) > 0 {
@@ -135,14 +135,15 @@ func (c *conversation) execute(executor, caller *member, calls []llm.ToolUse) (M
 }
 
 // nest holds conversations aside. They do not nest again for the same agent, so they come to an end.
-func (c *conversation) nest(m *member, plans []*plan, received Message) (Message, error) {
+func (c *conversation) nest(m *member, plans []*plan) (Message, error) {
+	received, own := c.latestWritten()
 	c.run.nesting[m.agent] = true
-	last, err := c.run.sequence(plans, received.String(), c.depth+1)
+	last, err := c.run.sequence(plans, passage{received.String(), own}, c.depth+1)
 	delete(c.run.nesting, m.agent)
 	if err != nil {
 		return Message{}, err
 	}
-	return c.sayText(m, FromNested, last.summary)
+	return c.passOn(m, FromNested, last.summary)
 }
 
 // blocksFor returns the code of the newest message that has any, among those since the member
@@ -151,11 +152,11 @@ func (c *conversation) blocksFor(m *member) []code.Block {
 	if m.code == nil {
 		return nil
 	}
-	for _, said := range slices.Backward(c.history[m.spoke:]) {
+	for i, said := range slices.Backward(c.history[m.spoke:]) {
 		if said.Source == FromCode {
 			break
 		}
-		if blocks := code.Blocks(said.Text); len(blocks) > 0 && !said.isPrivate() {
+		if blocks := code.Blocks(c.written[m.spoke+i]); len(blocks) > 0 && !said.isPrivate() {
 			return blocks
 		}
 	}

@@ -41,16 +41,16 @@ func (r *run) lead(room *toolgate.Room, plans []*plan) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	last, err := r.sequence(plans, message, 0)
+	last, err := r.sequence(plans, written(message), 0)
 	for err == nil && (r.taken < len(r.past) || r.message != "") {
 		if message, err = r.prompt(""); err == nil {
-			err = last.hold(message)
+			err = last.hold(written(message))
 		}
 	}
 	if err != nil {
 		return "", err
 	}
-	return last.summary, nil
+	return last.summary.text, nil
 }
 
 func (r *run) prompt(fallback string) (string, error) {
@@ -69,15 +69,15 @@ func (r *run) takeMessage() (message string) {
 }
 
 // sequence holds conversations in order, carrying their summaries over, and returns the last.
-func (r *run) sequence(plans []*plan, message string, depth int) (last *conversation, err error) {
-	var carried []string
+func (r *run) sequence(plans []*plan, message passage, depth int) (last *conversation, err error) {
+	var carried passage
 	for i, p := range plans {
-		opener := cmp.Or(p.Message, message)
+		opener := cmp.Or(written(p.Message), message)
 		if i == 0 && depth == 0 {
 			opener = message
 		}
-		if len(carried) > 0 {
-			opener += "\nContext: \n" + strings.Join(carried, "\n")
+		if carried.text != "" {
+			opener = opener.then("\nContext: ", carried)
 		}
 		if last = r.begin(p, depth); depth == 0 {
 			r.held = append(r.held, last)
@@ -85,8 +85,8 @@ func (r *run) sequence(plans []*plan, message string, depth int) (last *conversa
 		if err := last.hold(opener); err != nil {
 			return nil, err
 		}
-		if last.summary != "" {
-			carried = append(carried, last.summary)
+		if last.summary.text != "" {
+			carried = carried.then("\n", last.summary)
 		}
 	}
 	return last, nil
