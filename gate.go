@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // A Gate stands between a model and its tools. Every call is decoded, checked against its schema
@@ -22,6 +23,7 @@ type Gate struct {
 	secrets      redact.Secrets
 	readsHistory bool
 	needStore    []*checkedTool // sub-agents with lasting caps
+	prices       spend.Prices   // of sub-agents, for a Session, which has none of its own
 	stragglers   *stragglers
 }
 
@@ -61,6 +63,7 @@ func (g *Gate) with(tools []Tool) (*Gate, error) {
 		}
 		if t.inner != nil {
 			wider.needStore = slices.Concat(wider.needStore, t.inner.needStore)
+			wider.prices = overlaid(wider.prices, t.prices)
 		}
 	}
 	if err := errors.Join(errs...); err != nil {

@@ -30,7 +30,7 @@ func (g *Gate) Open(ctx context.Context, store Store, options ...RunOption) (*Se
 	if err != nil {
 		return nil, err
 	}
-	h := newHome(store, nil)
+	h := newHome(store, g.prices)
 	r, err := h.open(ctx, g, o, false)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -43,7 +44,7 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 			return "", fmt.Errorf("%s stopped before it finished, and what it did until then is not undone: %s", name, stop.detail)
 		}
 	}, SafeToRepeat()) // a repeat resumes its thread, whose own writes are journalled
-	tool.inner, tool.Secrets = a.gate, a.gate.secrets
+	tool.inner, tool.prices, tool.Secrets = a.gate, overlaid(a.gate.prices, a.config.Prices), a.gate.secrets
 	if slices.ContainsFunc(a.home.budgets, spend.Budget.NeedsStore) {
 		tool.store = a.home.store
 	}
@@ -63,3 +64,14 @@ func (h *home) checkSubAgents(gate *Gate) error {
 
 // differ reports whether two stores are known not to be the same.
 func differ(a, b Store) bool { return reflect.ValueOf(a).Comparable() && a != b }
+
+// overlaid returns base with the entries of over, and changes neither.
+func overlaid(base, over spend.Prices) spend.Prices {
+	if len(over) == 0 {
+		return base
+	}
+	both := spend.Prices{}
+	maps.Copy(both, base)
+	maps.Copy(both, over)
+	return both
+}

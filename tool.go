@@ -55,10 +55,11 @@ type Tool struct {
 	// tool is one that the API defines: Schema is then optional, and enforced but not sent.
 	Fields map[string]json.RawMessage
 
-	decode decoder // set by Func
-	inner  *Gate   // set for an agent that serves as a tool
-	store  Store   // that agent's, if it has caps that need one
-	err    error   // what Func found wrong
+	decode decoder      // set by Func
+	inner  *Gate        // set for an agent that serves as a tool
+	prices spend.Prices // that agent's
+	store  Store        // that agent's, if it has caps that need one
+	err    error        // what Func found wrong
 }
 
 // An Option sets fields of a [Tool].

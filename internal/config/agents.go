@@ -80,7 +80,7 @@ func (s *Toolset) modelConfig(a *Agent, live bool) (toolgate.Config, Faults) {
 	shared := &Config{System: a.System, MaxTokens: cmp.Or(a.MaxTokens, c.MaxTokens), MaxTurns: c.MaxTurns, MaxRepeats: c.MaxRepeats,
 		Thinking: cmp.Or(a.Thinking, c.Thinking), Compaction: c.Compaction, Cache: c.Cache, Betas: c.Betas, Budget: a.Budget}
 	config := shared.requestConfig()
-	config.Model, config.Budgets = unasked(), shared.Budgets()
+	config.Model, config.Budgets, config.Prices = unasked(), shared.Budgets(), c.PriceTable()
 	if live {
 		fallbacks := a.FallbackModels
 		if a.Model == "" && !a.has("fallback_models") {
