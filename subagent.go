@@ -15,7 +15,8 @@ import (
 // AsTool lets another agent hand this one a task. It works in a transcript of its own, inside
 // the caller's run: they share the history that contracts read, the context, the store, the prices
 // and the approver, and it spends under the caller's budgets as well as its own. If it has a day,
-// month or total cap, the caller must have the same Store.
+// month or total cap, the caller must have the same Store. If its own is from [NewMemoryStore],
+// and so has no record to keep to, any Store of the caller's will do.
 //
 // If it must wait for approval or money, so does the caller, and a resume goes on where it left
 // off. It has no timeout beyond those of its own calls.

@@ -151,7 +151,7 @@ func (s *Toolset) linkAgents() {
 		}
 		done[i] = true
 		config, faults := s.modelConfig(a, true)
-		config.Store = callersStore{Store: toolgate.NewMemoryStore()}
+		config.Store = toolgate.NewMemoryStore() // stands for its caller's, which is opened later; see AsTool
 		agent, err := toolgate.NewAgent(config)
 		if s.faults = slices.Concat(s.faults, faults, faultsOf(a.start, err)); err == nil {
 			s.Tools[i] = inPlaceOf(agent.AsTool(entry.Name, ""), s.Tools[i])
@@ -169,13 +169,6 @@ func (s *Toolset) linkAgents() {
 	if len(s.reserved) > 0 && len(s.Tools) > 0 { // the tool that held them may have gone
 		s.Tools[0].Secrets = slices.Concat(s.Tools[0].Secrets, s.config.secrets)
 	}
-}
-
-// A callersStore stands for the store of whoever calls an agent as a tool, which is opened later
-// and is the only one that the agent uses. It cannot be compared, so it is never found to differ.
-type callersStore struct {
-	_ [0]func()
-	toolgate.Store
 }
 
 // AgentsNeedStore reports whether an agent of the agents list has a day, month or total cap.
