@@ -22,6 +22,7 @@ func (e *executor) execute(ctx context.Context, interpreter, script string) (Out
 	l, output := e.launch(interpreter, script), &process.Capture{Limit: e.MaxOutput + len(startMark)}
 	cmd := exec.CommandContext(ctx, l.argv[0], l.argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = e.WorkDir, l.env, output, output, linger
+	cmd.ExtraFiles = l.files
 	process.Isolate(cmd)
 	// Bubblewrap dies with the thread that started it, so no other goroutine may end that thread.
 	runtime.LockOSThread()

@@ -21,6 +21,7 @@ var scriptEnv = []string{"HOME=/tmp", "LANG=C.UTF-8", "PYTHONUNBUFFERED=1", "PYT
 // A launch is a command that starts a script, and prints startMark first if the sandbox came up.
 type launch struct {
 	argv, env []string
+	files     []*os.File // after the standard three; a nil one is closed
 	marked    bool
 	cleanUp   func() // for a script that was killed
 }
@@ -34,7 +35,7 @@ func (e *executor) launch(interpreter, script string) launch {
 		// Shells disagree on the letter for processes.
 		limits := fmt.Sprintf("ulimit -v %d && ulimit -c 0 && ulimit -f %d && { ulimit -u %[3]d || ulimit -p %[3]d; } 2>/dev/null && ",
 			e.MaxMemory>>10, maxFileSize/512, maxProcesses)
-		return launch{argv: append(e.bubblewrap(), marking(limits, interpreter, script)...), marked: true,
+		return launch{argv: append(e.bubblewrap(), marking(limits, interpreter, script)...), marked: true, files: closingAll(),
 			env: append([]string{"PATH=/usr/local/bin:/usr/bin:/bin"}, scriptEnv...)}
 	case Unconfined:
 		env := append([]string{"PATH=" + os.Getenv("PATH")}, scriptEnv...)
@@ -48,6 +49,18 @@ func (e *executor) launch(interpreter, script string) launch {
 			defer cancel()
 			_ = exec.CommandContext(ctx, e.program, "rm", "--force", name).Run() // it may be gone already
 		}}
+}
+
+// closingAll returns a nil for each of this process's descriptors. Those that it inherited would
+// otherwise stay open in the sandbox, where they lead to files and sockets outside it.
+func closingAll() []*os.File {
+	open, _ := os.ReadDir("/proc/self/fd") // without which bubblewrap does not start
+	highest := 2
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		highest = max(highest, fd)
+	}
+	return make([]*os.File, highest-2)
 }
 
 func marking(before string, command ...string) []string {
