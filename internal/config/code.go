@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"context"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -82,10 +84,23 @@ func (c *Config) trustedFiles() []string {
 		if tool.MCP != nil {
 			tool.Command = tool.MCP.Command
 		}
-		if len(tool.Command) > 0 && filepath.IsAbs(tool.Command[0]) {
-			paths = append(paths, tool.Command[0])
-		} else if len(tool.Command) > 0 && filepath.Base(tool.Command[0]) != tool.Command[0] {
-			paths = append(paths, filepath.Join(c.dir, tool.Command[0]))
+		paths = append(paths, c.filesOf(tool.Command)...)
+	}
+	return paths
+}
+
+// filesOf returns a command's program, and its arguments that are files, such as an interpreter's script.
+func (c *Config) filesOf(command []string) (paths []string) {
+	for i, word := range command {
+		path := word
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(c.dir, path)
+		}
+		if i == 0 && filepath.Base(word) == word {
+			path, _ = exec.LookPath(word)
+		}
+		if info, err := os.Stat(path); i == 0 && path != "" || err == nil && info.Mode().IsRegular() {
+			paths = append(paths, path)
 		}
 	}
 	return paths
