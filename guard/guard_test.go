@@ -356,6 +356,7 @@ func TestRulesBlock(t *testing.T) {
 		{guard.Rules{Required: []string{"items.sku"}}, `{"items":[]}`, `{"items":[{"sku":1},{}]}`, "required", "/items/sku"},
 		{guard.Rules{Required: []string{"a.b"}}, `{"a":{"b":1}}`, `{"a":"b"}`, "required", "/a/b"},
 		{guard.Rules{Forbidden: []string{"card"}}, `no card`, `[[{"c\u0061rd":"4242"}]]`, "forbidden", "/card"},
+		{guard.Rules{Forbidden: []string{"order.card"}}, `the "card" is hidden`, "{}\n" + `{"order":{"card":"4242"}}`, "forbidden", "/order/card"},
 		{guard.Rules{Patterns: []string{`^\d+$`, "none"}}, `12`, `twelve`, "pattern", "or none"},
 		{guard.Rules{MinLength: 2, MaxLength: 3}, `äöü`, `abcd`, "length", "4 characters, and should have 2 to 3"},
 	} {

@@ -145,13 +145,18 @@ func (v *verifier) checkShape(value gjson.Result) (faults []toolgate.Fault) {
 
 // checkForbidden also looks at a text that the model would be shown in place of the value.
 func (v *verifier) checkForbidden(value gjson.Result, out toolgate.Output) (faults []toolgate.Fault) {
-	var shown gjson.Result
+	shown := value
 	if len(v.Forbidden) > 0 && out.Structured != nil {
 		shown = parse(out.Text)
 	}
 	for _, field := range v.Forbidden {
-		inValue, _ := find(value, field, 0)
-		if inShown, _ := find(shown, field, 0); inValue || inShown {
+		present, _ := find(value, field, 0)
+		if !shown.Exists() { // JSON lines, or JSON after a log line, where no path can be followed
+			present = present || strings.Contains(out.Text, `"`+field[strings.LastIndexByte(field, '.')+1:]+`":`)
+		} else if !present && out.Structured != nil {
+			present, _ = find(shown, field, 0)
+		}
+		if present {
 			faults = append(faults, fault("forbidden", field, "the result must not have this field"))
 		}
 	}
