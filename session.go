@@ -145,6 +145,13 @@ func (s *Session) Decide(ctx context.Context, d Decision) error {
 	return s.runner.save(ctx)
 }
 
+// Note adds a fact to the journal, durably. The model is not told.
+func (s *Session) Note(ctx context.Context, note journal.Note) error {
+	note.Text, note.Data = s.runner.secrets.Hide(note.Text), s.runner.secrets.HideBytes(note.Data)
+	s.runner.record(Event{Kind: journal.KindNote, Note: &note})
+	return s.runner.save(ctx)
+}
+
 // Close waits for the calls in progress, and frees the run for others to take up.
 func (s *Session) Close(ctx context.Context) error {
 	s.open.Lock()

@@ -26,15 +26,16 @@ func (s *Server) call(ctx context.Context, run runName, request *mcp.CallToolReq
 	}
 	var result *journal.Result
 	var repeated bool
-	if s.writes[use.Name] {
-		var done func(acted bool)
-		use, repeated, done = s.unheard.track(ctx, run.id(), use)
-		defer func() { done(mayHaveActed(result)) }()
-	}
-	err := s.runs.use(ctx, run, func(session *toolgate.Session) (err error) {
+	err := s.runs.use(ctx, run, func(session *session) (err error) {
+		if s.writes[use.Name] {
+			var w *write
+			w, repeated = session.track(ctx, use)
+			use = w.use
+			defer func() { err = errors.Join(err, session.settle(w, repeated, result)) }()
+		}
 		// It can become pending again, if another call's outcome turns unknown in the meantime.
 		for result, err = session.Call(ctx, use); errors.Is(err, toolgate.ErrApproval); result, err = session.Call(ctx, use) {
-			if err := decide(ctx, session, request, use.ID); err != nil {
+			if err := decide(ctx, session.Session, request, use.ID); err != nil {
 				return err
 			}
 		}

@@ -64,11 +64,11 @@ type run struct {
 	rest  *time.Timer // frees the run if no call comes
 
 	mu      sync.Mutex // held while the session opens or closes
-	session *toolgate.Session
+	session *session
 }
 
 // use calls fn with the run's session. If fn fails, the next call that finds the run idle reads it afresh.
-func (rs *runs) use(ctx context.Context, name runName, fn func(*toolgate.Session) error) error {
+func (rs *runs) use(ctx context.Context, name runName, fn func(*session) error) error {
 	id := name.id()
 	r := rs.enter(id)
 	if r == nil {
@@ -113,13 +113,13 @@ func (rs *runs) leave(id string, r *run, failed bool) {
 	}
 }
 
-func (rs *runs) sessionOf(ctx context.Context, r *run, name runName) (*toolgate.Session, error) {
+func (rs *runs) sessionOf(ctx context.Context, r *run, name runName) (*session, error) {
 	deadline := time.Now().Add(patience)
 	options := slices.Concat(rs.options, name.Options, []toolgate.RunOption{toolgate.Owner(name.Owner), toolgate.Conversation(name.id())})
 	for {
-		session, err := r.start(func() (*toolgate.Session, error) { return rs.gate.Open(ctx, rs.store, options...) })
+		s, err := r.start(func() (*session, error) { return rs.newSession(ctx, name, options) })
 		if !errors.Is(err, journal.ErrBusy) {
-			return session, err
+			return s, err
 		}
 		if time.Now().After(deadline) || retry.Sleep(ctx, patience/20) != nil {
 			return nil, fmt.Errorf("the run %q is in use by another process; try again in %v", name.name, linger)
@@ -127,7 +127,19 @@ func (rs *runs) sessionOf(ctx context.Context, r *run, name runName) (*toolgate.
 	}
 }
 
-func (r *run) start(open func() (*toolgate.Session, error)) (_ *toolgate.Session, err error) {
+func (rs *runs) newSession(ctx context.Context, name runName, options []toolgate.RunOption) (*session, error) {
+	opened, err := rs.gate.Open(ctx, rs.store, options...)
+	if err != nil {
+		return nil, err
+	}
+	records, err := rs.store.Journal().Read(ctx, name.id(), name.Owner, 0)
+	if err != nil && !errors.Is(err, journal.ErrNotFound) {
+		return nil, errors.Join(fmt.Errorf("reading the run: %w", err), opened.Close(context.WithoutCancel(ctx)))
+	}
+	return &session{Session: opened, unheard: unheardIn(records)}, nil
+}
+
+func (r *run) start(open func() (*session, error)) (_ *session, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.session == nil {

@@ -36,7 +36,6 @@ type Server struct {
 	offers  []*mcp.Tool
 	writes  map[string]bool // by tool name
 	runs    *runs
-	unheard unheard
 
 	life context.Context // ends with Close
 	end  context.CancelFunc

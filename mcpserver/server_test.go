@@ -179,6 +179,24 @@ func TestAWriteThatTheHostGaveUpOnIsNotRepeated(t *testing.T) {
 	}
 }
 
+func TestAnUnheardWriteOutlastsTheProcess(t *testing.T) {
+	for pause, want := range map[time.Duration]string{time.Minute: "payment 1", time.Hour: "payment 11"} {
+		synctest.Test(t, func(t *testing.T) {
+			store := toolgate.NewMemoryStore()
+			first, second, third := newShop(t, store), newShop(t, store), newShop(t, store)
+			second.paid.Store(10)
+			third.paid.Store(20)
+			go first.overPipes("ticket", nil).call(t.Context(), "pay", `{"id":1,"note":"a"}`)
+			time.Sleep(5 * time.Second)
+			first.Close()
+			time.Sleep(pause)
+			second.overPipes("ticket", nil).expect("pay", `{"note":"a", "id":1}`, want+`"`)
+			second.Close()
+			third.overPipes("ticket", nil).expect("pay", `{"id":1,"note":"a"}`, "payment 21")
+		})
+	}
+}
+
 type headers map[string]string
 
 func (h headers) RoundTrip(r *http.Request) (*http.Response, error) {
