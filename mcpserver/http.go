@@ -47,7 +47,7 @@ func Token(token string) Authenticator {
 // needs its Origin among those given.
 func (s *Server) Handler(authenticate Authenticator, origins ...string) http.Handler {
 	server := s.protocol(runOfRequest)
-	server.AddReceivingMiddleware(endingWith(s.life))
+	server.AddReceivingMiddleware(endingWith(s.life), endingWithRequest)
 	context.AfterFunc(s.life, func() {
 		for session := range server.Sessions() {
 			go session.Close()
@@ -59,13 +59,13 @@ func (s *Server) Handler(authenticate Authenticator, origins ...string) http.Han
 		// The token and the Origin check already stop DNS rebinding, and this would refuse a reverse proxy.
 		DisableLocalhostProtection: true,
 	})
-	authenticated := auth.RequireBearerToken(func(ctx context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
+	authenticated := auth.RequireBearerToken(func(ctx context.Context, token string, r *http.Request) (*auth.TokenInfo, error) {
 		caller, err := authenticate(ctx, token)
 		if err != nil {
 			return nil, auth.ErrInvalidToken
 		}
 		// The SDK binds a session to its user only if the id is not empty.
-		return &auth.TokenInfo{UserID: "owner " + caller.Owner, Extra: map[string]any{"caller": caller}}, nil
+		return &auth.TokenInfo{UserID: "owner " + caller.Owner, Extra: map[string]any{"caller": caller, "request": r.Context()}}, nil
 	}, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})(streamable)
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -82,6 +82,16 @@ func (s *Server) Handler(authenticate Authenticator, origins ...string) http.Han
 		}
 		authenticated.ServeHTTP(w, r)
 	})
+}
+
+// endingWithRequest cancels a call whose HTTP request is dropped, since its answer can no longer be sent.
+func endingWithRequest(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		if call, ok := request.(*mcp.CallToolRequest); ok {
+			return endingWith(call.Extra.TokenInfo.Extra["request"].(context.Context))(next)(ctx, method, request)
+		}
+		return next(ctx, method, request)
+	}
 }
 
 func runOfRequest(request *mcp.CallToolRequest) runName {
