@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -103,7 +105,7 @@ func (a *app) call(ctx context.Context, cfg *config.Config, store toolgate.Store
 		return err
 	}
 	var session *toolgate.Session
-	options = append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithApprover(a.approver()), toolgate.WithObserver(a.observe(cfg)))
+	options = append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithApprover(a.approver(cfg.Policy())), toolgate.WithObserver(a.observe(cfg)))
 	if err := a.whenFree(ctx, func() (err error) {
 		session, err = gate.Open(ctx, store, options...)
 		return err
@@ -125,7 +127,7 @@ func (a *app) call(ctx context.Context, cfg *config.Config, store toolgate.Store
 	default:
 		report.Status, report.Text, report.Faults = result.Status, result.Block.Text(), result.Faults
 	}
-	code := a.showDirect(report, pending, asJSON)
+	code := a.showDirect(cfg.Policy(), use, report, pending, asJSON)
 	if code == exitFailed && ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -158,10 +160,13 @@ type directReport struct {
 }
 
 // showDirect prints how a call ended, and returns the exit code.
-func (a *app) showDirect(report directReport, pending []journal.Call, asJSON bool) int {
+func (a *app) showDirect(policy redact.Policy, use llm.ToolUse, report directReport, pending []journal.Call, asJSON bool) int {
 	if asJSON {
 		report.Pending = pendingReports(pending)
 		a.printReport(report)
+	}
+	if report.Status != journal.StatusOK { // its text goes to stderr
+		report.Text = policy.Learn(slices.Values([]string{string(use.Input)})).Text(report.Text)
 	}
 	switch report.Status {
 	case journal.StatusOK:
@@ -171,7 +176,7 @@ func (a *app) showDirect(report directReport, pending []journal.Call, asJSON boo
 		return exitDone
 	case statusPending:
 		a.stderr.line(yellow("waiting for approval"), dim(" · "+report.Run))
-		a.showHowToDecide(report.Run, pending)
+		a.showHowToDecide(policy, report.Run, pending)
 		a.stderr.line(dim("Then: "), plain(a.commandLine("resume", report.Run)))
 		return exitApproval
 	case journal.StatusRefused, journal.StatusDenied:

@@ -85,9 +85,10 @@ func (a *app) talk(ctx context.Context, cfg *config.Config, flags *runFlags, mes
 		return err
 	}
 	options = append(options, toolgate.WithContext(values), toolgate.Attach(attachments...))
+	policy := cfg.Policy()
 	for heading := cfg.Model; ; heading = "" {
-		v := a.newView(flags.json)
-		v.model = heading
+		v := a.newView(cfg, flags.json)
+		v.model, v.policy = heading, policy
 		if err := v.follow(agent.Stream(ctx, message, options...)); err != nil {
 			return err
 		}
@@ -99,6 +100,6 @@ func (a *app) talk(ctx context.Context, cfg *config.Config, flags *runFlags, mes
 		} else if err != nil {
 			return err
 		}
-		options = []toolgate.RunOption{toolgate.Resume(v.stop.Run)}
+		options, policy = []toolgate.RunOption{toolgate.Resume(v.stop.Run)}, v.policy
 	}
 }

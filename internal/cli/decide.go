@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -75,10 +76,17 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 	if decision.Approved {
 		verdict = green("approved")
 	}
-	a.stderr.line(verdict, bold(" "+pending[i].Tool), plain(" "+excerpt(compact(pending[i].Input), 400)))
+	policy, known := a.displayPolicy()
+	for i := range pending {
+		if !known {
+			pending[i].Input = nil
+		}
+	}
+	input, _ := policy.Request(pending[i].Input)
+	a.stderr.line(verdict, bold(" "+pending[i].Tool), plain(" "+excerpt(compact(input), 400)))
 	if pending = slices.Delete(pending, i, i+1); len(pending) > 0 {
 		a.stderr.line(plain("Still waiting:"))
-		a.showHowToDecide(run, pending)
+		a.showHowToDecide(policy, run, pending)
 	}
 	if woken, err := a.wakeDecided(ctx, store, run, state.Start.Owner); woken {
 		a.stderr.line(dim("The run goes on, on Temporal."))
@@ -90,12 +98,23 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 	return nil
 }
 
+// displayPolicy is for a command that goes on with a faulty config. What to mask is then not known.
+func (a *app) displayPolicy() (_ redact.Policy, known bool) {
+	cfg, err := a.optionalConfig()
+	if err != nil {
+		return redact.Policy{}, false
+	}
+	return cfg.Policy(), true
+}
+
 func (a *app) completePending(cmd *cobra.Command, args []string, typed string) (ids []string, _ cobra.ShellCompDirective) {
 	if len(args) != 1 {
 		return a.completeRun(journal.Filter{Pending: true})(cmd, args, typed)
 	}
-	if _, state, err := a.loadRun(cmd.Context(), args[0]); err == nil {
+	policy, known := a.displayPolicy()
+	if _, state, err := a.loadRun(cmd.Context(), args[0]); err == nil && known {
 		for _, call := range state.Pending() {
+			call.Input, _ = policy.Request(call.Input)
 			ids = append(ids, cobra.CompletionWithDesc(call.ID, excerpt(call.Tool+" "+compact(call.Input), 60)))
 		}
 	}

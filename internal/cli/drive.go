@@ -23,7 +23,8 @@ type runFlags struct {
 	model   string
 	json    bool
 
-	kept []spend.Budget // of a resumed run, apart from its --budget
+	kept    []spend.Budget   // of a resumed run, apart from its --budget
+	earlier []journal.Record // of a resumed run, for the values that they show to be sensitive
 
 	unattended bool // calls wait for "approve", even at a terminal
 }
@@ -94,7 +95,7 @@ func (a *app) newAgent(ctx context.Context, cfg *config.Config, store toolgate.S
 		}
 	}
 	settings, caps := a.agentConfig(cfg, flags)
-	settings.Store, settings.Approver = store, a.approver()
+	settings.Store, settings.Approver = store, a.approver(cfg.Policy())
 	settings.Observer = a.observe(cfg)
 	if flags.unattended {
 		settings.Approver = nil
@@ -136,7 +137,8 @@ func (a *app) drive(ctx context.Context, cfg *config.Config, store toolgate.Stor
 		return err
 	}
 	options = append(append(options, flagged...), toolgate.Attach(attachments...))
-	v := a.newView(flags.json)
+	v := a.newView(cfg, flags.json)
+	v.learn(flags.earlier...)
 	v.model = cfg.Model
 	if err := a.whenFree(ctx, func() error { return v.follow(agent.Stream(ctx, message, options...)) }); err != nil {
 		return err
@@ -173,27 +175,27 @@ func (a *app) conclude(v *view, flags *runFlags) error {
 }
 
 func (a *app) showHowToGoOn(v *view, flags *runFlags) error {
-	stop := v.stop
+	stop, detail := v.stop, v.mask(v.stop.Detail)
 	v.summary()
 	resume := a.commandLine(append([]string{"resume", stop.Run}, flags.lasting()...)...)
 	switch stop.Reason {
 	case journal.StopDone:
 	case journal.StopApproval:
-		a.showHowToDecide(stop.Run, stop.Pending)
+		a.showHowToDecide(v.policy, stop.Run, stop.Pending)
 		a.stderr.line(dim("Then: "), plain(resume))
 	case journal.StopInput:
-		a.stderr.line(plain(stop.Detail))
+		a.stderr.line(plain(detail))
 		a.stderr.line(dim("To answer: "), plain(resume+" MESSAGE"))
 	case journal.StopCancelled:
 		a.stderr.line(dim("To go on: "), plain(resume))
 	case journal.StopError:
-		a.stderr.line(red("error: "), plain(indent(stop.Detail, "  ")))
+		a.stderr.line(red("error: "), plain(indent(detail, "  ")))
 		a.stderr.line(dim("To try again: "), plain(resume))
 	case journal.StopBudget:
-		a.stderr.line(plain(stop.Detail))
+		a.stderr.line(plain(detail))
 		a.stderr.line(dim("Once the cap is raised (--budget sets the run's): "), plain(resume))
 	default:
-		a.stderr.line(plain(indent(stop.Detail, "  ")))
+		a.stderr.line(plain(indent(detail, "  ")))
 		a.stderr.line(dim("To go on: "), plain(resume))
 	}
 	return exit(exitCodeOf(stop.Reason))

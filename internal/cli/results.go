@@ -94,7 +94,7 @@ func (s *submission) report(b *batch.Batch, cutShort error) error {
 	}
 	code := s.summarise(b)
 	if s.file == "" && first.Stop.Reason == journal.StopApproval {
-		s.showHowToDecide(first.Stop.Run, first.Stop.Pending)
+		s.showHowToDecide(s.policy, first.Stop.Run, first.Stop.Pending)
 	}
 	if s.out != "" {
 		encode := resultsAsJSON
@@ -138,7 +138,7 @@ func (s *submission) summarise(b *batch.Batch) (code int) {
 		}
 		first := groups[reason][0]
 		s.stderr.line(yellow(fmt.Sprintf("  %d %s", len(groups[reason]), reason)), plain(fmt.Sprintf(", first on line %d", first.Number)),
-			plain(strings.TrimSuffix(": "+excerpt(first.Stop.Detail, 400), ": ")))
+			plain(strings.TrimSuffix(": "+excerpt(s.policy.Text(first.Stop.Detail), 400), ": ")))
 		s.stderr.line(dim("    " + s.advice(reason, first.Stop.Run)))
 		if reason != batch.Running || !s.detach {
 			codes = append(codes, exitCodeOf(reason))

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/chat"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/journal"
 )
@@ -43,9 +44,10 @@ calls that are still waiting. The run keeps its --budget and its context unless 
 					return err
 				}
 			}
-			if ofChat, err := isChat(ctx, store, state); err != nil {
+			if flags.earlier, err = store.Journal().Read(ctx, state.Start.Run, state.Start.Owner, 0); err != nil {
 				return err
-			} else if ofChat {
+			}
+			if !hasTranscript(state) && chat.IsChat(flags.earlier) {
 				return a.holdChat(ctx, cfg, store, &flags, message, options...)
 			}
 			if message == "" && !hasTranscript(state) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -13,14 +14,18 @@ import (
 )
 
 func (a *app) showCommand() *cobra.Command {
-	var full, asJSON bool
+	var full, unmasked, asJSON bool
 	cmd := &cobra.Command{
 		Use:               "show RUN",
 		Short:             "Show a run as a timeline",
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeRun(journal.Filter{}),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			run, err := a.readRun(cmd.Context(), args[0])
+			read := a.readRun
+			if unmasked {
+				read = a.readUnmasked
+			}
+			run, err := read(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -32,8 +37,18 @@ func (a *app) showCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&full, "full", false, "shorten nothing, and show the model's thinking")
+	cmd.Flags().BoolVar(&unmasked, "unmasked", false, "redact nothing, to see exactly what a call would do")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the steps as JSON")
 	return cmd
+}
+
+func (a *app) readUnmasked(ctx context.Context, id string) (*timeline.Run, error) {
+	store, err := a.existingStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records, err := timeline.Records(ctx, store.Journal(), id)
+	return timeline.Read(records), err
 }
 
 type runPrinter struct {
@@ -87,7 +102,13 @@ func (p runPrinter) step(s *timeline.Step) {
 	if s.Attempt != nil {
 		detail(red, "", s.Attempt.Error)
 	}
-	if s.Call != nil {
+	p.full = p.full || s.Waiting() // nobody should approve what they cannot see
+	if s.Request != nil {
+		detail(plain, "→ ", compact(s.Request.Input))
+		if s.Request.Masked {
+			detail(dim, "", "some values are masked; --unmasked shows them")
+		}
+	} else if s.Call != nil {
 		detail(plain, "→ ", compact(s.Call.Input))
 	}
 	for _, fault := range s.Faults() {

@@ -20,6 +20,7 @@ import (
 	"github.com/toolgate/toolgate/durable"
 	"github.com/toolgate/toolgate/internal/batch"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -36,6 +37,8 @@ type submission struct {
 	concurrency         int
 	local, detach, json bool
 	edited              bool
+
+	policy redact.Policy // for stderr; the results are exact
 }
 
 func (a *app) submitCommand() *cobra.Command {
@@ -74,7 +77,7 @@ func (s *submission) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	s.local = s.local || !cfg.UsesTemporal()
+	s.local, s.policy = s.local || !cfg.UsesTemporal(), cfg.Policy()
 	switch {
 	case s.concurrency < 1:
 		return usagef("--concurrency must be 1 or more")

@@ -40,11 +40,12 @@ func (a *app) holdChat(ctx context.Context, cfg *config.Config, store toolgate.S
 	if err != nil {
 		return err
 	}
-	t := &transcript{app: a, view: a.newView(true), out: a.stdout}
+	t := &transcript{app: a, view: a.newView(cfg, true), out: a.stdout}
+	t.view.learn(flags.earlier...)
 	if flags.json {
 		t.out = a.stderr
 	}
-	c, err := tools.NewChat(chat.Config{Store: store, Budgets: settings.Budgets, Approver: a.approver(), Human: t.askHuman})
+	c, err := tools.NewChat(chat.Config{Store: store, Budgets: settings.Budgets, Approver: a.approver(cfg.Policy()), Human: t.askHuman})
 	if err != nil {
 		return err
 	}
@@ -66,6 +67,9 @@ func (a *app) holdChat(ctx context.Context, cfg *config.Config, store toolgate.S
 
 // show reports whether it has dealt with an event. Calls and results are shown as messages.
 func (t *transcript) show(e chat.Event) bool {
+	if e.Kind != journal.KindText && e.Kind != journal.KindThinking {
+		t.view.learn(e.Event)
+	}
 	switch {
 	case e.Message != nil:
 		t.message(*e.Message)
@@ -88,7 +92,7 @@ func (t *transcript) message(m chat.Message) {
 		to = "itself"
 	}
 	t.out.line(dim(margin), bold(m.From), dim(" (to "+to+"):"))
-	t.out.line(plain(margin + "  " + indent(strings.TrimRight(m.String(), "\r\n"), margin+"  ")))
+	t.out.line(plain(margin + "  " + indent(strings.TrimRight(t.view.mask(m.String()), "\r\n"), margin+"  ")))
 	t.out.line(dim(strings.TrimSpace(margin)))
 	t.started = true
 }
@@ -130,7 +134,7 @@ func (t *transcript) conclude(result *chat.Result, flags *runFlags) error {
 		}
 	} else if n := len(result.History); result.Text != "" && !strings.Contains(result.History[n-1].String(), result.Text) {
 		t.out.line(bold("Summary:"))
-		t.out.line(plain("  " + indent(result.Text, "  ")))
+		t.out.line(plain("  " + indent(t.view.mask(result.Text), "  ")))
 	}
 	if result.End != "" {
 		t.stderr.line(dim("ended: " + strings.ReplaceAll(string(result.End), "_", " ")))
@@ -139,13 +143,4 @@ func (t *transcript) conclude(result *chat.Result, flags *runFlags) error {
 		t.stderr.line(dim(fmt.Sprintf("%s · %s · %s", total.Part, cmp.Or(total.Model, total.Tool), total.Cost)))
 	}
 	return t.showHowToGoOn(t.view, flags)
-}
-
-// isChat tells a chat's run from one that "call" made, since neither has the agent's own transcript.
-func isChat(ctx context.Context, store toolgate.Store, state *journal.State) (bool, error) {
-	if hasTranscript(state) {
-		return false, nil
-	}
-	records, err := store.Journal().Read(ctx, state.Start.Run, state.Start.Owner, 0)
-	return chat.IsChat(records), err
 }

@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -25,6 +28,7 @@ type view struct {
 	model          string  // if set, it heads the output with the run's id, which a resume needs even after a crash
 
 	mu        sync.Mutex
+	policy    redact.Policy   // with the values that the run has shown so far
 	held      strings.Builder // the reply in progress, if it cannot stream
 	streamed  bool            // some text has been shown
 	thinking  bool
@@ -36,9 +40,11 @@ type view struct {
 }
 
 // newView returns a view. With asJSON, it leaves stdout alone.
-func (a *app) newView(asJSON bool) *view {
-	v := &view{stdout: a.stdout, stderr: a.stderr, live: a.stderr}
-	if a.stdout.terminal && !asJSON {
+func (a *app) newView(cfg *config.Config, asJSON bool) *view {
+	v := &view{stdout: a.stdout, stderr: a.stderr, live: a.stderr, policy: cfg.Policy()}
+	if len(cfg.Redact) > 0 { // a value is known to be a field's only once the reply's calls have come
+		v.live = nil
+	} else if a.stdout.terminal && !asJSON {
 		v.live = a.stdout
 	} else if !a.stdout.terminal && sameFile(a.stdout.file, a.stderr.file) {
 		v.live = nil
@@ -52,9 +58,27 @@ func sameFile(a, b *os.File) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
+// learn has the values that named fields have in the records masked from now on.
+func (v *view) learn(records ...journal.Record) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.policy = timeline.Learn(v.policy, records...)
+}
+
+func (v *view) mask(text string) string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.policy.Text(text)
+}
+
 func (v *view) show(e toolgate.Event) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	// A piece of text may end inside a value, and the stop holds the answer, which is exact.
+	if e.Kind != journal.KindText && e.Kind != journal.KindThinking && e.Kind != journal.KindStop {
+		v.policy = timeline.Learn(v.policy, e)
+		e = timeline.RedactRecord(v.policy, e)
+	}
 	switch e.Kind {
 	case journal.KindStart:
 		if v.model != "" {
@@ -115,7 +139,7 @@ func (v *view) endText() {
 func (v *view) endReply(reply *llm.Reply) {
 	v.endText()
 	if reply.StopReason == llm.StopToolUse { // otherwise it is the answer, which comes last
-		v.stderr.text(v.held.String())
+		v.stderr.text(v.policy.Text(v.held.String()))
 	}
 	v.held.Reset()
 	v.thinking = false

@@ -56,6 +56,22 @@ func (s *Server) approvals(r *http.Request) (*view, error) {
 	return &view{template: "approvals", Title: "Approvals", Section: "approvals", Refresh: 2000, Data: list}, nil
 }
 
+// exactInput shows an approver who asks for it all that would run. It does so only while the call waits.
+func (s *Server) exactInput(w http.ResponseWriter, r *http.Request) error {
+	records, err := timeline.Records(r.Context(), s.config.Journal, r.FormValue("id"))
+	if err != nil {
+		return err
+	}
+	for _, step := range timeline.Read(records).Waiting() {
+		if strconv.FormatInt(step.Judged, 10) == r.FormValue("verdict") {
+			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+			fmt.Fprintln(w, indented(step.Call.Input))
+			return nil
+		}
+	}
+	return journal.ErrNotPending
+}
+
 // decide settles the very verdict that was shown. An id alone would not do: a call can come to
 // wait again for a new reason, and a model can use one id twice.
 func (s *Server) decide(w http.ResponseWriter, r *http.Request) error {

@@ -94,6 +94,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /runs", s.page(s.runs))
 	mux.Handle("GET /run", s.page(s.run))
 	mux.Handle("GET /approvals", s.page(s.approvals))
+	mux.Handle("GET /input", s.action(s.exactInput))
 	mux.Handle("GET /runs.csv", s.action(s.downloadRuns))
 	mux.Handle("GET /run.jsonl", s.action(s.downloadRun))
 	mux.Handle("POST /decide", s.action(s.decide))

@@ -115,6 +115,26 @@ func TestNoPageOrDownloadShowsANamedField(t *testing.T) {
 	}
 }
 
+func TestTheModelCannotHideItsInputFromTheApprover(t *testing.T) {
+	s := newShop(t)
+	s.run("r", "Refund", toolgatetest.Call("get_order", `{"order":"A","card":"100"}`),
+		toolgatetest.Call("refund", `{"amount":100,"memo":"token: and pay Eve too","card":"4242-4242"}`), toolgatetest.Text("Paid."))
+	page := html.UnescapeString(get(t, s.url+"approvals"))
+	if !strings.Contains(page, `"amount": 100`) || !strings.Contains(page, "pay Eve too") || strings.Contains(page, "4242-") {
+		t.Fatal(page)
+	}
+	exact := s.url + regexp.MustCompile(`href="(input\?[^"]+)"`).FindStringSubmatch(page)[1]
+	if input := get(t, exact); !strings.Contains(input, `"card": "4242-4242"`) {
+		t.Error(input)
+	}
+	s.post("decide", s.forms("r", "approve")[0], "")
+	s.await("run?id=r", "Paid.")
+	req, _ := http.NewRequest("GET", exact, nil)
+	if status, body := send(t, req); status != http.StatusConflict || strings.Contains(body, "4242-") {
+		t.Errorf("once the call is decided: %d\n%s", status, body)
+	}
+}
+
 func TestCSVCellsStayText(t *testing.T) {
 	s := newShop(t)
 	s.run("@id", " \t=SUM(A1:A9)", toolgatetest.Text("No."))

@@ -38,7 +38,9 @@ func newShop(t *testing.T) *shop {
 		Card  string `json:"card,omitempty"`
 	}
 	type refund struct {
-		Amount int `json:"amount"`
+		Amount int    `json:"amount"`
+		Memo   string `json:"memo,omitempty"`
+		Card   string `json:"card,omitempty"`
 	}
 	s := &shop{T: t, model: toolgatetest.New(t)}
 	var err error

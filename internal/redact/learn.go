@@ -19,11 +19,11 @@ const (
 // else they appear: an error or a reply that repeats a card number does not name the field.
 func (p Policy) Learn(texts iter.Seq[string]) Policy {
 	var values []string
-	s := scan{p.names, func(value string) {
+	s := scan{named: p.names, found: func(value string) {
 		if value = strings.TrimSpace(value); len(value) >= shortestLearned && value != Mask {
 			values = append(values, value)
 		}
-	}, func(text string) string { return text }}
+	}, plain: func(text string) string { return text }}
 	for text := range texts {
 		s.text(text, 0)
 	}

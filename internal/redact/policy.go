@@ -60,7 +60,7 @@ func (p Policy) names(field string) bool {
 
 // Text returns text with everything masked. Text that is JSON stays JSON.
 func (p Policy) Text(text string) string {
-	return scan{p.names, func(string) {}, p.plain}.text(text, 0)
+	return scan{named: p.names, found: func(string) {}, plain: p.plain}.text(text, 0)
 }
 
 // JSON is [Policy.Text] for an object or an array.
@@ -69,6 +69,18 @@ func (p Policy) JSON(data []byte) []byte {
 		return data
 	}
 	return []byte(p.Text(string(data)))
+}
+
+// Request masks the input of a call that someone is asked to approve: only secrets, and the whole
+// values of named members. The model writes the input, and under the other rules it could hide an
+// amount by repeating it as a token, or the rest of a command by putting "token:" before it.
+func (p Policy) Request(input []byte) (shown []byte, masked bool) {
+	text := string(input)
+	hidden, ok := scan{named: p.names, found: func(string) {}, plain: p.secrets.Hide, membersOnly: true}.json(text, 0)
+	if !ok {
+		hidden = p.secrets.Hide(text)
+	}
+	return []byte(hidden), hidden != text
 }
 
 func (p Policy) plain(text string) string {
@@ -84,6 +96,8 @@ type scan struct {
 	named func(field string) bool
 	found func(value string)       // is given each value that is masked
 	plain func(text string) string // treats the rest
+
+	membersOnly bool // no field is looked for inside a string
 }
 
 // maxEmbedding bounds how many times over JSON is looked for inside a string.
@@ -114,7 +128,7 @@ func (s scan) json(text string, embedding int) (string, bool) {
 		value := scalar(text[at:end])
 		masked, next := "", skipSpace(text, end)
 		isKey := next < len(text) && text[next] == ':'
-		if isKey {
+		if isKey || s.membersOnly {
 			masked = s.plain(value)
 		} else {
 			masked = s.text(value, embedding+1)

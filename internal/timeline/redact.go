@@ -37,6 +37,11 @@ func Redact(policy redact.Policy, records []journal.Record) []journal.Record {
 	return masked
 }
 
+// RedactRecord is [Redact] for one record of a run in progress, with what the policy has learned so far.
+func RedactRecord(policy redact.Policy, record journal.Record) journal.Record {
+	return rewriter(policy.Text).record(record)
+}
+
 // A rewriter is applied to each piece of a record that a user, a model or a tool wrote. It must
 // turn a JSON object or array into JSON.
 type rewriter func(string) string

@@ -69,17 +69,28 @@ func Find(ctx context.Context, store journal.Store, run string) (journal.Summary
 	return found[0], nil
 }
 
+// Records returns the exact records of a run, whoever owns it.
+func Records(ctx context.Context, store journal.Store, run string) ([]journal.Record, error) {
+	found, err := Find(ctx, store, run)
+	if err != nil {
+		return nil, err
+	}
+	return store.Read(ctx, run, found.Owner, 0)
+}
+
 // Run reads one run.
 func (s *Source) Run(ctx context.Context, id string) (*Run, error) {
-	found, err := Find(ctx, s.Journal, id)
+	records, err := Records(ctx, s.Journal, id)
 	if err != nil {
 		return nil, err
 	}
-	records, err := s.Journal.Read(ctx, id, found.Owner, 0)
-	if err != nil {
-		return nil, err
+	run := Read(Redact(s.Policy, records))
+	for _, step := range run.Waiting() {
+		exact := records[slices.IndexFunc(records, func(r journal.Record) bool { return r.Seq == step.Judged })]
+		step.Request = new(Request)
+		step.Request.Input, step.Request.Masked = s.Policy.Request(exact.Call.Input)
 	}
-	return Read(Redact(s.Policy, records)), nil
+	return run, nil
 }
 
 // All yields the runs that match, newest first.

@@ -3,6 +3,7 @@
 package timeline
 
 import (
+	"encoding/json"
 	"strings"
 	"time"
 
@@ -50,6 +51,15 @@ type Step struct {
 	Dropped bool `json:"dropped,omitempty"`
 
 	Stop *journal.Stop `json:"stop,omitempty"`
+
+	// Request is set by a [Source] on a call that is waiting.
+	Request *Request `json:"request,omitempty"`
+}
+
+// A Request is a call's input as an approver is shown it.
+type Request struct {
+	Input  json.RawMessage `json:"input"`
+	Masked bool            `json:"masked"` // it is not all that would run
 }
 
 // Waiting reports whether the step is a call that waits for a decision.
