@@ -103,17 +103,21 @@ func BenchmarkHoldAndSettle(b *testing.B) {
 	open := func() *store.Store { return storetest.Open(b, storetest.SQLite(b)) }
 	bare, small, large := barePairs(b, open()), open(), open()
 	fillLedger(b, large, 1_000_000)
-	var bareTimes, smallTimes, largeTimes []time.Duration
+	var wall, cpu [3][]time.Duration
 	for b.Loop() {
-		bareTimes = append(bareTimes, inParallel(round, bare))
-		smallTimes = append(smallTimes, inParallel(round, pairs(b, small)))
-		largeTimes = append(largeTimes, inParallel(round, pairs(b, large)))
+		for i, job := range []func(int){bare, pairs(b, small), pairs(b, large)} {
+			began := cpuTime()
+			wall[i] = append(wall[i], inParallel(round, job))
+			cpu[i] = append(cpu[i], cpuTime()-began)
+		}
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(round/median(bareTimes), "bare-pairs/s")
-	b.ReportMetric(round/median(smallTimes), "pairs/s")
-	b.ReportMetric(median(bareTimes)/median(smallTimes), "of-bare")
-	b.ReportMetric(median(smallTimes)/median(largeTimes), "million/small")
+	b.ReportMetric(round/median(wall[0]), "bare-pairs/s")
+	b.ReportMetric(round/median(wall[1]), "pairs/s")
+	for clock, times := range map[string][3][]time.Duration{"": wall, "-cpu": cpu} { // a busy machine moves the second less
+		b.ReportMetric(median(times[0])/median(times[1]), "of-bare"+clock)
+		b.ReportMetric(median(times[1])/median(times[2]), "million/small"+clock)
+	}
 }
 
 // fillJournal adds runs over the 30 days before noon.
