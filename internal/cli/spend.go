@@ -30,6 +30,9 @@ HELD is set aside for calls in progress. SAVED is what the prompt cache took off
   toolgate spend --by run --csv > spend.csv`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !until.IsZero() && until.Before(since.Time) {
+				return usagef("--until is before --since")
+			}
 			store, err := a.existingStore(cmd.Context())
 			if err != nil {
 				return err
@@ -45,6 +48,9 @@ HELD is set aside for calls in progress. SAVED is what the prompt cache took off
 				return a.stdout.json(report)
 			case asCSV:
 				return a.stdout.csv(report.sheet())
+			case len(report.Rows) == 0 && filter != spend.Filter{}:
+				a.stderr.line(dim("No spending matches."))
+				return nil
 			case len(report.Rows) == 0:
 				a.stderr.line(dim("Nothing has been spent."))
 				return nil

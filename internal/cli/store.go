@@ -42,6 +42,9 @@ func (a *app) existingStore(ctx context.Context) (toolgate.Store, error) {
 		return nil, usagef("the config %s does not exist", a.configPath)
 	}
 	if location := config.StoreLocation(a.configFile()); !strings.Contains(location, "://") && !exists(location) {
+		if location != config.DefaultStore(a.configFile()) { // not repeated, since it may hold a password
+			a.stderr.line(dim("TOOLGATE_STORE names no file that exists, and is not a postgres:// URL."))
+		}
 		return toolgate.NewMemoryStore(), nil
 	}
 	return a.openStore(ctx)
