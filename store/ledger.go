@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/spend"
@@ -13,13 +14,17 @@ import (
 
 // ledger implements [spend.Ledger]. Open holds have a small table of their own, so that finding,
 // renewing and expiring them costs the same however long the ledger is.
-type ledger struct{ db *database }
+type ledger struct {
+	db  *database
+	own *ownHolds
+}
 
 func (l ledger) Hold(ctx context.Context, claim spend.Claim) error {
 	if len(listOf(claim.Row.Budgets)) > longestText { // PostgreSQL could hold it, but neither settle nor expire it
 		return fmt.Errorf("the names of a call's budgets must come to at most %d bytes; use fewer or shorter names", longestText)
 	}
-	return l.db.write(ctx, func(t *tx) error {
+	var admitted spend.Row
+	err := l.db.write(ctx, func(t *tx) error {
 		claim := claim // Admit may change it
 		if claim.Row.Epoch != 0 {
 			var epoch int64
@@ -37,8 +42,13 @@ func (l ledger) Hold(ctx context.Context, claim spend.Claim) error {
 		if err := claim.Admit(balances); err != nil {
 			return refuse(err)
 		}
-		return t.exec(`INSERT INTO toolgate_holds VALUES (`+rowParameters+`, {now} + ?)`, append(rowValues(&claim.Row), lifetime(claim.TTL))...)
+		admitted = claim.Row
+		return t.exec(`INSERT INTO toolgate_holds VALUES (`+rowParameters+`, {now} + ?)`, append(rowValues(&admitted), lifetime(claim.TTL))...)
 	})
+	if err == nil {
+		l.own.add(&admitted)
+	}
+	return err
 }
 
 // lifetime is null for a hold that lasts for ever, as is then any sum with it.
@@ -47,31 +57,51 @@ func lifetime(ttl time.Duration) sql.NullInt64 {
 }
 
 func (l ledger) Settle(ctx context.Context, outcome []spend.Row) ([]spend.Alert, error) {
-	outcome = slices.Clone(outcome) // Row.Settle fills it in, perhaps after a timeout
+	outcome = slices.Clone(outcome)     // Row.Settle fills it in, perhaps after a timeout
+	if outcome[0].State == spend.Held { // which says nothing new
+		return nil, nil
+	}
+	own := l.own.take(outcome[0].ID)
 	var alerts []spend.Alert
 	err := l.db.write(ctx, func(t *tx) error {
 		alerts = nil
-		found, err := selectRows(&t.conn, `SELECT `+rowColumns+` FROM toolgate_holds WHERE id = ? {lock}`, outcome[0].ID)
-		if err == nil && len(found) == 0 {
-			found, err = selectRows(&t.conn, `SELECT `+rowColumns+` FROM toolgate_ledger WHERE id = ? {lock}`, outcome[0].ID)
-		}
-		if err != nil || len(found) == 0 {
+		old, err := t.removeUnsettled(&outcome[0], own)
+		if err != nil || old == nil {
 			return err
 		}
-		balances, err := t.lockBalances(found[0].Budgets)
+		balances, err := t.lockBalances(old.Budgets)
 		if err != nil {
 			return err
 		}
 		var rows []spend.Row
-		if rows, alerts = found[0].Settle(outcome, balances); len(rows) == 0 {
-			return nil
-		}
-		return t.replaceRow(&found[0], rows...)
+		rows, alerts = old.Settle(outcome, balances)
+		return t.addFinished(rows...)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return alerts, nil
+}
+
+// removeUnsettled deletes and returns the hold or upper bound that an outcome replaces, if any.
+// The hold is read only if this process does not know it as its own.
+func (t *tx) removeUnsettled(outcome, own *spend.Row) (*spend.Row, error) {
+	if own != nil {
+		if open, err := t.change(`DELETE FROM toolgate_holds WHERE id = ?`, own.ID); open || err != nil {
+			return own, err
+		}
+	}
+	found, err := selectRows(&t.conn, `DELETE FROM toolgate_holds WHERE id = ? RETURNING `+rowColumns, outcome.ID)
+	if err == nil && len(found) == 0 && outcome.State == spend.Settled {
+		found, err = selectRows(&t.conn, `DELETE FROM toolgate_ledger WHERE id = ? AND state = ? RETURNING `+rowColumns, outcome.ID, string(spend.Bounded))
+		if len(found) > 0 {
+			t.spending.add(&found[0], -1)
+		}
+	}
+	if len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], err
 }
 
 func (l ledger) Renew(ctx context.Context, ids []string, ttl time.Duration) error {
@@ -115,23 +145,17 @@ func (t *tx) expireHolds(condition string, args ...any) error {
 		if err != nil {
 			return err
 		}
-		if err := t.replaceRow(&due[i], due[i].Expire(balances)); err != nil {
+		if err := t.exec(`DELETE FROM toolgate_holds WHERE id = ?`, due[i].ID); err != nil {
+			return err
+		}
+		if err := t.addFinished(due[i].Expire(balances)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// replaceRow puts finished rows in the place of a hold or an upper bound.
-func (t *tx) replaceRow(old *spend.Row, rows ...spend.Row) error {
-	remove := `DELETE FROM toolgate_holds WHERE id = ?`
-	if old.State != spend.Held {
-		remove = `DELETE FROM toolgate_ledger WHERE id = ?`
-		t.spending.add(old, -1)
-	}
-	if err := t.exec(remove, old.ID); err != nil {
-		return err
-	}
+func (t *tx) addFinished(rows ...spend.Row) error {
 	for _, row := range rows {
 		row.Amounts = plausible(row.Amounts)
 		t.spending.add(&row, 1)
@@ -140,4 +164,29 @@ func (t *tx) replaceRow(old *spend.Row, rows ...spend.Row) error {
 		}
 	}
 	return nil
+}
+
+// ownHolds are the holds that this process made and has not settled. A hold never changes while it is open.
+type ownHolds struct {
+	mu   sync.Mutex
+	rows map[string]*spend.Row
+}
+
+func (h *ownHolds) add(row *spend.Row) {
+	const most = 10_000 // some may never be settled here
+	row.Budgets = slices.Clone(row.Budgets)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.rows == nil || len(h.rows) == most {
+		h.rows = map[string]*spend.Row{}
+	}
+	h.rows[row.ID] = row
+}
+
+func (h *ownHolds) take(id string) *spend.Row {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	row := h.rows[id]
+	delete(h.rows, id)
+	return row
 }

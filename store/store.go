@@ -34,6 +34,7 @@ var (
 type Store struct {
 	db     *database
 	driver *driver
+	holds  ownHolds
 	close  func() error
 }
 
@@ -71,7 +72,7 @@ var connectionString = sync.OnceValue(func() *regexp.Regexp {
 func (s *Store) Journal() journal.Store { return runs{s.db, s.driver} }
 
 // Ledger returns the store's record of spending.
-func (s *Store) Ledger() spend.Ledger { return ledger{s.db} }
+func (s *Store) Ledger() spend.Ledger { return ledger{s.db, &s.holds} }
 
 // Ping reports whether the database answers.
 func (s *Store) Ping(ctx context.Context) error {
