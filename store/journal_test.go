@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -270,5 +271,22 @@ func contendedStatistics(t *testing.T, j, peer journal.Store) {
 	writers.Wait()
 	for _, period := range []journal.Period{{}, {Since: noon.AddDate(0, 0, 1)}} {
 		equal(t, "the statistics", stats(t, j, period), stats(t, &kept, period))
+	}
+}
+
+func TestDeletedTextLeavesTheFile(t *testing.T) {
+	const secret = "語密秘" // one entry of the search index, which shares no prefix with another
+	path := storetest.SQLite(t)
+	for _, deleted := range []bool{false, true} {
+		s := storetest.Open(t, path)
+		if deleted {
+			ok(t, s.Journal().Delete(t.Context(), "r", ""))
+		} else {
+			record(t, s.Journal(), "r", "", noon, message(secret))
+		}
+		ok(t, s.Close())
+		data, err := os.ReadFile(path)
+		ok(t, err)
+		equal(t, "whether the file has the text", strings.Contains(string(data), secret), !deleted)
 	}
 }
