@@ -71,6 +71,9 @@ func (b *Batch) Load(ctx context.Context, stated []string) error {
 	var lastCapped time.Time
 	err := b.each(ctx, storeCalls, func(item *Item) error {
 		records, err := b.refresh(ctx, item)
+		if len(records) == 0 && err == nil {
+			return b.checkDeleted(ctx, item)
+		}
 		if len(records) == 0 || records[0].Start == nil {
 			return err
 		}

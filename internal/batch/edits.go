@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // An EditError reports a new line that looks like an earlier one, whose run may have changed something.
@@ -54,6 +55,29 @@ func (b *Batch) CheckEdits(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// A DeletedError reports a line that seems new only because its run was deleted.
+type DeletedError struct {
+	Line int
+	Run  string
+}
+
+func (e *DeletedError) Error() string {
+	return fmt.Sprintf("line %d has run before, as %s, but that run was deleted, and what it changed would be done again", e.Line, e.Run)
+}
+
+// checkDeleted asks the ledger about an item that has no journal, since its rows outlive one.
+func (b *Batch) checkDeleted(ctx context.Context, item *Item) error {
+	rows, err := b.Store.Ledger().Rows(ctx, spend.Filter{Run: item.Stop.Run, Limit: 1})
+	if len(rows) == 0 {
+		return err
+	}
+	// Another process with the same batch may have just started it.
+	if records, err := b.refresh(ctx, item); len(records) > 0 || err != nil {
+		return err
+	}
+	return &DeletedError{item.Number, item.Stop.Run}
 }
 
 func mayChange(r journal.Record) bool {

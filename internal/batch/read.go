@@ -60,6 +60,9 @@ func check(lines []Line) error {
 		if llm.IsBlank(line.Prompt) {
 			return fmt.Errorf(`line %d has no "prompt"`, line.Number)
 		}
+		if line.Fields["line"] != nil && line.Fields["run"] != nil && line.Fields["stop"] != nil {
+			return errors.New("it holds a batch's results, whose prompts would all run again; to finish that batch, submit its own file")
+		}
 		if earlier, seen := first[line.ID]; seen && line.ID != "" {
 			return fmt.Errorf("line %d has the id %q, and so does line %d", line.Number, line.ID, earlier)
 		}

@@ -17,12 +17,13 @@ const maxRequestBytes = 32 << 20
 
 // An input is stdin. Its reads end when their context does.
 type input struct {
+	file     *os.File
 	reader   *bufio.Reader
 	terminal bool
 }
 
 func newInput(file *os.File) *input {
-	return &input{bufio.NewReader(file), term.IsTerminal(int(file.Fd()))}
+	return &input{file, bufio.NewReader(file), term.IsTerminal(int(file.Fd()))}
 }
 
 // line returns the next line, without the white space around it.

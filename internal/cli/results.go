@@ -30,9 +30,13 @@ func (s *submission) chooseOutput() error {
 				s.out = withoutExtension(s.file) + ".results.csv"
 			}
 		}
-		if output, err := os.Stat(s.out); err == nil && os.SameFile(input, output) {
-			return errors.New("the results would replace the prompts; name another file with --out")
-		}
+	}
+	input, err := os.Stat(s.file)
+	if s.file == "-" {
+		input, err = s.stdin.file.Stat()
+	}
+	if output, outErr := os.Stat(s.out); err == nil && outErr == nil && os.SameFile(input, output) {
+		return errors.New("the results would replace the prompts; name another file with --out")
 	}
 	switch strings.ToLower(filepath.Ext(s.out)) {
 	case ".csv", ".jsonl", ".ndjson":

@@ -124,6 +124,9 @@ func (s *submission) load(ctx context.Context, b *batch.Batch) error {
 	if _, ok := errors.AsType[*batch.ContextError](err); ok {
 		return usagef("%v; to run every line anew, name another batch with --batch", err)
 	}
+	if _, ok := errors.AsType[*batch.DeletedError](err); ok {
+		return usagef("%v. Nothing was run; remove the line or, to run every line anew, name another batch with --batch", err)
+	}
 	if _, ok := errors.AsType[*batch.EditError](err); ok {
 		return usagef("%v; a spreadsheet may have respelt a value. Nothing was run; if the edit is meant, add --run-edited", err)
 	}
