@@ -26,8 +26,9 @@ func (a *app) testCommand() *cobra.Command {
 		Long: `Write a Go regression test from a run, as NAME_test.go and testdata/NAME.json.
 
 The test makes the run's tool calls again, with no model, and asserts the same verdicts and
-results. Tools with the effect read really run. The others answer from the recording, unless
---run-writes is given: then every "go test" repeats their effects.`,
+results. Tools with the effect read really run. The others answer from the recording, so a
+change in what they do or return is not caught, unless --run-writes is given: then every
+"go test" repeats their effects. No change in the prompt or the model is caught.`,
 		Example: `  toolgate runs test run_5kq2hw7vj3tdn4xa --name Refund
   toolgate runs test run_5kq2hw7vj3tdn4xa --dir shop --tools 'Tools(fakeBank())' --run-writes`,
 		Args:              takes(1, 1),
@@ -98,7 +99,8 @@ func (a *app) writeTest(fixture testgen.Fixture, dir string, options testgen.Opt
 	a.stdout.line(plain(testPath))
 	a.stdout.line(plain(fixturePath))
 	if unrun := fixture.Writes(); len(unrun) > 0 && !options.RunWrites {
-		a.stderr.line(dim("These tools change things, so the test checks their calls but does not run them: " + strings.Join(unrun, ", ") + ". See --run-writes."))
+		a.stderr.line(yellow("not run: "), plain(strings.Join(unrun, ", ")+". A tool that changes things answers from the recording, so the test catches "+
+			"a change in its schema, contracts or approval, but not in what it does or returns. For that, give --run-writes and point it at a test system."))
 	}
 	if bytes.Contains(data, []byte(redact.Mask)) {
 		a.stderr.line(yellow("warning: "), plain("some values are "+redact.Mask+"; if a schema, a contract or a tool needs them, put stand-ins in both files"))

@@ -35,7 +35,8 @@ import (
 // Test%s makes the tool calls of the run %q again, with no model.
 func Test%[2]s(t *testing.T) {
 	fixture := rerun.Load(t, %[4]q)
-	// Reads always run. Other tools run only if this is true, and otherwise answer as they did.
+	// Reads always run. While this is false, other tools answer from the recording: the test then
+	// catches a change in their schemas, contracts or approval, and none in what they do or return.
 	fixture.RunWrites = %t
 	run := fixture.Run(t, %s)
 `, o.Package, o.Name, f.Run, o.FixturePath, o.RunWrites, o.Tools)
