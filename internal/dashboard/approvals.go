@@ -106,26 +106,37 @@ func (s *Server) resumeByHand(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if run.Pending == 0 && (run.Stop == journal.StopApproval || r.PostForm.Has("decision")) {
-		s.resume(run.Run, run.Owner)
+	if decided := r.PostForm.Has("decision"); run.Pending == 0 && (run.Stop == journal.StopApproval || decided) {
+		s.resume(run.Run, run.Owner, decided)
 	}
 	http.Redirect(w, r, "/"+s.token+"/run?id="+url.QueryEscape(run.Run), http.StatusSeeOther)
 	return nil
 }
 
-func (s *Server) resume(run, owner string) {
+// resume goes on with a run in the background. A decision can come while the last resume is still
+// winding up, and then it needs another.
+func (s *Server) resume(run, owner string, decided bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if failure, known := s.resumed[run]; s.config.Resume == nil || known && failure == nil || s.life.Err() != nil {
+	if s.config.Resume == nil || s.life.Err() != nil {
+		return
+	}
+	if failure, known := s.resumed[run]; known && failure == nil {
+		s.decided[run] = s.decided[run] || decided
 		return
 	}
 	s.resumed[run] = nil
 	s.resumes.Go(func() {
 		err := s.config.Resume(s.life, run, owner)
 		s.mu.Lock()
-		defer s.mu.Unlock()
 		if s.resumed[run] = err; err == nil {
 			delete(s.resumed, run)
+		}
+		again := s.decided[run]
+		delete(s.decided, run)
+		s.mu.Unlock()
+		if again {
+			s.resume(run, owner, false)
 		}
 	})
 }

@@ -49,6 +49,7 @@ type Server struct {
 	resumes sync.WaitGroup
 	mu      sync.Mutex
 	resumed map[string]error // by run: nil while it goes on, or why it could not
+	decided map[string]bool  // the runs to go on with again, once they have stopped going on
 }
 
 // ErrNotLoopback means that other machines could reach the address.
@@ -70,7 +71,7 @@ func Listen(address string, config Config) (*Server, error) {
 	// The token is the first part of every path. A cookie would also go to each other port of this machine.
 	token := strings.ToLower(rand.Text())
 	return &Server{URL: "http://" + listener.Addr().String() + "/" + token + "/", config: config, listener: listener, token: token,
-		source: &timeline.Source{Journal: config.Journal, Policy: config.Policy}, resumed: map[string]error{}}, nil
+		source: &timeline.Source{Journal: config.Journal, Policy: config.Policy}, resumed: map[string]error{}, decided: map[string]bool{}}, nil
 }
 
 // Serve answers until ctx ends. It then waits for the runs that it resumed to come to rest.

@@ -93,6 +93,17 @@ func TestARunGoesOnOnceEveryCallIsDecided(t *testing.T) {
 	}
 }
 
+func TestADecisionIsNotLostWhileTheLastResumeWindsUp(t *testing.T) {
+	s := newShop(t)
+	s.run("r", "Refund", toolgatetest.Call("refund", `{"amount":5}`), toolgatetest.Call("refund", `{"amount":6}`), toolgatetest.Text("Both were paid."))
+	s.windUp.Lock()
+	s.post("decide", s.forms("r", "approve")[0], "")
+	<-s.rested
+	s.post("decide", s.forms("r", "approve")[0], "")
+	s.windUp.Unlock()
+	s.await("run?id=r", "Both were paid.")
+}
+
 func TestAStalePageCannotApproveALaterCallWithTheSameID(t *testing.T) {
 	s := newShop(t)
 	s.run("r", "Refund", toolgatetest.Reply{}.CallWithID("toolu_1", "refund", `{"amount":5}`), toolgatetest.Reply{}.CallWithID("toolu_1", "refund", `{"amount":99}`))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -29,7 +30,9 @@ type shop struct {
 	model   *toolgatetest.Server
 	agent   *toolgate.Agent
 	refunds atomic.Int32
-	broken  atomic.Bool // resuming fails
+	broken  atomic.Bool   // resuming fails
+	rested  chan struct{} // is told when a resumed run is free
+	windUp  sync.Mutex    // a resume takes it before it returns
 }
 
 func newShop(t *testing.T) *shop {
@@ -42,7 +45,7 @@ func newShop(t *testing.T) *shop {
 		Memo   string `json:"memo,omitempty"`
 		Card   string `json:"card,omitempty"`
 	}
-	s := &shop{T: t, model: toolgatetest.New(t)}
+	s := &shop{T: t, model: toolgatetest.New(t), rested: make(chan struct{}, 10)}
 	var err error
 	s.agent, err = toolgate.NewAgent(toolgate.Config{Model: s.model.Model(), Tools: []toolgate.Tool{
 		toolgate.Func("get_order", "An order.", func(_ context.Context, in order) (string, error) { return markup + in.Card, nil }, toolgate.ReadOnly()),
@@ -64,6 +67,9 @@ func newShop(t *testing.T) *shop {
 				return errors.New("the config is broken")
 			}
 			_, err := s.agent.Run(ctx, "", toolgate.Resume(run), toolgate.Owner(owner))
+			s.rested <- struct{}{}
+			s.windUp.Lock()
+			defer s.windUp.Unlock()
 			return err
 		}})
 	return s
