@@ -47,6 +47,7 @@ type exchange struct {
 	changed  []rawjson.Member // the request's fields that we have set
 	hidden   []llm.Message
 	account  *spend.Account
+	watcher  toolgate.Watcher // nil unless there is an observer
 	attempts int
 	usage    llm.Usage // of all attempts
 }
@@ -124,7 +125,7 @@ func (x *exchange) set(field string, value []byte) {
 }
 
 // converse asks the model until a turn passes the gate, and delivers that one.
-func (x *exchange) converse(ctx context.Context) *failure {
+func (x *exchange) converse(ctx context.Context) (failed *failure) {
 	if failed := x.prepare(ctx); failed != nil {
 		return failed
 	}
@@ -134,6 +135,10 @@ func (x *exchange) converse(ctx context.Context) *failure {
 	}
 	if err != nil {
 		return refusal(http.StatusForbidden, "invalid_budget", "%v", err)
+	}
+	if x.config.Observer != nil {
+		x.watcher = x.config.Observer(ctx, x.run.ID, x.key.Name)
+		defer func() { x.watchEnd(failed) }()
 	}
 	for {
 		reply, body, failed := x.attempt(ctx)
@@ -200,12 +205,19 @@ func sendable(content llm.Content) llm.Content {
 func (x *exchange) attempt(ctx context.Context) (reply *llm.Reply, body []byte, failed *failure) {
 	request := *x.request
 	request.Messages = x.messages.List
+	if x.watcher != nil {
+		ctx = x.watcher.Asking(ctx, "", x.model[:min(len(x.model), 100)])
+	}
 	hold, err := x.account.Hold(ctx, spend.Call{Model: x.model, Request: &request, Counter: x})
 	if err != nil {
 		return nil, nil, meterFailure(err)
 	}
 	var cause error
-	defer func() { x.charged(hold.Finish(ctx, reply, cause)) }()
+	defer func() {
+		charge := hold.Finish(ctx, reply, cause)
+		x.charged(charge)
+		x.watchAttempt(charge, reply, failed)
+	}()
 
 	sent := request
 	sent.MaxTokens = hold.MaxTokens()

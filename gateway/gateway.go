@@ -55,6 +55,8 @@ type Config struct {
 	OpenMetrics bool
 	// Logger gets a record of each request and refusal, and no prompt. Nil means slog.Default.
 	Logger *slog.Logger
+	// Observer watches each request for a reply: its attempts, the calls that were refused, and its end.
+	Observer toolgate.Observer
 }
 
 // A Policy is what calls are checked against, beside their schemas.

@@ -87,6 +87,7 @@ func (x *exchange) noteVerdicts(t *turn) {
 		outcome := string(verdict.Verdict)
 		if verdict.Verdict == journal.Refused {
 			x.noteFaults("call", verdict.Tool, verdict.Faults)
+			x.watchRefusal(verdict)
 		} else if t.faults != nil {
 			outcome = "not_run"
 		}

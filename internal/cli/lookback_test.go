@@ -109,19 +109,9 @@ func TestAGeneratedTestPassesInAFreshModuleUntilAToolChanges(t *testing.T) {
 func TestApprovingInTheDashboardGoesOnWithTheRun(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, toolgatetest.Call("refund", `{"amount":75}`), toolgatetest.Text("All paid."))
-	run, ui := s.start(), s.command("ui")
-	stdout, _ := ui.StdoutPipe()
-	if err := ui.Start(); err != nil {
-		t.Fatal(err)
-	}
-	defer func() {
-		ui.Process.Signal(os.Interrupt)
-		if err := ui.Wait(); err != nil {
-			t.Error(err)
-		}
-	}()
-	line, _ := bufio.NewReader(stdout).ReadString('\n')
-	base := strings.TrimSpace(strings.TrimPrefix(line, "listening on "))
+	run := s.start()
+	base, stop := s.listen("ui")
+	defer stop()
 	body := func(res *http.Response, err error) string {
 		if err != nil {
 			t.Fatal(err)
@@ -151,25 +141,64 @@ func TestApprovingInTheDashboardGoesOnWithTheRun(t *testing.T) {
 
 func TestTheStandardVariablesTurnOnExport(t *testing.T) {
 	t.Parallel()
-	received := make(chan []byte, 10)
-	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		data, _ := io.ReadAll(r.Body)
-		received <- data
-	}))
-	s := newShop(t, toolgatetest.Call("refund", `{"amount":95}`), toolgatetest.Text("No."))
-	s.env = append(s.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "OTEL_SERVICE_NAME=our-shop")
-	s.start()
-	collector.Close()
-	var spans string
-	for len(received) > 0 {
-		spans += string(<-received)
+	for name, use := range map[string]func(*shop){
+		"run":    func(s *shop) { s.start() },
+		"submit": func(s *shop) { s.command("submit", "PRIVATE request").Run() },
+		"serve":  (*shop).askThroughGateway,
+	} {
+		t.Run(name, func(t *testing.T) {
+			received := make(chan []byte, 100)
+			collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				data, _ := io.ReadAll(r.Body)
+				received <- data
+			}))
+			s := newShop(t, toolgatetest.Call("refund", `{"amount":95,"note":"PRIVATE"}`), toolgatetest.Text("PRIVATE answer"))
+			s.env = append(s.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "OTEL_SERVICE_NAME=our-shop")
+			use(s)
+			collector.Close()
+			var spans string
+			for len(received) > 0 {
+				spans += string(<-received)
+			}
+			for _, want := range []string{"our-shop", "invoke_agent", "chat claude-", "gen_ai.usage", "execute_tool refund", "toolgate.refusal"} {
+				if !strings.Contains(spans, want) {
+					t.Errorf("%q was not exported", want)
+				}
+			}
+			if strings.Contains(spans, "PRIVATE") {
+				t.Error("content was exported")
+			}
+		})
 	}
-	for _, want := range []string{"our-shop", "invoke_agent", "chat claude-", "execute_tool refund", "toolgate.refusal"} {
-		if !strings.Contains(spans, want) {
-			t.Errorf("%q was not exported", want)
+}
+
+// listen starts a command that prints its address. Stop interrupts it, and waits for its end.
+func (s *shop) listen(args ...string) (url string, stop func()) {
+	cmd := s.command(args...)
+	stdout, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		s.Fatal(err)
+	}
+	line, _ := bufio.NewReader(stdout).ReadString('\n')
+	return strings.TrimSpace(strings.TrimPrefix(line, "listening on ")), func() {
+		cmd.Process.Signal(os.Interrupt)
+		if err := cmd.Wait(); err != nil {
+			s.Error(err)
 		}
 	}
-	if strings.Contains(spans, "PRIVATE") {
-		t.Error("the prompt was exported")
+}
+
+func (s *shop) askThroughGateway() {
+	key, _ := s.command("keys", "create", "shop", "--budget", "1").Output()
+	base, stop := s.listen("serve", "--listen", "127.0.0.1:0")
+	defer stop()
+	req, _ := http.NewRequest("POST", base+"/v1/messages", strings.NewReader(`{"model":"`+toolgatetest.ModelName+`","max_tokens":100,
+		"messages":[{"role":"user","content":"PRIVATE request"}],
+		"tools":[{"name":"refund","input_schema":{"type":"object","properties":{"amount":{"type":"number","maximum":80}}}}]}`))
+	req.Header = http.Header{"X-Api-Key": {strings.TrimSpace(string(key))}, "Anthropic-Version": {"2023-06-01"}, "Content-Type": {"application/json"}}
+	res, err := http.DefaultClient.Do(req)
+	if err != nil {
+		s.Fatal(err)
 	}
+	res.Body.Close()
 }

@@ -66,6 +66,7 @@ func (a *app) gatewayConfig(flags serveFlags) (gateway.Config, error) {
 	}
 	cfg.Gateway.Mode = cmp.Or(config.Mode(flags.mode.value), cfg.Gateway.Mode)
 	settings := cfg.GatewayConfig()
+	settings.Observer = a.observe(cfg)
 	settings.Policy.Context, err = cfg.RunContext(nil, flags.context)
 	return settings, err
 }
