@@ -44,6 +44,9 @@ func Main() int {
 	return code
 }
 
+// Commands returns the tree of commands, to be read and not run.
+func Commands() *cobra.Command { return new(app).root() }
+
 func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
@@ -56,10 +59,17 @@ Environment:
   ANTHROPIC_API_KEY    the key for Claude
   ANTHROPIC_BASE_URL   another address for the API
   TOOLGATE_STORE       a file or postgres:// URL (default .toolgate/store.db beside the config)
+  TOOLGATE_MCP_TOKEN   the bearer token of mcp --listen
+  TEMPORAL_ADDRESS     Temporal's server, for submit, worker and wake
+  OPENAI_API_KEY       the key for models in OpenAI's format; OPENAI_BASE_URL is their address
+  SERPAPI_API_KEY      the key for the web_search tool
+  OTEL_EXPORTER_OTLP_ENDPOINT
+                       where to send traces
   NO_COLOR             turns colour off
 
 Exit codes:
-  0 done   1 failed   2 bad usage, config or APE source   3 call refused
+  0 done   1 failed   2 bad usage, config or APE source
+  3 a call was refused or denied, audit would refuse one, or replay changed a verdict
   4 stopped by a limit or budget   5 waiting for a person   130 interrupted`,
 		Example: `  toolgate demo
   toolgate init
@@ -125,7 +135,23 @@ Exit codes:
 		a.spendCommand(),
 		a.uiCommand(),
 	)
+	addBuiltins(root)
 	return root
+}
+
+// addBuiltins adds cobra's help and completion commands. Left to themselves they answer a mistyped
+// argument with their usage and exit code 0, and the usage ends up in a shell's start-up file.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = func(_ *cobra.Command, args []string) error {
+		_, _, err := root.Find(args)
+		return err
+	}
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
 }
 
 // release is set by the linker in a release build.

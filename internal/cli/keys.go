@@ -23,6 +23,7 @@ on every instance that shares the store.`
 	cmd.Example = `  toolgate keys create shop --budget 20 --day 5 --rpm 600 --model 'claude-sonnet-*'
   toolgate keys update shop --budget 50 --day none
   toolgate keys revoke shop`
+	cmd.Args = cobra.NoArgs
 	cmd.AddCommand(a.keysCreateCommand(), a.keysListCommand(), a.keysUpdateCommand(), a.keysRevokeCommand())
 	return cmd
 }
@@ -127,7 +128,7 @@ func (a *app) keysCreateCommand() *cobra.Command {
 }
 
 func (a *app) keysUpdateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "update NAME", Short: "Change a key's budgets, limits or context", Args: takes(1, 1)}
+	cmd := &cobra.Command{Use: "update NAME", Short: "Change a key's budgets, limits or context", Args: takes(1, 1), ValidArgsFunction: a.completeKey}
 	flags := newKeyFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		change, err := flags.change()
@@ -141,7 +142,7 @@ func (a *app) keysUpdateCommand() *cobra.Command {
 
 func (a *app) keysRevokeCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "revoke NAME", Short: "End a key for good", Args: takes(1, 1),
+		Use: "revoke NAME", Short: "End a key for good", Args: takes(1, 1), ValidArgsFunction: a.completeKey,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withKeys(cmd.Context(), args[0], func(keys *store.Keys) error { return keys.Revoke(cmd.Context(), args[0]) })
 		},
@@ -212,6 +213,16 @@ func (a *app) keyReports(ctx context.Context) ([]keyReport, error) {
 		reports = append(reports, keyReport{key, balance.Total.Spent, balance.Remaining()})
 	}
 	return reports, nil
+}
+
+func (a *app) completeKey(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	reports, _ := a.keyReports(cmd.Context())
+	for _, key := range reports {
+		if key.Revoked.IsZero() && len(args) == 0 {
+			names = append(names, key.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func keyTable(reports []keyReport) table {
