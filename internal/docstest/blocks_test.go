@@ -1,0 +1,79 @@
+package docstest
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/internal/config"
+)
+
+// checks has every language that a block may be marked with.
+var checks = map[string]func(*testing.T, block){
+	"go":      checkGo,
+	"ape":     checkAPE,
+	"yaml":    checkConfig,
+	"sh":      checkShell,
+	"console": checkShell,
+	"json":    checkJSON,
+	"csv":     checkCSV,
+	"text":    func(*testing.T, block) {}, // the mark of what cannot be checked, such as output or a diagram
+}
+
+func TestBlocks(t *testing.T) {
+	t.Setenv("SHOP_TOKEN", "a-dummy-token")
+	t.Setenv("SERPAPI_API_KEY", "a-dummy-key")
+	for _, p := range pages() {
+		for _, b := range p.blocks {
+			t.Run(b.String(), func(t *testing.T) {
+				check, ok := checks[b.language]
+				if !ok {
+					t.Fatalf("there is no check for a block marked %q; add one, or mark it as text", b.language)
+				}
+				t.Parallel()
+				check(t, b)
+			})
+		}
+	}
+}
+
+func checkAPE(t *testing.T, b block) {
+	if _, err := ape.Compile("block.ape", b.code); err != nil {
+		t.Error(err)
+	}
+}
+
+// checkConfig loads the block as a toolgate.yaml, beside the files that the docs name.
+func checkConfig(t *testing.T, b block) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/project")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := config.Load(write(t, dir, config.DefaultPath, b.code)); err != nil {
+		t.Error(err)
+	}
+}
+
+func checkJSON(t *testing.T, b block) {
+	if !json.Valid([]byte(b.code)) {
+		t.Error("this is not JSON")
+	}
+}
+
+func checkCSV(t *testing.T, b block) {
+	if _, err := csv.NewReader(strings.NewReader(b.code)).ReadAll(); err != nil {
+		t.Error(err)
+	}
+}
+
+func write(t *testing.T, dir, name, content string) string {
+	path := filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
