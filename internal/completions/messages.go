@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -17,7 +18,7 @@ import (
 // result has the id of the latest call that it can answer. Nothing is added or reordered, and
 // content with no counterpart, such as audio, is left out.
 func DecodeMessages(array rawjson.Value) ([]llm.Message, error) {
-	return (&decoder{tolerant: true}).messages(array)
+	return (&decoder{tolerant: true}).messages(readMessages(rawjson.NewCursor(array)))
 }
 
 type decoder struct {
@@ -31,9 +32,21 @@ type message struct {
 	role, name, content, refusal, calls, legacyCall, callID, responses rawjson.Value
 }
 
-func readMessage(object rawjson.Value) (m message) {
-	for name, value := range object.Members() {
-		switch string(name) {
+// readMessages returns nil only for what is not an array.
+func readMessages(c *rawjson.Cursor) []message {
+	if !c.AtArray() {
+		return nil
+	}
+	all := []message{}
+	for range c.Elements() {
+		all = append(all, readMessage(c))
+	}
+	return all
+}
+
+func readMessage(c *rawjson.Cursor) (m message) {
+	for name := range c.Members() {
+		switch value := c.Value(); string(name) {
 		case "role":
 			m.role = value
 		case "name":
@@ -55,14 +68,14 @@ func readMessage(object rawjson.Value) (m message) {
 	return m
 }
 
-func (d *decoder) messages(array rawjson.Value) ([]llm.Message, error) {
-	if !array.IsArray() {
+func (d *decoder) messages(sent []message) ([]llm.Message, error) {
+	if sent == nil {
 		return nil, errors.New("messages: must be an array")
 	}
-	var all []llm.Message
+	all := slices.Grow([]llm.Message(nil), len(sent))
 	leading := true
-	for object := range array.Elements() {
-		m, err := d.message(readMessage(object), leading)
+	for _, object := range sent {
+		m, err := d.message(object, leading)
 		if err != nil {
 			return nil, fmt.Errorf("messages[%d]: %w", len(all), err)
 		}
@@ -150,8 +163,8 @@ func (d *decoder) results(m message) (llm.Content, error) {
 		return llm.Content{result}, err
 	}
 	var all llm.Content // AutoGen's history holds a turn's results in one message
-	for response := range m.responses.Elements() {
-		result, err := d.result(readMessage(response))
+	for _, response := range readMessages(rawjson.NewCursor(m.responses)) {
+		result, err := d.result(response)
 		if err != nil {
 			return nil, err
 		}

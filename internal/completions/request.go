@@ -36,7 +36,7 @@ type Request struct {
 	MustCallTool string
 }
 
-// members is a request's body by name, without the members that are null.
+// members is a request's body by name, without its messages and the members that are null.
 type members map[string]rawjson.Value
 
 // ParseRequest translates a request's body. Resolve, if not nil, maps the name that the client gave
@@ -44,8 +44,11 @@ type members map[string]rawjson.Value
 // describes a fault of the request, for the client.
 func ParseRequest(body []byte, resolve func(model string) string) (*Request, error) {
 	m := members{}
-	err := wire.EachMember(body, func(name string, value rawjson.Value) error {
-		if !value.IsNull() {
+	var sent []message
+	err := wire.EachMember(body, func(name string, c *rawjson.Cursor) error {
+		if name == "messages" {
+			sent = readMessages(c)
+		} else if value := c.Value(); !value.IsNull() {
 			m[name] = value
 		}
 		return nil
@@ -60,7 +63,8 @@ func ParseRequest(body []byte, resolve func(model string) string) (*Request, err
 	} else if resolve != nil {
 		r.Model = resolve(r.AskedModel)
 	}
-	for _, step := range []func(members) error{refuseUnsupported, r.readMessages, r.readLimits, r.readTools, r.readChoice, r.readFormat} {
+	translate := func(members) error { return r.setMessages(sent) }
+	for _, step := range []func(members) error{refuseUnsupported, translate, r.readLimits, r.readTools, r.readChoice, r.readFormat} {
 		if err := step(m); err != nil {
 			return nil, err
 		}
@@ -83,8 +87,8 @@ func refuseUnsupported(m members) error {
 	return nil
 }
 
-func (r *Request) readMessages(m members) error {
-	messages, err := (&decoder{}).messages(m["messages"])
+func (r *Request) setMessages(sent []message) error {
+	messages, err := (&decoder{}).messages(sent)
 	if err == nil && len(messages) == 0 {
 		err = errors.New("messages: must not be empty")
 	}

@@ -29,33 +29,55 @@ type Request struct {
 // Members of a message other than role and content are not kept.
 func ParseRequest(body []byte) (*Request, error) {
 	r := &Request{}
-	if err := EachMember(body, r.set); err != nil {
+	if err := EachMember(body, r.read); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
 // EachMember visits the members of a request's body, and refuses a name that is repeated.
-func EachMember(body []byte, visit func(name string, value rawjson.Value) error) error {
-	object, err := rawjson.ParseObject(body)
-	if err != nil {
-		return fmt.Errorf("the request body is %w", err)
+func EachMember(body []byte, visit func(name string, value *rawjson.Cursor) error) error {
+	c := rawjson.NewCursor(body)
+	err := visitMembers(c, visit)
+	if invalid := c.End(); invalid != nil {
+		return fmt.Errorf("the request body is %w", invalid)
+	}
+	return err
+}
+
+func visitMembers(c *rawjson.Cursor, visit func(name string, value *rawjson.Cursor) error) error {
+	if !c.AtObject() {
+		return errors.New("the request body is not a JSON object")
 	}
 	seen := map[string]bool{}
-	for key, value := range object.Members() {
+	for key := range c.Members() {
 		name := string(key)
 		if seen[name] {
 			return fmt.Errorf("%.100s: appears twice in the request body", name)
 		}
 		seen[name] = true
-		if err := visit(name, value); err != nil {
+		if err := visit(name, c); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (r *Request) set(name string, value rawjson.Value) (err error) {
+func (r *Request) read(name string, c *rawjson.Cursor) (err error) {
+	switch name {
+	case "system":
+		r.System, err = readContent(c)
+	case "tools":
+		r.Tools, err = readObjects[llm.Tool](c)
+	case "messages":
+		r.Messages, err = readMessages(c)
+	default:
+		err = r.set(name, c.Value())
+	}
+	return err
+}
+
+func (r *Request) set(name string, value rawjson.Value) error {
 	switch name {
 	case "model":
 		if r.Model = value.Text(); !value.IsString() {
@@ -71,64 +93,62 @@ func (r *Request) set(name string, value rawjson.Value) (err error) {
 			return fmt.Errorf("must be an integer from 0 to %d", math.MaxInt32)
 		}
 		r.MaxTokens = int(n)
-	case "system":
-		r.System, err = parseContent(value)
-	case "tools":
-		r.Tools, err = objects[llm.Tool](value)
-	case "messages":
-		r.Messages, err = ParseMessages(value)
 	default:
 		if r.Fields == nil {
 			r.Fields = map[string]json.RawMessage{}
 		}
 		r.Fields[name] = json.RawMessage(value)
 	}
-	return err
+	return nil
 }
 
 // ParseMessages reads an array of messages. The blocks are slices of it.
 func ParseMessages(array rawjson.Value) ([]llm.Message, error) {
-	if !array.IsArray() {
+	return readMessages(rawjson.NewCursor(array))
+}
+
+func readMessages(c *rawjson.Cursor) ([]llm.Message, error) {
+	if !c.AtArray() {
 		return nil, errors.New("must be an array")
 	}
 	var messages []llm.Message
-	for object := range array.Elements() {
-		m, err := parseMessage(object)
+	for i := range c.Elements() {
+		m, err := readTurn(c)
 		if err != nil {
-			return nil, fmt.Errorf("message %d: %w", len(messages), err)
+			return nil, fmt.Errorf("message %d: %w", i, err)
 		}
 		messages = append(messages, m)
 	}
 	return messages, nil
 }
 
-func parseMessage(object rawjson.Value) (llm.Message, error) {
-	var role, content rawjson.Value
-	for name, value := range object.Members() {
+func readTurn(c *rawjson.Cursor) (m llm.Message, err error) {
+	var role rawjson.Value
+	hasContent := false
+	for name := range c.Members() {
 		switch {
 		case string(name) == "role" && role == nil:
-			role = value
-		case string(name) == "content" && content == nil:
-			content = value
+			role = c.Value()
+		case string(name) == "content" && !hasContent:
+			hasContent = true
+			if m.Content, err = readContent(c); err != nil {
+				return m, fmt.Errorf("content %w", err)
+			}
 		case string(name) == "role", string(name) == "content":
-			return llm.Message{}, fmt.Errorf("%s appears twice", name)
+			return m, fmt.Errorf("%s appears twice", name)
 		}
 	}
-	if !role.IsString() {
-		return llm.Message{}, errors.New("must be an object with a role")
+	if m.Role = llm.Role(role.Text()); !role.IsString() {
+		return m, errors.New("must be an object with a role")
 	}
-	blocks, err := parseContent(content)
-	if err != nil {
-		return llm.Message{}, fmt.Errorf("content %w", err)
-	}
-	return llm.Message{Role: llm.Role(role.Text()), Content: blocks}, nil
+	return m, nil
 }
 
-func parseContent(value rawjson.Value) (llm.Content, error) {
-	if value.IsString() {
-		return llm.Content{TextBlock(value)}, nil
+func readContent(c *rawjson.Cursor) (llm.Content, error) {
+	if c.AtString() {
+		return llm.Content{TextBlock(c.Value())}, nil
 	}
-	return objects[llm.Block](value)
+	return readObjects[llm.Block](c)
 }
 
 // TextBlock returns a text block for a JSON string, which it does not decode.
@@ -136,11 +156,15 @@ func TextBlock(text rawjson.Value) llm.Block {
 	return slices.Concat[llm.Block]([]byte(`{"type":"text","text":`), []byte(text), []byte("}"))
 }
 
-func objects[T ~[]byte](array rawjson.Value) ([]T, error) {
-	valid := array.IsArray() || array.IsNull()
-	var items []T
-	for item := range array.Elements() {
-		items, valid = append(items, T(item)), valid && item.IsObject()
+func readObjects[T ~[]byte](c *rawjson.Cursor) (items []T, err error) {
+	valid := true
+	if c.AtArray() {
+		for range c.Elements() {
+			item := c.Value()
+			items, valid = append(items, T(item)), valid && item.IsObject()
+		}
+	} else {
+		valid = c.Value().IsNull()
 	}
 	if !valid {
 		return nil, errors.New("must be an array of objects")

@@ -3,6 +3,7 @@ package rawjson_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"testing"
@@ -33,6 +34,58 @@ func decode(v rawjson.Value) any {
 		return v.IsTrue()
 	}
 	return json.Number(v)
+}
+
+// follow is decode through a cursor. It leaves members named "skip" unread.
+func follow(c *rawjson.Cursor) any {
+	switch {
+	case c.AtObject():
+		object := map[string]any{}
+		for name := range c.Members() {
+			if string(name) != "skip" {
+				object[string(name)] = follow(c)
+			}
+		}
+		return object
+	case c.AtArray():
+		array := []any{}
+		for range c.Elements() {
+			array = append(array, follow(c))
+		}
+		return array
+	}
+	return decode(c.Value())
+}
+
+func TestCursorAgreesWithParseOnDamagedTexts(t *testing.T) {
+	const text = ` {"a\"" : [1 , -2e3,"\\",{"":null}] ,"skip":[{"x":"\n"}],"b":"]}","\u0061":true,"a":{ },"c":[[]]} `
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20000 {
+		data := []byte(text)
+		for range random.IntN(3) {
+			if at := random.IntN(len(data)); random.IntN(2) == 0 {
+				data[at] = "{}[]\",:\\ 1\x00"[random.IntN(11)]
+			} else {
+				data = append(data[:at], data[at+1:]...)
+			}
+		}
+		if random.IntN(8) == 0 {
+			data = data[:random.IntN(len(data))]
+		}
+		v, want := rawjson.Parse(bytes.Clone(data))
+		c := rawjson.NewCursor(data)
+		got := follow(c)
+		if err := c.End(); fmt.Sprint(err) != fmt.Sprint(want) {
+			t.Fatalf("%q: got %v, want %v", data, err, want)
+		}
+		whole := decode(v)
+		if object, ok := whole.(map[string]any); ok {
+			delete(object, "skip")
+		}
+		if want == nil && !reflect.DeepEqual(got, whole) {
+			t.Fatalf("%q: got %v, want %v", data, got, whole)
+		}
+	}
 }
 
 func TestStringsDenseWithEscapesEndInTheRightPlace(t *testing.T) {

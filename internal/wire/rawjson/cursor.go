@@ -1,0 +1,96 @@
+package rawjson
+
+import (
+	"bytes"
+	"iter"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Cursor checks a text as it reads it from start to end. Walking a [Value] passes over a part
+// once for each level that it is nested in; a Cursor does so once in all, which suits a large text.
+type Cursor struct {
+	data    []byte
+	decoder *jsontext.Decoder
+	failed  bool
+}
+
+// NewCursor returns a cursor before the value of data. What it reads counts only if [Cursor.End]
+// then returns nil.
+func NewCursor(data []byte) *Cursor {
+	return &Cursor{data: data, decoder: jsontext.NewDecoder(bytes.NewBuffer(data), lenient...)}
+}
+
+// End returns the error that [Parse] has for the text, however much of it has been read.
+func (c *Cursor) End() error {
+	read := c.offset()
+	if !c.failed && read > 0 && c.decoder.StackDepth() == 0 && len(bytes.TrimLeft(c.data[read:], " \t\r\n")) == 0 {
+		return nil
+	}
+	_, err := Parse(c.data)
+	return err
+}
+
+// AtObject reports whether the next value is an object.
+func (c *Cursor) AtObject() bool { return c.decoder.PeekKind() == '{' }
+
+// AtArray reports whether the next value is an array.
+func (c *Cursor) AtArray() bool { return c.decoder.PeekKind() == '[' }
+
+// AtString reports whether the next value is a string.
+func (c *Cursor) AtString() bool { return c.decoder.PeekKind() == '"' }
+
+// Value reads the next value whole. It is a slice of the text, or nil if the text is not valid.
+func (c *Cursor) Value() Value {
+	value, err := c.decoder.ReadValue()
+	if c.failed = c.failed || err != nil; c.failed {
+		return nil
+	}
+	end := c.offset()
+	return c.data[end-len(value) : end : end]
+}
+
+// Members enters the next value if it is an object, and yields each name with the cursor before
+// its value. A value that the loop does not read is skipped. To leave the loop is to stop reading.
+func (c *Cursor) Members() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		c.each('{', '}', func() bool {
+			name := c.Value()
+			return name != nil && c.visit(func() bool { return yield(name.Bytes()) })
+		})
+	}
+}
+
+// Elements is [Cursor.Members] for an array, and yields each index.
+func (c *Cursor) Elements() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		i := -1
+		c.each('[', ']', func() bool { return c.visit(func() bool { i++; return yield(i) }) })
+	}
+}
+
+func (c *Cursor) each(opening, closing jsontext.Kind, item func() bool) {
+	if c.decoder.PeekKind() != opening {
+		c.Value()
+		return
+	}
+	for c.bracket(); !c.failed && c.decoder.PeekKind() != closing; {
+		c.failed = !item() || c.failed
+	}
+	c.bracket()
+}
+
+func (c *Cursor) visit(read func() bool) (more bool) {
+	before := c.offset()
+	if more = read(); more && c.offset() == before {
+		c.Value()
+	}
+	return more
+}
+
+func (c *Cursor) bracket() {
+	_, err := c.decoder.ReadToken()
+	c.failed = c.failed || err != nil
+}
+
+func (c *Cursor) offset() int { return int(c.decoder.InputOffset()) }
