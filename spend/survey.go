@@ -38,17 +38,46 @@ type survey struct {
 	unbounded  string // something that nobody can count beforehand
 }
 
-// blockMarks has a piece of everything that makes a block more than its bytes. The last two are
-// the escapes that could hide one.
-var blockMarks = [...][]byte{[]byte(`source"`), []byte(`cache_control"`), []byte(`_reference"`), []byte(`_addition"`), []byte(`\u005`), []byte(`\u006`), []byte(`\u007`)}
-
 func (s *survey) addContent(content llm.Content) {
 	for _, block := range content {
 		s.tokens += int64(len(block))
-		if slices.ContainsFunc(blockMarks[:], func(mark []byte) bool { return bytes.Contains(block, mark) }) {
+		if isMarked(block) {
 			s.inspect(gjson.ParseBytes(block), 0)
 		}
 	}
+}
+
+// isMarked looks for a piece of everything that makes a block more than its bytes, and for the
+// escapes that could hide one. A search is quick when its first byte is rare, so the slow ones
+// are left to the blocks that can have the objects which they stand for.
+func isMarked(block []byte) bool {
+	has := func(mark string) bool { return bytes.Contains(block, []byte(mark)) }
+	return has(`_reference"`) || escapesALetter(block) ||
+		nestsAnObject(block) && (has(`_control"`) || has(`_addition"`) || has(`source"`))
+}
+
+// escapesALetter finds \u005, \u006 or \u007, by its zeros.
+func escapesALetter(block []byte) bool {
+	for at := 0; ; at++ {
+		n := bytes.Index(block[at:], []byte("00"))
+		if at += n; n < 0 || at+2 == len(block) {
+			return false
+		}
+		if digit := block[at+2]; '5' <= digit && digit <= '7' && bytes.HasSuffix(block[:at], []byte(`\u`)) {
+			return true
+		}
+	}
+}
+
+// nestsAnObject errs towards true. A brace before a backslash can only be within a string.
+func nestsAnObject(block []byte) bool {
+	_, rest, found := bytes.Cut(block, []byte("{"))
+	for found {
+		if _, rest, found = bytes.Cut(rest, []byte("{")); found && !bytes.HasPrefix(rest, []byte(`\`)) {
+			return true
+		}
+	}
+	return false
 }
 
 // inspect looks at every member rather than looking names up, so a repeated key hides nothing.
