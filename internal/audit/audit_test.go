@@ -109,6 +109,7 @@ func TestVerdicts(t *testing.T) {
 		"own context":        {with(`"context":{"customer":"c-9"}`, openAI(lookup, refund)), "1:owner"},
 		"own definitions":    {with(tools, openAI(step{"note", `{}`, "ok"}, step{"other", `{}`, "ok"}, refund)), "0:schema 2:lookup"},
 		"not a conversation": {`{"role":"user","content":"hi"}`, "!1"},
+		"call with no name":  {claude(lookup, step{"", refund.input, "ok"}), "!1"},
 		"two forms":          {claude(refund)[:len(claude(refund))-1] + `,{"role":"tool","content":"x"}]`, "!1"},
 	} {
 		if got := outcomes(t, shop(t), strings.NewReader(c.log)); !slices.Equal(got, []string{c.want}) {

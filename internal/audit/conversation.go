@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -28,6 +29,10 @@ func (a *Auditor) audit(text []byte, report *Report) error {
 	if err != nil {
 		return err
 	}
+	steps := c.steps()
+	if i := slices.IndexFunc(steps, func(s step) bool { return s.use.Name == "" }); i >= 0 {
+		return fmt.Errorf("call %d names no tool", i)
+	}
 	rules := a.Binder.Bind(c.tools)
 	if rules.Err != nil {
 		return rules.Err
@@ -39,7 +44,7 @@ func (a *Auditor) audit(text []byte, report *Report) error {
 	if c.openAI {
 		past.ErrorPattern = a.ErrorPattern
 	}
-	for _, step := range c.steps() {
+	for _, step := range steps {
 		report.judge(past, step.use)
 		report.Covered = report.Covered || a.Binder.Covers(step.use.Name)
 		if step.answered {
