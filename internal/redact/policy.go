@@ -22,6 +22,8 @@ var keyShapes = sync.OnceValue(func() *regexp.Regexp {
 		`AKIA[A-Z0-9]{16}|Bearer [\w.~+/=-]{16,})|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?`)
 })
 
+var urlPasswords = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://[\w.%+-]*:)[^\s/?#@"]+@`) })
+
 var keyOpenings = []string{"sk-", "k_live_", "k_test_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "xox", "AKIA", "Bearer ", "PRIVATE KEY"}
 
 // A Policy says what displays and exports must not show: secrets, anything shaped like a key, and
@@ -87,6 +89,9 @@ func (p Policy) plain(text string) string {
 	text = p.secrets.Hide(text)
 	if slices.ContainsFunc(keyOpenings, func(opening string) bool { return strings.Contains(text, opening) }) {
 		text = keyShapes().ReplaceAllLiteralString(text, Mask)
+	}
+	if strings.Contains(text, "://") && strings.Contains(text, "@") {
+		text = urlPasswords().ReplaceAllString(text, "${1}"+Mask+"@")
 	}
 	return hideWords(text, p.learned)
 }
@@ -208,10 +213,10 @@ func (s scan) assignments(text string) string {
 		}
 		sign := at + n
 		before := strings.TrimRight(text[at:sign], `"'\ `)
-		start := len(strings.TrimRightFunc(before, func(r rune) bool { return isWord(r) || r == '_' || r == '-' }))
+		start, named := s.endsInName(before)
 		at = sign + 1
 		// "/card: is required" names a place in an input, and what follows is not its value.
-		if strings.HasSuffix(before[:start], "/") && text[sign] == ':' || !s.named(before[start:]) {
+		if !named || strings.HasSuffix(before[:start], "/") && text[sign] == ':' {
 			continue
 		}
 		from := len(text) - len(strings.TrimLeft(text[at:], " \t"))
@@ -220,6 +225,22 @@ func (s scan) assignments(text string) string {
 			out.replace(from, at, Mask)
 		}
 	}
+}
+
+// endsInName finds a field's name at the end of text. People write one as words: "Card number".
+func (s scan) endsInName(text string) (start int, found bool) {
+	const mostWords = 3
+	rest := text
+	for range mostWords {
+		rest = strings.TrimRightFunc(rest, func(r rune) bool { return isWord(r) || r == '_' || r == '-' })
+		if s.named(text[len(rest):]) {
+			return len(rest), true
+		}
+		if rest, found = strings.CutSuffix(rest, " "); !found {
+			break
+		}
+	}
+	return 0, false
 }
 
 // assigned returns the length of the value that opens text.

@@ -61,3 +61,17 @@ func TestMaskedJSONStaysJSON(t *testing.T) {
 		}
 	})
 }
+
+func TestNamesAsWordsAndPasswordsInURLs(t *testing.T) {
+	policy := redact.NewPolicy(nil, []string{"card_number"})
+	for text, want := range map[string]string{
+		"My Card Number: 4111 1111\nOrder number: 7": "My Card Number: [redacted]\nOrder number: 7",
+		"API key = abc and more":                     "API key = [redacted] and more",
+		"postgres://ann:hunter2@db:5432/shop":        "postgres://ann:[redacted]@db:5432/shop",
+		"http://shop:8080/?to=ann@shop.example":      "http://shop:8080/?to=ann@shop.example",
+	} {
+		if got := policy.Text(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
