@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/toolgatetest"
 )
@@ -237,6 +238,31 @@ task put:
 	toolgatetest.Refuses(t, tools, put(got, got, got, got), "limit")
 	faults := toolgatetest.Refuses(t, tools, put(got, toolgatetest.Past{Tool: "put", Input: `{"id":"b","by":"me"}`, Output: "0"}), "order")
 	if len(faults) != 1 || faults[0].Message != "put 2 me 0" {
+		t.Errorf("got %v", faults)
+	}
+}
+
+func TestEqualCallsInFlightKeepTheirOwnResults(t *testing.T) {
+	checker, err := toolgate.NewChecker(compile(t, `
+task get:
+    outputs: n: Integer
+task put:
+    constraints:
+        - let seen = [r.seq * 100 + r.output for r in results(get)]
+        - len(seen) == 0 else "{seen}"`).Checked()...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var history toolgate.History
+	input := json.RawMessage("{}")
+	first, second := history.Admit("get", input), history.Admit("get", input)
+	for i, output := range []string{"7", "8"} {
+		if faults := checker.CheckResult(toolgate.Call{Tool: "get", Input: input}, toolgate.Output{Text: output}, &history); faults != nil {
+			t.Fatal(faults)
+		}
+		history.Succeed([]*journal.Entry{first, second}[i], output)
+	}
+	if faults := checker.Check(toolgate.Call{Tool: "put", Input: input}, &history).Faults; len(faults) != 1 || strings.ReplaceAll(faults[0].Message, " ", "") != "[107,208]" {
 		t.Errorf("got %v", faults)
 	}
 }

@@ -20,14 +20,14 @@ func (p *Program) env(env *Env, seq int) *compile.Env {
 	return e
 }
 
-// seqOf finds a call that has been admitted.
-func seqOf(call *toolgate.Call, history *toolgate.History) int {
+// entryOf finds a call that has been admitted. For any other it returns an entry numbered 0.
+func entryOf(call *toolgate.Call, history *toolgate.History) *journal.Entry {
 	for _, e := range slices.Backward(history.Calls(call.Tool)) {
 		if bytes.Equal(e.Input, call.Input) {
-			return e.Seq
+			return e
 		}
 	}
-	return 0
+	return &journal.Entry{}
 }
 
 type historyView struct {
@@ -37,9 +37,17 @@ type historyView struct {
 
 // The keys under which an entry keeps its decoded forms.
 type (
-	callKey   struct{ task *compile.Task }
-	resultKey struct{ task *compile.Task }
+	callKey    struct{ task *compile.Task }
+	resultKey  struct{ task *compile.Task }
+	checkedKey struct{ task *compile.Task }
 )
+
+// A checked is a result as its postconditions decoded it. Calls with equal inputs can be taken
+// for each other there, so it stands for an entry's result only if the text is the same.
+type checked struct {
+	text  string
+	entry value.Value
+}
 
 func (h historyView) Entries(q *compile.Query) ([]value.Value, error) {
 	if h.history.Len() > h.limit {
@@ -68,7 +76,11 @@ func decodeEntry(e *journal.Entry, t *compile.Task, withOutput bool) value.Value
 		return journal.Memo(e, callKey{t}, func() value.Value { return t.Entry(e.Seq, e.Input) })
 	}
 	return journal.Memo(e, resultKey{t}, func() value.Value {
-		if v, valid := t.WithOutput(decodeEntry(e, t, false), e.Output()); valid {
+		text := e.Output()
+		if known := journal.Memo(e, checkedKey{t}, func() *checked { return nil }); known != nil && known.text == text {
+			return known.entry
+		}
+		if v, valid := t.WithOutput(decodeEntry(e, t, false), text); valid {
 			return v
 		}
 		return value.Value{}

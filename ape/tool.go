@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/ape/internal/compile"
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/journal"
 )
 
 // Tools returns each task that has steps as a tool whose effect is [toolgate.Read].
@@ -105,8 +106,13 @@ func (t *Task) before(call *toolgate.Call, history *toolgate.History) []toolgate
 
 func (t *Task) after(call *toolgate.Call, output toolgate.Output, history *toolgate.History) []toolgate.Fault {
 	in, faults := t.compiled.Parse(call.Input, true)
-	if faults == nil {
-		faults = t.compiled.CheckOutput(&in, output.Value(), t.program.env(&Env{call.Context, call.Now, history}, seqOf(call, history)))
+	if faults != nil {
+		return gateFaults(faults)
+	}
+	entry, text := entryOf(call, history), output.Value()
+	v, faults := t.compiled.CheckOutput(&in, text, t.program.env(&Env{call.Context, call.Now, history}, entry.Seq))
+	if faults == nil && t.compiled.ResultsAreRead {
+		journal.Memo(entry, checkedKey{t.compiled}, func() *checked { return &checked{text, t.compiled.EntryOf(entry.Seq, &in, v)} })
 	}
 	return gateFaults(faults)
 }

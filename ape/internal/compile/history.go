@@ -47,6 +47,7 @@ func (s *scope) history(node *syntax.Expr) *expr {
 		if r.decl.Broken {
 			return invalid()
 		}
+		r.task.ResultsAreRead = r.task.ResultsAreRead || q.Results
 		if !slices.Contains(q.Names, r.task.Name) {
 			q.Tasks, q.Names = append(q.Tasks, r.task), append(q.Names, r.task.Name)
 		}
@@ -158,13 +159,17 @@ func (t *Task) Entry(seq int, input []byte) value.Value {
 	for i := range fields {
 		fields[i] = value.Unknown()
 	}
-	in := value.OfEntity(t.Input, fields)
 	if m.decoder.DecodeFields(orEmpty(input), t.Input, m.lenient(), fields) != nil {
 		for i := range fields {
 			fields[i] = value.Unknown()
 		}
 	}
-	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(seq)), in, {}})
+	return t.EntryOf(seq, &Input{fields: fields}, value.Value{})
+}
+
+// EntryOf returns the entry of a call that has been decoded already.
+func (t *Task) EntryOf(seq int, in *Input, output value.Value) value.Value {
+	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(seq)), value.OfEntity(t.Input, in.fields), output})
 }
 
 // WithOutput returns an entry as results shows it. It reports false if the output is not valid.

@@ -46,6 +46,7 @@ type machine struct {
 	scratch []value.Value // the elements of the lists that are being built
 	context []value.Value
 	answers []answer
+	output  []byte // the result that is being decoded; values keep no part of it
 
 	program *Program
 	env     Env

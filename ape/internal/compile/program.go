@@ -58,6 +58,7 @@ type Task struct {
 	Output            *value.Type // nil if a contract declares none
 	Rules, Notes      []string    // what the model is told
 	Contract          bool
+	ResultsAreRead    bool // some constraint asks the history for them
 
 	program *Program
 	routine *routine

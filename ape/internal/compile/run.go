@@ -139,21 +139,21 @@ func (t *Task) Run(in *Input, env *Env) (result []byte, faults []Fault) {
 	return result, faults
 }
 
-// CheckOutput runs the task's postconditions on the result of a tool.
-func (t *Task) CheckOutput(in *Input, output string, env *Env) []Fault {
-	if t.Output == nil {
-		return nil
-	}
+// CheckOutput runs the task's postconditions on the result of a tool, which it returns decoded.
+// The task must declare its outputs.
+func (t *Task) CheckOutput(in *Input, output string, env *Env) (v value.Value, faults []Fault) {
 	m := t.program.machine(env)
 	defer m.release()
-	return m.protect(func() {
+	faults = m.protect(func() {
 		m.enter(t, in)
-		v, outputs := m.readOutput(t, output), m.vars[len(in.fields):]
+		v = m.readOutput(t, output)
+		outputs := m.vars[len(in.fields):]
 		if outputs[0] = v; t.Output == t.routine.outputs {
 			copy(outputs, v.Values())
 		}
 		refuse(m.check(t.routine.recheck, Postcondition, true))
 	})
+	return v, faults
 }
 
 // readOutput decodes a tool's result. Text is taken as it is where the type is one of text.
@@ -162,7 +162,8 @@ func (m *machine) readOutput(t *Task, output string) value.Value {
 	if typ.NotNull().Kind == value.String && (typ.Kind != value.Optional || output != "null") {
 		return value.OfString(output)
 	}
-	v, err := m.decoder.Decode([]byte(output), typ, m.lenient())
+	m.output = append(m.output[:0], output...)
+	v, err := m.decoder.Decode(m.output, typ, m.lenient())
 	if err != nil && typ.Kind == value.Any {
 		return value.OfString(output)
 	}
