@@ -47,8 +47,8 @@ func (x *exchange) serveCompletions(ctx context.Context) *failure {
 	return x.converse(ctx)
 }
 
-func (f *openAIFormat) encode(request *llm.Request) ([]byte, *failure) {
-	body, err := wire.EncodeRequest(f.model, f.stream, request)
+func (f *openAIFormat) encode(request *llm.Request) (payload, *failure) {
+	body, err := wire.NewBody(f.model, f.stream, request)
 	if err != nil { // every part of it has been parsed, so only its size can be at fault
 		return nil, tooLarge()
 	}

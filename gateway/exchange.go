@@ -55,7 +55,7 @@ type exchange struct {
 // A format is what differs between the two routes.
 type format interface {
 	// encode returns the body of the next attempt.
-	encode(request *llm.Request) ([]byte, *failure)
+	encode(request *llm.Request) (payload, *failure)
 	// relay is given each event of an attempt's stream, once the assembler has taken it.
 	relay(event sse.Event) error
 	// chunk is given what the assembler makes of the events.
@@ -221,12 +221,13 @@ func (x *exchange) attempt(ctx context.Context) (reply *llm.Reply, body []byte, 
 
 	sent := request
 	sent.MaxTokens = hold.MaxTokens()
-	if body, failed = x.format.encode(&sent); failed != nil {
+	encoded, failed := x.format.encode(&sent)
+	if failed != nil {
 		cause = &llm.Error{Unbilled: true}
 		return nil, nil, failed
 	}
 	x.attempts++
-	reply, body, e := x.send(ctx, body)
+	reply, body, e := x.send(ctx, encoded)
 	if e == nil {
 		return reply, body, nil
 	}
@@ -235,14 +236,14 @@ func (x *exchange) attempt(ctx context.Context) (reply *llm.Reply, body []byte, 
 }
 
 // send returns the reply as far as it came, and the body of a plain reply or of an error that may be passed on.
-func (x *exchange) send(ctx context.Context, body []byte) (*llm.Reply, []byte, *llm.Error) {
+func (x *exchange) send(ctx context.Context, request payload) (_ *llm.Reply, body []byte, _ *llm.Error) {
 	idle := plainTimeout
 	if x.stream {
 		idle = wire.DefaultIdleTimeout
 	}
 	attempt := wire.Begin(ctx, idle)
 	defer attempt.End()
-	res, e := x.upstream.send(attempt, x.client.request, messagesPath, "", body)
+	res, e := x.upstream.send(attempt, x.client.request, messagesPath, "", request)
 	if e != nil {
 		return nil, nil, e
 	}

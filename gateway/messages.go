@@ -95,7 +95,7 @@ func declaredIn(request *llm.Request) []llm.Tool {
 	return tools
 }
 
-func (f *claudeFormat) encode(request *llm.Request) ([]byte, *failure) {
+func (f *claudeFormat) encode(request *llm.Request) (payload, *failure) {
 	body, changes := f.body, slices.Clip(f.changed)
 	change := func(name string, value []byte) { changes = append(changes, rawjson.Member{Name: name, Value: value}) }
 	if f.model != f.asked {
@@ -114,7 +114,7 @@ func (f *claudeFormat) encode(request *llm.Request) ([]byte, *failure) {
 	if len(body) > wire.MaxRequestBytes {
 		return nil, tooLarge()
 	}
-	return body, nil
+	return wholeBody(body), nil
 }
 
 // withoutSampling drops what a program set for the model that it named, since newer ones refuse it.

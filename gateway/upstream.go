@@ -43,9 +43,20 @@ func newUpstream(baseURL, key string) (*upstream, error) {
 	return &upstream{base, key, redact.Secrets(nil).With(key)}, nil
 }
 
+// A payload is the body of a request to the API. A [wire.Body] is one that needs no copy of its parts.
+type payload interface {
+	Len() int
+	Reader() io.ReadCloser
+}
+
+type wholeBody []byte
+
+func (b wholeBody) Len() int              { return len(b) }
+func (b wholeBody) Reader() io.ReadCloser { return io.NopCloser(bytes.NewReader(b)) }
+
 // send passes on only the version and the betas of the client's request, which may be nil. Any
 // other header might choose a workspace or carry a credential.
-func (u *upstream) send(attempt *wire.Attempt, from *http.Request, path, query string, body []byte) (*http.Response, *llm.Error) {
+func (u *upstream) send(attempt *wire.Attempt, from *http.Request, path, query string, body payload) (*http.Response, *llm.Error) {
 	if stopped := attempt.Stopped(); stopped != nil {
 		return nil, stopped
 	}
@@ -53,8 +64,8 @@ func (u *upstream) send(attempt *wire.Attempt, from *http.Request, path, query s
 	target.Path, target.RawPath, target.RawQuery = target.Path+path, "", query
 	req := &http.Request{Method: http.MethodGet, URL: &target, Header: http.Header{versionHeader: {firstVersion}, "User-Agent": {"toolgate"}}}
 	if body != nil {
-		req.Method, req.ContentLength, req.Header["Content-Type"] = http.MethodPost, int64(len(body)), []string{"application/json"}
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		req.Method, req.ContentLength, req.Header["Content-Type"] = http.MethodPost, int64(body.Len()), []string{"application/json"}
+		req.GetBody = func() (io.ReadCloser, error) { return body.Reader(), nil }
 		req.Body, _ = req.GetBody()
 	}
 	if from != nil {
@@ -97,7 +108,7 @@ func (u *upstream) passable(body []byte, e *llm.Error) []byte {
 }
 
 // fetch makes a request that costs nothing.
-func (u *upstream) fetch(ctx context.Context, from *http.Request, path, query string, body []byte) (answer []byte, _ *llm.Error) {
+func (u *upstream) fetch(ctx context.Context, from *http.Request, path, query string, body payload) (answer []byte, _ *llm.Error) {
 	attempt := wire.Begin(ctx, time.Minute)
 	defer attempt.End()
 	res, e := u.send(attempt, from, path, query, body)
@@ -117,7 +128,7 @@ func (x *exchange) CountTokens(ctx context.Context, request *llm.Request) (int64
 	if err != nil {
 		return 0, err
 	}
-	answer, e := x.upstream.fetch(ctx, x.client.request, countPath, "", body)
+	answer, e := x.upstream.fetch(ctx, x.client.request, countPath, "", wholeBody(body))
 	if e != nil {
 		return 0, e
 	}
