@@ -76,7 +76,8 @@ func isBlank(text rawjson.Value) bool {
 // wellFormed replaces the halves of surrogate pairs that Python and JavaScript let through, and
 // the API refuses.
 func wellFormed(text rawjson.Value) rawjson.Value {
-	if utf8.Valid(text) && !bytes.Contains(text, []byte(`\ud`)) && !bytes.Contains(text, []byte(`\uD`)) {
+	has := func(escape string) bool { return bytes.Contains(text, []byte(escape)) }
+	if utf8.Valid(text) && (!has(`\u`) || !has(`\ud`) && !has(`\uD`)) {
 		return text
 	}
 	return rawjson.Quote(nil, "", text.Bytes())

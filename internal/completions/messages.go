@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -18,8 +17,10 @@ import (
 // result has the id of the latest call that it can answer. Nothing is added or reordered, and
 // content with no counterpart, such as audio, is left out.
 func DecodeMessages(array rawjson.Value) ([]llm.Message, error) {
-	return (&decoder{tolerant: true}).messages(readMessages(rawjson.NewCursor(array)))
+	return (&decoder{tolerant: true}).messages(rawjson.NewCursor(array))
 }
+
+var errNoMessages = errors.New("messages: must be an array")
 
 type decoder struct {
 	tolerant  bool
@@ -30,18 +31,6 @@ type decoder struct {
 // A message holds the members of one message, unread.
 type message struct {
 	role, name, content, refusal, calls, legacyCall, callID, responses rawjson.Value
-}
-
-// readMessages returns nil only for what is not an array.
-func readMessages(c *rawjson.Cursor) []message {
-	if !c.AtArray() {
-		return nil
-	}
-	all := []message{}
-	for range c.Elements() {
-		all = append(all, readMessage(c))
-	}
-	return all
 }
 
 func readMessage(c *rawjson.Cursor) (m message) {
@@ -68,20 +57,22 @@ func readMessage(c *rawjson.Cursor) (m message) {
 	return m
 }
 
-func (d *decoder) messages(sent []message) ([]llm.Message, error) {
-	if sent == nil {
-		return nil, errors.New("messages: must be an array")
+// messages reads to the end of the array, even after a fault.
+func (d *decoder) messages(c *rawjson.Cursor) (all []llm.Message, err error) {
+	if !c.AtArray() {
+		return nil, errNoMessages
 	}
-	all := slices.Grow([]llm.Message(nil), len(sent))
 	leading := true
-	for _, object := range sent {
-		m, err := d.message(object, leading)
+	for i := range c.Elements() {
 		if err != nil {
-			return nil, fmt.Errorf("messages[%d]: %w", len(all), err)
+			continue
 		}
-		all, leading = append(all, m), leading && m.Role == llm.System
+		m, fault := d.message(readMessage(c), leading)
+		if all, leading = append(all, m), leading && m.Role == llm.System; fault != nil {
+			all, err = nil, fmt.Errorf("messages[%d]: %w", i, fault)
+		}
 	}
-	return all, nil
+	return all, err
 }
 
 func (d *decoder) message(m message, leading bool) (llm.Message, error) {
@@ -163,8 +154,9 @@ func (d *decoder) results(m message) (llm.Content, error) {
 		return llm.Content{result}, err
 	}
 	var all llm.Content // AutoGen's history holds a turn's results in one message
-	for _, response := range readMessages(rawjson.NewCursor(m.responses)) {
-		result, err := d.result(response)
+	responses := rawjson.NewCursor(m.responses)
+	for range responses.Elements() {
+		result, err := d.result(readMessage(responses))
 		if err != nil {
 			return nil, err
 		}

@@ -44,10 +44,11 @@ type members map[string]rawjson.Value
 // describes a fault of the request, for the client.
 func ParseRequest(body []byte, resolve func(model string) string) (*Request, error) {
 	m := members{}
-	var sent []message
+	var messages []llm.Message
+	messagesErr := errNoMessages
 	err := wire.EachMember(body, func(name string, c *rawjson.Cursor) error {
 		if name == "messages" {
-			sent = readMessages(c)
+			messages, messagesErr = (&decoder{}).messages(c)
 		} else if value := c.Value(); !value.IsNull() {
 			m[name] = value
 		}
@@ -63,8 +64,8 @@ func ParseRequest(body []byte, resolve func(model string) string) (*Request, err
 	} else if resolve != nil {
 		r.Model = resolve(r.AskedModel)
 	}
-	translate := func(members) error { return r.setMessages(sent) }
-	for _, step := range []func(members) error{refuseUnsupported, translate, r.readLimits, r.readTools, r.readChoice, r.readFormat} {
+	setMessages := func(members) error { return cmp.Or(messagesErr, r.setMessages(messages)) }
+	for _, step := range []func(members) error{refuseUnsupported, setMessages, r.readLimits, r.readTools, r.readChoice, r.readFormat} {
 		if err := step(m); err != nil {
 			return nil, err
 		}
@@ -87,15 +88,12 @@ func refuseUnsupported(m members) error {
 	return nil
 }
 
-func (r *Request) setMessages(sent []message) error {
-	messages, err := (&decoder{}).messages(sent)
-	if err == nil && len(messages) == 0 {
-		err = errors.New("messages: must not be empty")
+func (r *Request) setMessages(messages []llm.Message) error {
+	if len(messages) == 0 {
+		return errors.New("messages: must not be empty")
 	}
-	if err == nil {
-		r.System, r.Messages = arrange(messages)
-	}
-	return err
+	r.System, r.Messages = arrange(messages)
+	return nil
 }
 
 func (r *Request) readLimits(m members) error {

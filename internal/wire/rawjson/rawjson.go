@@ -69,7 +69,18 @@ func (v Value) Count() (n int64, ok bool) {
 }
 
 // Bytes returns the text of a string. It may share v's memory.
-func (v Value) Bytes() []byte {
+func (v Value) Bytes() []byte { return v.unquote(nil) }
+
+// Text returns the text of a string.
+func (v Value) Text() string {
+	if len(v) > 256 && len(v) <= 4096 { // worth the space on the stack, to be copied to the heap only once
+		return string(v.unquote(make([]byte, 0, 4096)))
+	}
+	return string(v.unquote(make([]byte, 0, 256)))
+}
+
+// unquote uses space only if the string has escapes.
+func (v Value) unquote(space []byte) []byte {
 	if !v.IsString() {
 		return nil
 	}
@@ -77,12 +88,9 @@ func (v Value) Bytes() []byte {
 		return text
 	}
 	// The only error left is bad Unicode, which becomes U+FFFD.
-	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(v)), []byte(v))
+	text, _ := jsontext.AppendUnquote(space, []byte(v))
 	return text
 }
-
-// Text returns the text of a string.
-func (v Value) Text() string { return string(v.Bytes()) }
 
 // Get returns an object's member of that name: the first, if it is repeated.
 func (v Value) Get(name string) Value {
