@@ -1,12 +1,9 @@
 package toolgate
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"io"
 	"reflect"
-	"strings"
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/internal/schema"
@@ -89,22 +86,9 @@ func outputOf(value any) (Output, error) {
 	case llm.Content:
 		return Output{Media: v}, nil
 	}
-	var text strings.Builder
-	if err := writeJSON(&text, value); err != nil {
+	text, err := schema.Encode(value)
+	if err != nil {
 		return Output{}, InvalidResult(Fault{Rule: "result", Message: "the result cannot be encoded as JSON: " + err.Error()})
 	}
-	return Output{Text: strings.TrimSuffix(text.String(), "\n")}, nil
-}
-
-// encodeJSON is json.Marshal without the HTML escapes, which cost tokens and help no model.
-func encodeJSON(value any) (json.RawMessage, error) {
-	var buf bytes.Buffer
-	err := writeJSON(&buf, value)
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
-}
-
-func writeJSON(w io.Writer, value any) error {
-	enc := json.NewEncoder(w)
-	enc.SetEscapeHTML(false)
-	return enc.Encode(value)
+	return Output{Text: text}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -75,14 +76,14 @@ func (t *template) addFields(config *Config) error {
 	}
 	ours := []string{"model", "messages", "system", "tools", "max_tokens", "stream", "thread"}
 	for _, key := range slices.Sorted(maps.Keys(config.Fields)) {
-		value, err := encodeJSON(config.Fields[key])
+		value, err := schema.Encode(config.Fields[key])
 		if t.Fields[key] != nil || slices.Contains(ours, key) {
 			err = errors.New("toolgate sets it from other settings")
 		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("request field %q: %w", key, err))
 		}
-		t.Fields[key] = value
+		t.Fields[key] = json.RawMessage(value)
 	}
 	return errors.Join(errs...)
 }
