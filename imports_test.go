@@ -16,7 +16,7 @@ var layers = []string{
 	". claude openai modellist cache store internal/storetest",
 	"ape guard tools",
 	"chat gateway mcpserver durable telemetry toolgatetest internal/audit internal/review internal/replay internal/testgen internal/batch",
-	"project cmd examples scripts toolgatetest/rerun internal/config internal/cli internal/dashboard",
+	"project cmd examples scripts toolgatetest/rerun internal/config internal/cli internal/dashboard internal/docstest",
 }
 
 func layerOf(t *testing.T, pkg string) int {
