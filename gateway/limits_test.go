@@ -232,3 +232,22 @@ func TestLargeRequestsDoNotMix(t *testing.T) {
 	}
 	clients.Wait()
 }
+
+func TestANameThatIsRepeatedCannotHideACost(t *testing.T) {
+	r := newRig(t)
+	r.api.Respond(func(*tt.Request) tt.Reply { return done })
+	const pdf = `"type":"document","source":{"type":"base64","media_type":"application/pdf","data":"AAAA"}}`
+	for _, body := range []string{
+		`{"fallbacks":[{"model":"claude-haiku-4-5","model":"claude-opus-5-6"}],` + hello[1:],
+		`{"fallbacks":[{"model":"claude-opus-5-6","max_tokens":1,"max_tok\u0065ns":100000}],` + hello[1:],
+		`{"context_management":{"edits":[],"edits":[{"type":"compact_20260112"}]},` + hello[1:],
+		strings.Replace(hello, `"Hi"`, `[{"type":"image",`+pdf+`]`, 1),
+		strings.Replace(hello, `"Hi"`, `[{"type":"tool_result","tool_use_id":"t","content":[{"type":"\u0069mage",`+pdf+`]}]`, 1),
+		strings.Replace(hello, `}]`, `},{"role":"system","content":[{"type":"tool_addition","tool":{},"tool":{"definition":{"name":"advisor"}}}]}]`, 1),
+	} {
+		r.send("/v1/messages", body).want(t, 400, "appears twice")
+	}
+	if n := len(r.rows()); n != 0 {
+		t.Errorf("%d requests were sent", n)
+	}
+}

@@ -5,8 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/gateway/internal/recall"
 	"github.com/toolgate/toolgate/internal/wire"
@@ -72,11 +75,38 @@ func (x *exchange) readMessages() (*claudeFormat, *failure) {
 	case len(parsed.Messages) == 0:
 		return nil, invalid(errors.New("messages: at least one message is required"))
 	}
+	if err := checkNames(&parsed.Request); err != nil {
+		return nil, invalid(err)
+	}
 	f := &claudeFormat{exchange: x, body: bytes.TrimSpace(body), asked: parsed.Model}
 	x.format, x.model, x.stream, x.request = f, x.resolve(parsed.Model), parsed.Stream, &parsed.Request
 	x.declared = declaredIn(x.request)
 	delete(x.request.Fields, "thread")
 	return f, x.checkModels(parsed.Model)
+}
+
+// checkNames refuses a repeated name wherever the API, by reading the other value, could cost more
+// than was held: in a setting, in a change of tools, or in what is priced as an image.
+func checkNames(request *llm.Request) error {
+	repeats := func(value []byte) bool { return !jsontext.Value(value).IsValid(jsontext.AllowInvalidUTF8(true)) }
+	for name, value := range request.Fields {
+		if repeats(value) {
+			return fmt.Errorf("%.100s: a name appears twice in one object", name)
+		}
+	}
+	for i, message := range request.Messages {
+		for _, block := range message.Content {
+			if (message.Role == llm.System || mayHoldImage(block)) && repeats(block) {
+				return fmt.Errorf("messages: message %d: a name appears twice in one object", i)
+			}
+		}
+	}
+	return nil
+}
+
+// mayHoldImage also looks for the escapes that could spell the word.
+func mayHoldImage(block llm.Block) bool {
+	return !isCall(block) && (bytes.Contains(block, []byte(`mage"`)) || bytes.Contains(block, []byte(`\u006`)))
 }
 
 // declaredIn adds to a request's tools those that its system messages bring.
