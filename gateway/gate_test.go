@@ -375,3 +375,17 @@ func TestAToolThatASystemMessageAddsIsChecked(t *testing.T) {
 	c.answer("ok")
 	contains(t, r.last().Results()[0].Text, "text")
 }
+
+func TestACallToAToolThatWasRemovedIsRefused(t *testing.T) {
+	change := func(kind string) string {
+		return `{"role":"system","content":[{"type":"` + kind + `","tool":{"type":"tool_reference","name":"get_order"}}]}`
+	}
+	r := newRig(t)
+	r.api.Add(tt.Call("get_order", orderA), done, tt.Call("get_order", orderA))
+	c := r.chat(plainClaude)
+	c.messages = append(c.messages, change("tool_removal"))
+	c.next().want(t, 200, "!get_order")
+	c.say("Now you may.")
+	c.messages = append(c.messages, change("tool_addition"))
+	c.next().want(t, 200, "get_order")
+}

@@ -109,20 +109,28 @@ func mayHoldImage(block llm.Block) bool {
 	return !isCall(block) && (bytes.Contains(block, []byte(`mage"`)) || bytes.Contains(block, []byte(`\u006`)))
 }
 
-// declaredIn adds to a request's tools those that its system messages bring.
+// declaredIn adds to a request's tools those that its system messages bring, and leaves out those that they remove.
 func declaredIn(request *llm.Request) []llm.Tool {
-	tools := slices.Clip(request.Tools)
+	tools, removed := slices.Clip(request.Tools), map[string]bool{}
 	for _, message := range request.Messages {
 		if message.Role != llm.System {
 			continue
 		}
 		for _, block := range message.Content {
-			if definition := rawjson.Value(block).Get("tool").Get("definition"); block.Type() == "tool_addition" && definition.IsObject() {
+			tool := rawjson.Value(block).Get("tool")
+			switch definition := tool.Get("definition"); {
+			case block.Type() == "tool_addition" && definition.IsObject():
 				tools = append(tools, llm.Tool(definition))
+				delete(removed, llm.Tool(definition).Name())
+			case tool.Get("type").Text() == "tool_reference":
+				removed[tool.Get("name").Text()] = block.Type() == "tool_removal"
 			}
 		}
 	}
-	return tools
+	if len(removed) == 0 {
+		return tools
+	}
+	return slices.DeleteFunc(slices.Clone(tools), func(tool llm.Tool) bool { return removed[tool.Name()] })
 }
 
 func (f *claudeFormat) encode(request *llm.Request) (payload, *failure) {
