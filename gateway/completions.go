@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"slices"
@@ -38,6 +39,7 @@ func (x *exchange) serveCompletions(ctx context.Context) *failure {
 	if failed := x.checkModels(asked.AskedModel); failed != nil {
 		return failed
 	}
+	x.withholdStrays()
 	if len(asked.Tools) > 0 { // these clients expect caching without asking for it
 		x.set("cache_control", []byte(`{"type":"ephemeral"}`))
 	}
@@ -45,6 +47,25 @@ func (x *exchange) serveCompletions(ctx context.Context) *failure {
 		f.chunks = asked.Chunks()
 	}
 	return x.converse(ctx)
+}
+
+// strayStart begins the text that the translation makes of a result which answers no open call.
+var strayStart = bytes.TrimSuffix(llm.Text("Result of an earlier tool call: "), []byte(`"}`))
+
+// withholdStrays keeps such a result from the model where contracts apply, since without its call
+// it cannot be checked. A client that trims its messages would otherwise undo a replacement.
+func (x *exchange) withholdStrays() {
+	covered := func(tool llm.Tool) bool { return x.policy.binder.Covers(tool.Name()) }
+	if x.policy.Observe || x.policy.binder.IsEmpty() || !slices.ContainsFunc(x.declared, covered) {
+		return
+	}
+	for _, message := range x.request.Messages {
+		for i, block := range message.Content {
+			if message.Role == llm.User && bytes.HasPrefix(block, strayStart) {
+				message.Content[i] = llm.Text("The result of an earlier tool call is withheld, because it cannot be checked without its call.")
+			}
+		}
+	}
 }
 
 func (f *openAIFormat) encode(request *llm.Request) (payload, *failure) {

@@ -389,3 +389,20 @@ func TestACallToAToolThatWasRemovedIsRefused(t *testing.T) {
 	c.messages = append(c.messages, change("tool_addition"))
 	c.next().want(t, 200, "get_order")
 }
+
+func TestAResultWhoseCallWasTrimmedDoesNotPassUnchecked(t *testing.T) {
+	for _, s := range []style{{openAI: true}, {openAI: true, legacy: true}} {
+		r := newRig(t)
+		r.api.Add(tt.Call("get_order", orderA), done, done)
+		c := r.chat(s)
+		c.next()
+		c.answer(`{"id":"A","customer":"someone-else","total":40}`)
+		c.messages = c.messages[2:]
+		c.try().want(t, 200)
+		contains(t, string(r.last().Body), "!someone-else", "withheld")
+
+		r.gate.SetPolicy(gateway.Policy{})
+		c.try().want(t, 200)
+		contains(t, string(r.last().Body), "someone-else")
+	}
+}
