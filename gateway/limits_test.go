@@ -251,3 +251,12 @@ func TestANameThatIsRepeatedCannotHideACost(t *testing.T) {
 		t.Errorf("%d requests were sent", n)
 	}
 }
+
+func TestNamesThatTheModelMadeUpAreNotLogged(t *testing.T) {
+	r := newRig(t)
+	r.api.Add(tt.Call("mail", `{"ann@example.com":1}`).Call("mail_to_ann", `{}`), done)
+	c := r.chat(plainClaude)
+	c.fields["tools"] = `[{"name":"mail","input_schema":{"type":"object","additionalProperties":{"type":"string"}}}]`
+	c.next()
+	contains(t, r.logs.String(), `"tool":"mail"`, "unknown-tool", "!ann@", "!to_ann")
+}

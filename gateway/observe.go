@@ -95,14 +95,17 @@ func (x *exchange) noteVerdicts(t *turn) {
 	}
 }
 
-// noteFaults leaves out the faults' messages, which may quote the conversation.
+// noteFaults leaves out the faults' messages and paths, and an unknown tool's name, which may quote the conversation.
 func (x *exchange) noteFaults(in, tool string, faults []toolgate.Fault) {
-	var rules, paths []string
+	if !x.rules.Declares(tool) && !x.policy.binder.Covers(tool) {
+		tool = "(undeclared)"
+	}
+	var rules []string
 	for _, fault := range faults {
-		rules, paths = append(rules, fault.Rule), append(paths, fault.Path)
+		rules = append(rules, fault.Rule)
 		x.metrics.faults.WithLabelValues(in, fault.Rule).Inc()
 	}
-	x.log.Warn("a "+in+" was refused", "key", x.key.Name, "run", x.run.ID, "tool", tool, "rules", rules, "paths", paths, "enforced", !x.policy.Observe)
+	x.log.Warn("a "+in+" was refused", "key", x.key.Name, "run", x.run.ID, "tool", tool, "rules", rules, "enforced", !x.policy.Observe)
 }
 
 // record leaves out an error's message too, unless the fault is the gateway's own.
