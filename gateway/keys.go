@@ -109,10 +109,11 @@ func (p *policy) parseContext(values toolgate.Context, texts map[string]string) 
 	return nil
 }
 
+// runName refuses an empty name: it is an unset variable, and would quietly lose the history.
 func runName(header http.Header) (string, *failure) {
 	name := header.Get(RunHeader)
-	if len(name) > 90 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return "", refusal(http.StatusBadRequest, "invalid_run", "%s: must be at most 90 bytes of text", RunHeader)
+	if name == "" && len(header.Values(RunHeader)) > 0 || len(name) > 90 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return "", refusal(http.StatusBadRequest, "invalid_run", "%s: must be 1 to 90 bytes of text", RunHeader)
 	}
 	return name, nil
 }

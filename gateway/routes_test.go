@@ -284,3 +284,9 @@ func TestANameThatTheAPIRefusesReachesTheClientAsItsOwn(t *testing.T) {
 	c.fields["tools"] = `[{"type":"function","function":{"name":"car","parameters":{"type":"object","required":["año"],"properties":{"año":{"type":"integer"}}}}}]`
 	c.next().want(t, 200, `{\"año\":2020}`)
 }
+
+func TestAnEmptyRunHeaderIsRefused(t *testing.T) {
+	r := newRig(t)
+	r.api.Respond(func(*tt.Request) tt.Reply { return done })
+	r.send("/v1/messages", hello, gateway.RunHeader, "").want(t, 400, "invalid_run")
+}
