@@ -106,7 +106,7 @@ func (x *exchange) prepare(ctx context.Context) *failure {
 // settleThinking turns off a fixed budget of thinking when a tool loop goes on without its
 // thinking, which the models that take such a budget demand.
 func (x *exchange) settleThinking() {
-	if rawjson.Value(x.request.Fields["thinking"]).Get("type").Text() != "enabled" ||
+	if rawjson.Value(x.request.Fields["thinking"]).Get("type").Text() != "enabled" || len(x.messages.List) == 0 ||
 		!x.messages.Stripped && !x.client.openAI || recall.HasThinking(x.messages.List) {
 		return
 	}

@@ -290,3 +290,13 @@ func TestAnEmptyRunHeaderIsRefused(t *testing.T) {
 	r.api.Respond(func(*tt.Request) tt.Reply { return done })
 	r.send("/v1/messages", hello, gateway.RunHeader, "").want(t, 400, "invalid_run")
 }
+
+func TestAConversationOfThinkingAloneGetsTheAPIsError(t *testing.T) {
+	r := newRig(t, behind(t, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "{\"error\":{\"message\":\"Invalid `signature` in `thinking` block\"}}", 400)
+	}))
+	c := r.chat(plainClaude)
+	c.fields["thinking"] = `{"type":"enabled","budget_tokens":1024}`
+	c.messages[0] = `{"role":"assistant","content":[{"type":"thinking","thinking":"","signature":"x"}]}`
+	c.try().want(t, 400, "signature")
+}
