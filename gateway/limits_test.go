@@ -260,3 +260,17 @@ func TestNamesThatTheModelMadeUpAreNotLogged(t *testing.T) {
 	c.next()
 	contains(t, r.logs.String(), `"tool":"mail"`, "unknown-tool", "!ann@", "!to_ann")
 }
+
+func TestAModelsNameCannotFillTheLedger(t *testing.T) {
+	r := newRig(t)
+	r.api.Respond(func(*tt.Request) tt.Reply { return done })
+	r.key = r.newKey(store.Key{Name: "uncapped"})
+	for _, path := range []string{"/v1/messages", "/v1/chat/completions"} {
+		for _, model := range []string{strings.Repeat("m", 1<<20), `m\u0000`} {
+			r.send(path, strings.Replace(hello, tt.ModelName, model, 1)).want(t, 400, "model: must be")
+		}
+	}
+	if n := len(r.rows()); n != 0 {
+		t.Errorf("the ledger has %d rows", n)
+	}
+}

@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -39,6 +41,9 @@ func (x *exchange) allows(model string) bool {
 // checkModels covers every model that a request can set to work: fallbacks and advisors too.
 // A key that names an alias may use what that stands for.
 func (x *exchange) checkModels(asked string) *failure {
+	if len(x.model) > 200 || strings.ContainsFunc(x.model, unicode.IsControl) { // it goes in the ledger
+		return invalid(errors.New("model: must be at most 200 bytes of text"))
+	}
 	if len(x.key.Models) == 0 {
 		return nil
 	}

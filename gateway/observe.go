@@ -122,7 +122,7 @@ func (x *exchange) record(ctx context.Context, route string, took time.Duration,
 		attrs = append(attrs, slog.String("key", x.key.Name))
 	}
 	if x.account != nil {
-		attrs = append(attrs, slog.String("run", x.run.ID), slog.String("model", x.model[:min(len(x.model), 100)]), slog.Int("attempts", x.attempts))
+		attrs = append(attrs, slog.String("run", x.run.ID), slog.String("model", x.model), slog.Int("attempts", x.attempts))
 		attrs = append(attrs, costAttrs(x.account.Cost())...)
 	}
 	if failed != nil {
