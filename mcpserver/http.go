@@ -6,8 +6,10 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -29,8 +31,18 @@ type Caller struct {
 }
 
 // An Authenticator finds the caller for a bearer token, on every request. Any error refuses the
-// request, and the client is not told what it was.
+// request, and unless it is a [*RetryError] the client is told only that its token is wrong.
 type Authenticator func(ctx context.Context, token string) (Caller, error)
+
+// A RetryError from an [Authenticator] says that the same token may work later.
+type RetryError struct {
+	Status int // of the answer, such as 429 or 503
+	After  time.Duration
+}
+
+func (e *RetryError) Error() string {
+	return fmt.Sprintf("%s: try again in %s", http.StatusText(e.Status), e.After)
+}
 
 // Token returns an Authenticator that accepts one token, as the owner "mcp".
 func Token(token string) Authenticator {
@@ -59,14 +71,7 @@ func (s *Server) Handler(authenticate Authenticator, origins ...string) http.Han
 		// The token and the Origin check already stop DNS rebinding, and this would refuse a reverse proxy.
 		DisableLocalhostProtection: true,
 	})
-	authenticated := auth.RequireBearerToken(func(ctx context.Context, token string, r *http.Request) (*auth.TokenInfo, error) {
-		caller, err := authenticate(ctx, token)
-		if err != nil {
-			return nil, auth.ErrInvalidToken
-		}
-		// The SDK binds a session to its user only if the id is not empty.
-		return &auth.TokenInfo{UserID: "owner " + caller.Owner, Extra: map[string]any{"caller": caller, "request": r.Context()}}, nil
-	}, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})(streamable)
+	authenticated := requireCaller(authenticate, streamable)
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if origin := r.Header.Get("Origin"); origin != "" && !slices.Contains(origins, origin) {
@@ -81,6 +86,28 @@ func (s *Server) Handler(authenticate Authenticator, origins ...string) http.Han
 			}
 		}
 		authenticated.ServeHTTP(w, r)
+	})
+}
+
+// requireCaller authenticates ahead of the SDK, which cannot tell a client to wait.
+func requireCaller(authenticate Authenticator, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		caller, err := Caller{}, auth.ErrInvalidToken
+		if words := strings.Fields(r.Header.Get("Authorization")); len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
+			caller, err = authenticate(r.Context(), words[1])
+		}
+		if retry, ok := errors.AsType[*RetryError](err); ok {
+			w.Header().Set("Retry-After", fmt.Sprint(math.Ceil(retry.After.Seconds())))
+			http.Error(w, retry.Error(), retry.Status)
+			return
+		}
+		auth.RequireBearerToken(func(context.Context, string, *http.Request) (*auth.TokenInfo, error) {
+			if err != nil {
+				return nil, auth.ErrInvalidToken
+			}
+			// The SDK binds a session to its user only if the id is not empty.
+			return &auth.TokenInfo{UserID: "owner " + caller.Owner, Extra: map[string]any{"caller": caller, "request": r.Context()}}, nil
+		}, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})(next).ServeHTTP(w, r)
 	})
 }
 

@@ -236,6 +236,19 @@ func TestHTTPNeedsATokenAndAKnownOrigin(t *testing.T) {
 	}
 }
 
+func TestACallerOverItsLimitIsToldToWait(t *testing.T) {
+	url := newShop(t, nil).listen(func(context.Context, string) (mcpserver.Caller, error) {
+		return mcpserver.Caller{}, &mcpserver.RetryError{Status: http.StatusTooManyRequests, After: 1500 * time.Millisecond}
+	})
+	response, err := (&http.Client{Transport: headers{"Authorization": "Bearer dummy"}}).Post(url, "application/json", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if response.Body.Close(); response.StatusCode != http.StatusTooManyRequests || response.Header.Get("Retry-After") != "2" {
+		t.Errorf("got %d, %v", response.StatusCode, response.Header)
+	}
+}
+
 func TestRunsAreKeptPerOwner(t *testing.T) {
 	url := newShop(t, nil).listen(func(_ context.Context, token string) (mcpserver.Caller, error) {
 		return mcpserver.Caller{Owner: token}, nil

@@ -3,10 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/mcpserver"
+	"github.com/toolgate/toolgate/store"
 )
 
 // tokenOrKey accepts the token, or any of the gateway's keys with its context, budgets and rate limit.
@@ -25,11 +28,17 @@ func (a *app) tokenOrKey(ctx context.Context, token string, pairs []string) (mcp
 			return caller, nil
 		}
 		key, err := keys.Find(ctx, secret)
-		if err != nil {
-			return none, err
+		var wait time.Duration
+		if err == nil {
+			wait, err = keys.Pace(ctx, key)
 		}
-		if wait, err := keys.Pace(ctx, key); err != nil || wait > 0 {
-			return none, errors.Join(err, errors.New("the key is over its rate limit"))
+		switch {
+		case errors.Is(err, store.ErrNoKey):
+			return none, err
+		case err != nil:
+			return none, &mcpserver.RetryError{Status: http.StatusServiceUnavailable, After: time.Second}
+		case wait > 0:
+			return none, &mcpserver.RetryError{Status: http.StatusTooManyRequests, After: wait}
 		}
 		own := slices.Clone(pairs)
 		for name, text := range key.Context {
