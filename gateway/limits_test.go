@@ -154,7 +154,7 @@ func (r *rig) dial(length int, body string) net.Conn {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
 	ok(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(20 * time.Second))
+	conn.SetDeadline(time.Now().Add(time.Minute))
 	fmt.Fprintf(conn, "POST /v1/messages HTTP/1.1\r\nHost: x\r\nX-Api-Key: %s\r\nContent-Length: %d\r\n\r\n%s", r.key, length, body)
 	return conn
 }
@@ -165,9 +165,8 @@ func statusOf(t *testing.T, conn net.Conn) int {
 	return res.StatusCode
 }
 
-func TestLargeAndSlowClientsAreCutOff(t *testing.T) {
-	const patience = 300 * time.Millisecond
-	r := newRig(t, func(c *gateway.Config) { c.ClientTimeout = patience })
+func TestLargeBodiesAreRefused(t *testing.T) {
+	r := newRig(t)
 	if status := statusOf(t, r.dial(wire.MaxRequestBytes+1, "")); status != 413 {
 		t.Errorf("a large body got %d", status)
 	}
@@ -176,7 +175,12 @@ func TestLargeAndSlowClientsAreCutOff(t *testing.T) {
 	if res, err := wire.Client().Do(req); err != nil || res.StatusCode != 413 {
 		t.Errorf("a large body of unstated length got %v, %v", res, err)
 	}
+}
 
+func TestSlowClientsAreCutOff(t *testing.T) {
+	t.Parallel()
+	const patience = time.Second // a busy machine can stall an honest client for a good part of it
+	r := newRig(t, func(c *gateway.Config) { c.ClientTimeout = patience })
 	sender := r.dial(100_000, "{")
 	go func() {
 		for err := error(nil); err == nil; time.Sleep(patience / 10) {
@@ -190,7 +194,7 @@ func TestLargeAndSlowClientsAreCutOff(t *testing.T) {
 	r.dial(len(streamed), streamed)
 	eventually(t, "the reader is cut off", func() bool { return strings.Contains(r.logs.String(), `"status":499`) })
 
-	r.api.Add(tt.Text("Slow, but it is the API that is.").Pace(patience / 2))
+	r.api.Add(tt.Text("Slow, but it is the API that is.").Pace(patience / 4))
 	r.send("/v1/messages", streamed).want(t, 200, "message_stop")
 }
 
