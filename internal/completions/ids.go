@@ -36,8 +36,9 @@ func isValidID(id string, maxLength int) bool {
 
 func (c *callIDs) call(given, name string) string {
 	id := c.unique(given)
-	c.join(c.byID, given, c.taken[id])
-	c.join(c.byName, name, c.taken[id])
+	made := c.taken[id]
+	c.join(c.byID, given, made)
+	c.join(c.byName, name, made)
 	return id
 }
 
@@ -64,11 +65,15 @@ func (c *callIDs) unique(given string) string {
 }
 
 func (c *callIDs) join(groups map[string]*callGroup, key string, member *call) {
-	if g := groups[key]; g != nil && g.turn == c.turn {
-		g.calls = append(g.calls, member)
-	} else {
-		groups[key] = &callGroup{turn: c.turn, calls: []*call{member}}
+	g := groups[key]
+	if g == nil {
+		g = &callGroup{}
+		groups[key] = g
 	}
+	if g.turn != c.turn {
+		g.turn, g.calls = c.turn, g.calls[:0]
+	}
+	g.calls = append(g.calls, member)
 }
 
 // result returns the id of the call that a result answers or, if there is none, an id that no

@@ -138,7 +138,14 @@ func readTurn(c *rawjson.Cursor) (m llm.Message, err error) {
 			return m, fmt.Errorf("%s appears twice", name)
 		}
 	}
-	if m.Role = llm.Role(role.Text()); !role.IsString() {
+	switch {
+	case string(role) == `"user"`:
+		m.Role = llm.User
+	case string(role) == `"assistant"`:
+		m.Role = llm.Assistant
+	case role.IsString():
+		m.Role = llm.Role(role.Text())
+	default:
 		return m, errors.New("must be an object with a role")
 	}
 	return m, nil

@@ -110,7 +110,9 @@ func (r *Run) replayCalls(past *review.Conversation, t turn, next int) int {
 			next = max(next, rec.place+1)
 			use, known = rec.use()
 		}
-		if use.ID = idOf(block); !known {
+		if known {
+			use.ID = idOf(block)
+		} else {
 			use, _ = block.ToolUse()
 		}
 		past.Called(use)

@@ -96,6 +96,8 @@ func Open(ctx context.Context, deliveries *store.Deliveries, request Request) (*
 // findTurns returns the anchors by which the run may be known. A conversation that has call ids
 // is known by those, which spares it being hashed.
 func (r *Run) findTurns() (anchors []string) {
+	usual := len(r.request.Messages) / 2
+	r.turns, anchors = make([]turn, 0, usual), make([]string, 0, usual)
 	for i, message := range r.request.Messages {
 		if message.Role != llm.Assistant {
 			continue
@@ -165,7 +167,7 @@ func (r *Run) match(ctx context.Context) (err error) {
 	if slices.ContainsFunc(r.records, func(rec *record) bool { return isContentAnchor(rec.Anchor) }) {
 		r.anchorTheRest()
 	}
-	var unknown []string
+	unknown := make([]string, 0, len(r.turns))
 	for i := range r.turns {
 		t := &r.turns[i]
 		for _, anchor := range t.anchors {
