@@ -21,6 +21,9 @@ const (
 	RunHeader     = "Toolgate-Run"
 )
 
+// RunBudgetPrefix and a run's id name the budget that keeps its run cap.
+const RunBudgetPrefix = "run:"
+
 // admit finds the request's key and counts the request against its rate limit.
 func (g *Gateway) admit(r *http.Request) (*store.Key, *failure) {
 	key, err := findKey(g.keys, r)
@@ -131,7 +134,7 @@ func (g *Gateway) budgetsFor(key *store.Key, run string) ([]spend.Budget, error)
 	budgets := slices.Concat(g.config.Budgets, []spend.Budget{key.Budget})
 	for i, budget := range budgets {
 		if budget.Run != 0 {
-			budgets = append(budgets, spend.Budget{Name: "run:" + run, Total: budget.Run})
+			budgets = append(budgets, spend.Budget{Name: RunBudgetPrefix + run, Total: budget.Run})
 			budgets[i].Run = 0
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/spend"
 )
 
@@ -105,7 +106,8 @@ func newSpendReport(ctx context.Context, ledger spend.Ledger, filter spend.Filte
 	report.TotalUSD = report.Cost.Total()
 	balances, err := ledger.Balances(ctx)
 	for _, balance := range balances {
-		if filter.Budget == "" || filter.Budget == balance.Budget.Name {
+		run, ofRun := strings.CutPrefix(balance.Budget.Name, gateway.RunBudgetPrefix) // there is one for each conversation
+		if filter.Budget == "" && (!ofRun || run == filter.Run) || filter.Budget == balance.Budget.Name {
 			report.Budgets = append(report.Budgets, balance.At(time.Now()))
 		}
 	}
