@@ -75,12 +75,12 @@ func (r *runner) listen(listener func(Event)) {
 	if listener == nil {
 		return
 	}
-	var events []Event
 	r.deliver = func() {
-		events = r.takeUnseen(events)
+		events := r.takeUnseen()
 		for _, e := range events {
 			listener(e)
 		}
+		recycle(events)
 	}
 }
 

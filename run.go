@@ -43,7 +43,6 @@ type run struct {
 	wake    chan struct{} // tells the listener's goroutine of events; nil if nobody listens
 
 	saving  sync.Mutex
-	spare   []Event
 	saveErr error // once a save fails, nothing more may happen
 }
 
@@ -170,7 +169,7 @@ func (r *run) recordLocked(e Event) {
 		return
 	}
 	r.stamp(&e)
-	r.unsaved = append(r.unsaved, e)
+	r.unsaved = push(r.unsaved, &e)
 	r.state.Apply(&r.unsaved[len(r.unsaved)-1])
 	if r.watcher != nil {
 		r.watcher.Event(e)
@@ -192,19 +191,38 @@ func (r *run) stamp(e *Event) {
 	if r.wake == nil {
 		return
 	}
-	r.unseen = append(r.unseen, *e)
+	r.unseen = push(r.unseen, e)
 	select {
 	case r.wake <- struct{}{}:
 	default:
 	}
 }
 
-// takeUnseen swaps the listener's waiting events for an empty buffer.
-func (r *run) takeUnseen(buffer []Event) []Event {
+// A run's queues are nearly always short or empty, so they borrow their room.
+var queues = sync.Pool{New: func() any { return new([queueRoom]Event) }}
+
+const queueRoom = 4
+
+func push(queue []Event, e *Event) []Event {
+	if queue == nil {
+		queue = queues.Get().(*[queueRoom]Event)[:0]
+	}
+	return append(queue, *e)
+}
+
+func recycle(queue []Event) {
+	if cap(queue) == queueRoom {
+		clear(queue)
+		queues.Put((*[queueRoom]Event)(queue[:queueRoom]))
+	}
+}
+
+// takeUnseen returns the events that are waiting for the listener.
+func (r *run) takeUnseen() []Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	events := r.unseen
-	r.unseen = buffer[:0]
+	r.unseen = nil
 	return events
 }
 
@@ -214,8 +232,9 @@ func (r *run) save(ctx context.Context) error {
 	defer r.saving.Unlock()
 	r.mu.Lock()
 	batch := r.unsaved
-	r.unsaved, r.spare = r.spare[:0], batch
+	r.unsaved = nil
 	r.mu.Unlock()
+	defer recycle(batch)
 	if r.saveErr == nil && len(batch) > 0 {
 		if err := r.lease.Append(context.WithoutCancel(ctx), batch); err != nil {
 			r.saveErr = fmt.Errorf("recording the run: %w", err)

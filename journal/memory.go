@@ -28,7 +28,7 @@ type Memory struct {
 
 type memoryRun struct {
 	summary Summary
-	records []Record
+	records []packed
 	size    int
 	epoch   int64
 	leased  bool
@@ -55,7 +55,7 @@ func (m *Memory) Acquire(_ context.Context, id, owner string, mode Mode) (Lease,
 	m.wake(run)
 	run.leased = true
 	run.epoch++
-	return &memoryLease{m, run, run.epoch}, slices.Clip(run.records), nil
+	return &memoryLease{m, run, run.epoch}, unpack(run.records), nil
 }
 
 // Read implements [Store].
@@ -66,8 +66,8 @@ func (m *Memory) Read(_ context.Context, id, owner string, after int64) ([]Recor
 	if err != nil {
 		return nil, err
 	}
-	first, _ := slices.BinarySearchFunc(run.records, after+1, func(r Record, seq int64) int { return cmp.Compare(r.Seq, seq) })
-	return slices.Clone(run.records[first:]), nil
+	first, _ := slices.BinarySearchFunc(run.records, after+1, func(p packed, seq int64) int { return cmp.Compare(p.seq, seq) })
+	return unpack(run.records[first:]), nil
 }
 
 // List implements [Store].
@@ -90,13 +90,14 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 // Stats implements [Store]. It reads every record, so that appending one costs nothing extra.
 func (m *Memory) Stats(_ context.Context, period Period) (Stats, error) {
 	m.mu.Lock()
-	var runs [][]Record
+	var runs [][]packed
 	for _, run := range m.runs {
 		runs = append(runs, run.records)
 	}
 	m.mu.Unlock()
 	days, sum := Days{}, Tally{}
-	for _, records := range runs {
+	for _, run := range runs {
+		records := unpack(run)
 		for i := range records {
 			days.Count(&records[i], 1)
 		}
@@ -168,8 +169,9 @@ func (l *memoryLease) Append(_ context.Context, records []Record) error {
 	if !l.held() {
 		return fmt.Errorf("%w: %q", ErrLeaseLost, run.summary.Run)
 	}
-	run.records = append(run.records, records...)
+	run.records = slices.Grow(run.records, len(records))
 	for i := range records {
+		run.records = append(run.records, pack(&records[i]))
 		run.summary.Apply(&records[i])
 		size := records[i].weight()
 		run.size += size
