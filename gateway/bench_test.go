@@ -34,7 +34,12 @@ import (
 // bareProxy is the floor. It keeps its connections as the gateway does.
 func bareProxy(upstream string) http.Handler {
 	target, _ := url.Parse(upstream)
-	return &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: wire.Client().Transport}
+	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: wire.Client().Transport}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Or a quick reply closes the request's body under the transport, which then drops the stream.
+		must(http.NewResponseController(w).EnableFullDuplex())
+		proxy.ServeHTTP(w, r)
+	})
 }
 
 // reportUse prints the process's CPU time in nanoseconds and its peak memory in KiB, for each line of stdin.
