@@ -104,9 +104,10 @@ func checkNames(request *llm.Request) error {
 	return nil
 }
 
-// mayHoldImage also looks for the escapes that could spell the word.
+// mayHoldImage also looks for the escapes that could spell the word. An image's source is an
+// object, so the many blocks that hold none are spared the search.
 func mayHoldImage(block llm.Block) bool {
-	return !isCall(block) && (bytes.Contains(block, []byte(`mage"`)) || bytes.Contains(block, []byte(`\u006`)))
+	return !isCall(block) && rawjson.NestsAnObject(block) && (bytes.Contains(block, []byte(`mage"`)) || rawjson.EscapesALetter(block))
 }
 
 // declaredIn adds to a request's tools those that its system messages bring, and leaves out those that they remove.

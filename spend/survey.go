@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/tidwall/gjson"
 )
@@ -52,32 +53,8 @@ func (s *survey) addContent(content llm.Content) {
 // are left to the blocks that can have the objects which they stand for.
 func isMarked(block []byte) bool {
 	has := func(mark string) bool { return bytes.Contains(block, []byte(mark)) }
-	return has(`_reference"`) || escapesALetter(block) ||
-		nestsAnObject(block) && (has(`_control"`) || has(`_addition"`) || has(`source"`))
-}
-
-// escapesALetter finds \u005, \u006 or \u007, by its zeros.
-func escapesALetter(block []byte) bool {
-	for at := 0; ; at++ {
-		n := bytes.Index(block[at:], []byte("00"))
-		if at += n; n < 0 || at+2 == len(block) {
-			return false
-		}
-		if digit := block[at+2]; '5' <= digit && digit <= '7' && bytes.HasSuffix(block[:at], []byte(`\u`)) {
-			return true
-		}
-	}
-}
-
-// nestsAnObject errs towards true. A brace before a backslash can only be within a string.
-func nestsAnObject(block []byte) bool {
-	_, rest, found := bytes.Cut(block, []byte("{"))
-	for found {
-		if _, rest, found = bytes.Cut(rest, []byte("{")); found && !bytes.HasPrefix(rest, []byte(`\`)) {
-			return true
-		}
-	}
-	return false
+	return has(`_reference"`) || rawjson.EscapesALetter(block) ||
+		rawjson.NestsAnObject(block) && (has(`_control"`) || has(`_addition"`) || has(`source"`))
 }
 
 // inspect looks at every member rather than looking names up, so a repeated key hides nothing.
