@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/toolgate/toolgate"
@@ -137,4 +138,13 @@ func TestACapOnToolCallsStopsARunOfReads(t *testing.T) {
 	srv := tt.NewFunc(t, func(r *tt.Request) tt.Reply { return tt.Call("look", fmt.Sprintf(`{"n":%d}`, r.Turn())) })
 	mustRun(t, newAgent(t, srv, toolgate.Config{}, look.Tool), toolgate.StopBudget, "go", toolgate.WithBudgets(spend.Budget{ToolCalls: 2}))
 	look.want(t, `{"n":0}`, `{"n":1}`)
+}
+
+// With compaction on, a reply's usage counts only what the API kept of the conversation.
+func TestAHoldDoesNotTrustTheLastUsageOnceCompactionIsOff(t *testing.T) {
+	srv := tt.New(t, tt.Text("noted").Tokens(100, 10))
+	config := toolgate.Config{Store: toolgate.NewMemoryStore(), Compact: 50_000, MaxTokens: 100}
+	first := mustRun(t, newAgent(t, srv, config), toolgate.StopDone, strings.Repeat("word ", 80_000))
+	config.Compact, config.Budgets = 0, []spend.Budget{{Call: 5 * spend.Cent}}
+	mustRun(t, newAgent(t, srv, config), toolgate.StopBudget, "more", toolgate.Resume(first.Run))
 }

@@ -32,11 +32,15 @@ func newTemplate(config *Config, gate *Gate) (*template, error) {
 	}
 	err := errors.Join(t.addServerTools(config.ServerTools), t.addFields(config))
 
-	var model string
-	if config.Model != nil {
-		model = config.Model.Name()
+	// The last reply's count of tokens says nothing once another model may have made it, or the
+	// API stops trimming the context.
+	setup := slices.Clone([]byte(t.Fields["context_management"]))
+	for _, model := range append([]llm.Model{config.Model}, config.Fallbacks...) {
+		if model != nil {
+			setup = append(setup, model.Name()...)
+		}
 	}
-	sum := sha256.Sum256(llm.AppendArray(llm.AppendArray([]byte(model), t.System), t.Tools))
+	sum := sha256.Sum256(llm.AppendArray(llm.AppendArray(setup, t.System), t.Tools))
 	t.digest = hex.EncodeToString(sum[:12])
 	if err == nil && len(t.Tools) > 0 && !config.NoCache {
 		t.markForCache()
