@@ -66,9 +66,9 @@ func visitMembers(c *rawjson.Cursor, visit func(name string, value *rawjson.Curs
 func (r *Request) read(name string, c *rawjson.Cursor) (err error) {
 	switch name {
 	case "system":
-		r.System, err = readContent(c)
+		r.System, err = appendContent(nil, c)
 	case "tools":
-		r.Tools, err = readObjects[llm.Tool](c)
+		r.Tools, err = appendObjects[llm.Tool](nil, c)
 	case "messages":
 		r.Messages, err = readMessages(c)
 	default:
@@ -112,17 +112,26 @@ func readMessages(c *rawjson.Cursor) ([]llm.Message, error) {
 		return nil, errors.New("must be an array")
 	}
 	var messages []llm.Message
+	var room llm.Content // messages share an allocation for their lists of blocks
 	for i := range c.Elements() {
-		m, err := readTurn(c)
+		if cap(room) < 2 {
+			room = make(llm.Content, 0, min(4+i, 64))
+		}
+		m, err := readTurn(c, room)
 		if err != nil {
 			return nil, fmt.Errorf("message %d: %w", i, err)
+		}
+		if n := len(m.Content); n == 0 {
+			m.Content = nil
+		} else {
+			m.Content, room = m.Content[:n:n], m.Content[n:]
 		}
 		messages = append(messages, m)
 	}
 	return messages, nil
 }
 
-func readTurn(c *rawjson.Cursor) (m llm.Message, err error) {
+func readTurn(c *rawjson.Cursor, room llm.Content) (m llm.Message, err error) {
 	var role rawjson.Value
 	hasContent := false
 	for name := range c.Members() {
@@ -131,7 +140,7 @@ func readTurn(c *rawjson.Cursor) (m llm.Message, err error) {
 			role = c.Value()
 		case string(name) == "content" && !hasContent:
 			hasContent = true
-			if m.Content, err = readContent(c); err != nil {
+			if m.Content, err = appendContent(room, c); err != nil {
 				return m, fmt.Errorf("content %w", err)
 			}
 		case string(name) == "role", string(name) == "content":
@@ -151,11 +160,11 @@ func readTurn(c *rawjson.Cursor) (m llm.Message, err error) {
 	return m, nil
 }
 
-func readContent(c *rawjson.Cursor) (llm.Content, error) {
+func appendContent(content llm.Content, c *rawjson.Cursor) (llm.Content, error) {
 	if c.AtString() {
-		return llm.Content{TextBlock(c.Value())}, nil
+		return append(content, TextBlock(c.Value())), nil
 	}
-	return readObjects[llm.Block](c)
+	return appendObjects(content, c)
 }
 
 // TextBlock returns a text block for a JSON string, which it does not decode.
@@ -163,7 +172,7 @@ func TextBlock(text rawjson.Value) llm.Block {
 	return slices.Concat[llm.Block]([]byte(`{"type":"text","text":`), []byte(text), []byte("}"))
 }
 
-func readObjects[T ~[]byte](c *rawjson.Cursor) (items []T, err error) {
+func appendObjects[T ~[]byte](items []T, c *rawjson.Cursor) ([]T, error) {
 	valid := true
 	if c.AtArray() {
 		for range c.Elements() {

@@ -83,3 +83,23 @@ func BenchmarkRequest(b *testing.B) {
 		})
 	}
 }
+
+func TestAppendingToOneMessageLeavesTheOthersAlone(t *testing.T) {
+	const block = `{"type":"text","text":"kept"}`
+	var turns []string
+	for i := range 200 {
+		turns = append(turns, `{"role":"user","content":[`+strings.TrimSuffix(strings.Repeat(block+",", i%7), ",")+`]}`)
+	}
+	messages, err := wire.ParseMessages([]byte("[" + strings.Join(turns, ",") + "]"))
+	if err != nil || len(messages) != len(turns) {
+		t.Fatalf("got %d messages, %v", len(messages), err)
+	}
+	for i := range messages {
+		messages[i].Content = append(messages[i].Content, llm.Block("{}"))
+	}
+	for i, m := range messages {
+		if got, want := string(llm.AppendArray(nil, m.Content)), "["+strings.Repeat(block+",", i%7)+"{}]"; got != want {
+			t.Fatalf("message %d is %s, want %s", i, got, want)
+		}
+	}
+}
