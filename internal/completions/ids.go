@@ -10,9 +10,15 @@ import (
 // depends only on earlier messages, so it stays the same as the conversation grows.
 type callIDs struct {
 	turn   int // counts assistant messages
-	taken  map[string]*call
-	byID   map[string]*callGroup
+	taken  int // counts the ids given out
+	byID   map[string]*idUse
 	byName map[string]*callGroup
+}
+
+// An idUse is all that is known of an id. Mostly the client's id is kept, so one entry serves a call.
+type idUse struct {
+	holder call      // the call that was given this id; zero while it is free
+	sent   callGroup // the calls that came with it
 }
 
 type call struct {
@@ -35,41 +41,51 @@ func isValidID(id string, maxLength int) bool {
 }
 
 func (c *callIDs) call(given, name string) string {
-	id := c.unique(given)
-	made := c.taken[id]
-	c.join(c.byID, given, made)
-	c.join(c.byName, name, made)
-	return id
+	use := c.use(given)
+	made := c.unique(given, use)
+	if c.byName[name] == nil {
+		c.byName[name] = &callGroup{}
+	}
+	c.join(&use.sent, made)
+	c.join(c.byName[name], made)
+	return made.id
 }
 
-func (c *callIDs) unique(given string) string {
-	if c.taken == nil {
-		c.taken, c.byID, c.byName = map[string]*call{}, map[string]*callGroup{}, map[string]*callGroup{}
+func (c *callIDs) use(id string) *idUse {
+	if c.byID == nil {
+		c.byID, c.byName = map[string]*idUse{}, map[string]*callGroup{}
 	}
+	use := c.byID[id]
+	if use == nil {
+		use = &idUse{}
+		c.byID[id] = use
+	}
+	return use
+}
+
+// unique takes the given id, whose entry is use, or else a free one like it.
+func (c *callIDs) unique(given string, use *idUse) *call {
 	id := given
-	if !isValidID(id, 64) || c.taken[id] != nil {
+	if !isValidID(id, 64) || use.holder.id != "" {
 		id = strings.Map(func(r rune) rune {
 			if isIDRune(r) {
 				return r
 			}
 			return '_'
 		}, cmp.Or(given[:min(len(given), 40)], "call"))
-		for suffix := "_" + strconv.Itoa(len(c.taken)); ; {
-			if id += suffix; c.taken[id] == nil {
+		for suffix := "_" + strconv.Itoa(c.taken); ; {
+			id += suffix
+			if use = c.use(id); use.holder.id == "" {
 				break
 			}
 		}
 	}
-	c.taken[id] = &call{id: id}
-	return id
+	c.taken++
+	use.holder.id = id
+	return &use.holder
 }
 
-func (c *callIDs) join(groups map[string]*callGroup, key string, member *call) {
-	g := groups[key]
-	if g == nil {
-		g = &callGroup{}
-		groups[key] = g
-	}
+func (c *callIDs) join(g *callGroup, member *call) {
 	if g.turn != c.turn {
 		g.turn, g.calls = c.turn, g.calls[:0]
 	}
@@ -79,12 +95,13 @@ func (c *callIDs) join(groups map[string]*callGroup, key string, member *call) {
 // result returns the id of the call that a result answers or, if there is none, an id that no
 // call will have.
 func (c *callIDs) result(given, name string) string {
-	g := c.byID[given]
+	use := c.use(given)
+	g := &use.sent
 	if given == "" && name != "" {
 		g = c.byName[name]
 	}
-	if g == nil {
-		return c.unique(given)
+	if g == nil || len(g.calls) == 0 {
+		return c.unique(given, use).id
 	}
 	for len(g.calls) > 1 && g.calls[0].answered {
 		g.calls = g.calls[1:]

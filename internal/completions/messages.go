@@ -115,11 +115,11 @@ func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, erro
 	}
 	d.ids.turn++
 	for call := range m.calls.Elements() {
-		function := call.Get("function")
+		id, function := pair(call, "id", "function")
 		if !function.IsObject() {
 			return nil, errors.New("each of tool_calls must have a function")
 		}
-		content = append(content, d.call(idText(call.Get("id")), function))
+		content = append(content, d.call(idText(id), function))
 	}
 	if m.legacyCall.IsObject() {
 		content = append(content, d.call("", m.legacyCall))
@@ -128,8 +128,21 @@ func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, erro
 }
 
 func (d *decoder) call(id string, function rawjson.Value) llm.Block {
-	name := cmp.Or(function.Get("name").Text(), "unnamed")
-	return llm.ToolUse{ID: d.ids.call(id, name), Name: name, Input: arguments(function.Get("arguments"))}.Block()
+	given, input := pair(function, "name", "arguments")
+	name := cmp.Or(given.Text(), "unnamed")
+	return llm.ToolUse{ID: d.ids.call(id, name), Name: name, Input: arguments(input)}.Block()
+}
+
+// pair is [rawjson.Value.Get] for two members, in one pass.
+func pair(object rawjson.Value, first, second string) (a, b rawjson.Value) {
+	for name, value := range object.Members() {
+		if a == nil && string(name) == first {
+			a = value
+		} else if b == nil && string(name) == second {
+			b = value
+		}
+	}
+	return a, b
 }
 
 // arguments returns a call's input, which is JSON in a string, or in some logs the JSON itself.
