@@ -23,7 +23,7 @@ type Conversation struct {
 }
 
 type openCall struct {
-	call  toolgate.Call
+	use   llm.ToolUse
 	entry *journal.Entry
 }
 
@@ -59,12 +59,12 @@ func (c *Conversation) CheckLogged(use llm.ToolUse) journal.Call {
 // spare itself decoding it.
 func (c *Conversation) Reads(id string) bool {
 	open, ok := c.open[id]
-	return ok && c.rules.binder.Covers(open.call.Tool)
+	return ok && c.rules.binder.Covers(open.use.Name)
 }
 
 // Called enters a call in the history. A later result with its id answers it.
 func (c *Conversation) Called(use llm.ToolUse) {
-	c.open[use.ID] = openCall{c.call(use), c.history.Admit(use.Name, use.Input)}
+	c.open[use.ID] = openCall{use, c.history.Admit(use.Name, use.Input)}
 }
 
 // Withdraw removes an unanswered call that turns out not to have run.
@@ -85,13 +85,13 @@ func (c *Conversation) Failed(result llm.ToolResult) bool {
 func (c *Conversation) Answered(result llm.ToolResult) (tool string, faults []toolgate.Fault) {
 	open, ok := c.open[result.ID]
 	if delete(c.open, result.ID); !ok || c.Failed(result) {
-		return open.call.Tool, nil
+		return open.use.Name, nil
 	}
-	faults = c.rules.binder.contracts.CheckResult(open.call, toolgate.Output{Text: result.Text, Media: result.Media}, &c.history)
+	faults = c.rules.binder.contracts.CheckResult(c.call(open.use), toolgate.Output{Text: result.Text, Media: result.Media}, &c.history)
 	if len(faults) == 0 {
 		c.history.Succeed(open.entry, result.Text)
 	}
-	return open.call.Tool, faults
+	return open.use.Name, faults
 }
 
 // DefaultErrorPattern matches the results that are failures in OpenAI's form, which has no flag for it.
