@@ -99,21 +99,16 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 
 // replayCalls takes a call as it was admitted, whatever the client now says of it.
 func (r *Run) replayCalls(past *review.Conversation, t turn, next int) int {
-	for i, block := range t.calls {
-		var use llm.ToolUse
-		known := false
+	for i, use := range t.calls {
 		if i < len(t.records) && t.records[i] != nil {
 			rec := t.records[i]
 			if rec.place > next {
 				replayOmitted(past, r.records[next:rec.place])
 			}
 			next = max(next, rec.place+1)
-			use, known = rec.use()
-		}
-		if known {
-			use.ID = idOf(block)
-		} else {
-			use, _ = block.ToolUse()
+			if admitted, known := rec.use(); known {
+				use.Name, use.Input = admitted.Name, admitted.Input
+			}
 		}
 		past.Called(use)
 	}
@@ -229,10 +224,10 @@ func (r *Run) stored(t turn) (hidden []llm.Message, final llm.Content, ok bool) 
 		switch {
 		case block.Type() != "tool_use":
 			continue
-		case len(calls) == 0, !r.request.Legacy && idOf(block) != idOf(calls[0]):
+		case len(calls) == 0, !r.request.Legacy && idOf(block) != calls[0].ID:
 			return nil, nil, false
 		case r.request.Legacy:
-			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: rawjson.Value(calls[0]).Get("id")}))
+			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: rawjson.Quote(nil, "", calls[0].ID)}))
 		}
 		calls = calls[1:]
 	}

@@ -44,7 +44,7 @@ type Run struct {
 // A turn is an assistant message of the request.
 type turn struct {
 	index   int
-	calls   []llm.Block
+	calls   []llm.ToolUse
 	anchors []string  // one for each call, or one for a turn that has none, or none yet
 	records []*record // by anchor; nil where there is none
 }
@@ -104,11 +104,12 @@ func (r *Run) findTurns() (anchors []string) {
 		}
 		t := turn{index: i}
 		for _, block := range message.Content {
-			if block.Type() != "tool_use" {
+			use, isCall := readCall(block)
+			if !isCall {
 				continue
 			}
-			if t.calls = append(t.calls, block); !r.request.Legacy {
-				t.anchors = append(t.anchors, idAnchor(idOf(block)))
+			if t.calls = append(t.calls, use); !r.request.Legacy {
+				t.anchors = append(t.anchors, idAnchor(use.ID))
 			}
 		}
 		r.turns, anchors = append(r.turns, t), append(anchors, t.anchors...)
@@ -173,8 +174,7 @@ func (r *Run) match(ctx context.Context) (err error) {
 		for _, anchor := range t.anchors {
 			rec := claim(r.byAnchor[anchor], nil)
 			if rec == nil && r.request.Legacy && len(t.calls) > 0 { // its anchor changes when the client trims
-				sent, _ := t.calls[0].ToolUse()
-				rec = claim(r.records, &sent)
+				rec = claim(r.records, &t.calls[0])
 			}
 			if t.records = append(t.records, rec); rec == nil {
 				unknown = append(unknown, anchor)
@@ -202,6 +202,26 @@ func claim(records []*record, like *llm.ToolUse) *record {
 		return rec
 	}
 	return nil
+}
+
+// readCall is [llm.Block.ToolUse] in one pass and without copies, since each request brings all of
+// its conversation's calls again.
+func readCall(block llm.Block) (use llm.ToolUse, isCall bool) {
+	if block.Type() != "tool_use" {
+		return use, false
+	}
+	var id, tool, input rawjson.Value
+	for name, value := range rawjson.Value(block).Members() {
+		switch {
+		case id == nil && string(name) == "id":
+			id = value
+		case tool == nil && string(name) == "name":
+			tool = value
+		case input == nil && string(name) == "input":
+			input = value
+		}
+	}
+	return llm.ToolUse{ID: id.Text(), Name: tool.Text(), Input: []byte(input)}, true
 }
 
 func idOf(call llm.Block) string { return rawjson.Value(call).Get("id").Text() }
