@@ -149,9 +149,7 @@ func (r *Rules) Declares(tool string) bool { return r.declared[tool] }
 
 // ParseContext reads a JSON object as context, with its numbers exact.
 func ParseContext(object []byte) (values toolgate.Context, err error) {
-	dec := json.NewDecoder(bytes.NewReader(object))
-	dec.UseNumber()
-	if !json.Valid(object) || dec.Decode(&values) != nil || values == nil {
+	if json.Unmarshal(object, &values) != nil || values == nil {
 		return nil, errors.New("must be a JSON object")
 	}
 	return values, nil

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -211,7 +212,7 @@ func (a *Attempt) redact(e *llm.Error) {
 			continue
 		}
 		for _, text := range []*string{&e.Message, &e.Type, &e.Code, &e.RequestID} {
-			*text = strings.ReplaceAll(*text, secret, "[redacted]")
+			*text = strings.ReplaceAll(*text, secret, redact.Mask)
 		}
 		if e.Err != nil && strings.Contains(e.Err.Error(), secret) {
 			e.Err = nil
