@@ -40,7 +40,11 @@ type postponed struct {
 	wait  time.Duration
 }
 
-func (p postponed) Error() string { return fmt.Sprintf("%v; %s", p.cause, tryAgain(p.wait)) }
+// Error gives no advice, since the call may be a write that must not be repeated.
+func (p postponed) Error() string {
+	return fmt.Sprintf("%v; the service asks for no further calls for %v", p.cause, roundUp(p.wait))
+}
+
 func (p postponed) Unwrap() error { return p.cause }
 
 // heldBack is a guard's reason for not letting an attempt start.
@@ -52,7 +56,7 @@ func holdBack(format string, args ...any) error {
 	return toolgate.NoEffect(heldBack(fmt.Sprintf(format, args...)))
 }
 
-// tryAgain rounds up, so that whoever follows the advice is not early.
-func tryAgain(wait time.Duration) string {
-	return fmt.Sprintf("try again in %v", (wait + time.Second - 1).Truncate(time.Second))
-}
+func tryAgain(wait time.Duration) string { return fmt.Sprintf("try again in %v", roundUp(wait)) }
+
+// roundUp gives whole seconds, so that whoever waits that long is not early.
+func roundUp(wait time.Duration) time.Duration { return (wait + time.Second - 1).Truncate(time.Second) }

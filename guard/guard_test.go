@@ -116,7 +116,7 @@ func TestWhatIsRetried(t *testing.T) {
 		{"write without effect", toolgate.Write, toolgate.NoEffect(errDown), 3, journal.StatusNotRun, "down"},
 		{"write in doubt", toolgate.Write, toolgate.OutcomeUnknown(toolgate.NoEffect(errDown)), 1, journal.StatusUnknown, "down"},
 		{"permanent", toolgate.Read, guard.Permanent(errDown), 1, journal.StatusFailed, "down"},
-		{"asked to wait too long", toolgate.Read, guard.RetryAfter(errDown, time.Hour), 1, journal.StatusFailed, "try again in 1h0m0s"},
+		{"asked to wait too long", toolgate.Read, guard.RetryAfter(errDown, time.Hour), 1, journal.StatusFailed, "no further calls for 1h0m0s"},
 	} {
 		bubble(t, tc.name, func(t *testing.T) {
 			r := newRig(t, tc.effect, guard.Policy{Retries: 2}, always("", tc.err))

@@ -151,7 +151,7 @@ func TestStatuses(t *testing.T) {
 	}{
 		{"GET", 404, "", 1, journal.StatusFailed, "404 Not Found: why"},
 		{"GET", 503, "", 3, journal.StatusFailed, "503"},
-		{"GET", 429, "120", 1, journal.StatusNotRun, "try again in 2m0s"},
+		{"GET", 429, "120", 1, journal.StatusNotRun, "no further calls for 2m0s"},
 		{"POST", 429, "", 3, journal.StatusNotRun, "429"},
 		{"POST", 408, "", 1, journal.StatusUnknown, "408"},
 		{"GET", 408, "", 3, journal.StatusFailed, "408"},
@@ -171,6 +171,17 @@ func TestStatuses(t *testing.T) {
 		if key := got[0].header.Get("Idempotency-Key"); len(got) != tc.requests || key == "" || got[len(got)-1].header.Get("Idempotency-Key") != key {
 			t.Errorf("%s %d: %v", tc.method, tc.code, got)
 		}
+	}
+}
+
+func TestAWriteInDoubtIsNotInvitedAgain(t *testing.T) {
+	s := newShop(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "7")
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	result := call(t, httptool.Request{Method: "POST", URL: s.URL}, "", "{}")
+	if expect(t, result, journal.StatusUnknown, "7s"); strings.Contains(result.Text(), "try again") {
+		t.Errorf("the model is told %q", result.Text())
 	}
 }
 
