@@ -178,3 +178,25 @@ func TestWarningsAndNotes(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAnUnusedLetIsAWarning(t *testing.T) {
+	p := compile(t, `task refund:
+  inputs: amount: Decimal, reason: String?
+  outputs: paid: Decimal
+  constraints:
+    - let small = amount < 100
+    - let why = reason else skip
+    - let given = reason else "Give a reason."
+    - let shown = amount * 2
+    - let limit = amount + 1
+    - let shadowed = 1
+    - all(shadowed > 0 for shadowed in [1]) else "Twice that is {shown}."
+    - paid < limit`)
+	var got []string
+	for _, w := range p.Warnings() {
+		got = append(got, fmt.Sprint(w.Line, " ", strings.TrimSuffix(w.Message, " is never used, so its value is not checked")))
+	}
+	if want := "5 small, 6 why, 10 shadowed"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
+	}
+}

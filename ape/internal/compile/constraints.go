@@ -31,14 +31,14 @@ func (s *scope) constraints() {
 	for i, f := range r.outputs.Fields {
 		s.define(f.Name, f.Type, len(r.inputs.Fields)+i, output)
 	}
-	lets := map[*rule][]*variable{} // what each rule reads, its message included
+	reads := map[*rule][]*variable{} // its message included
 	for _, c := range r.decl.Constraints {
 		if c.Expr == nil {
 			s.remark(c)
 			continue
 		}
 		rule, post := s.rule(c)
-		if lets[rule] = slices.Clone(s.reads); post {
+		if reads[rule] = slices.Clone(s.reads); post {
 			r.post = append(r.post, rule)
 			continue
 		}
@@ -47,7 +47,23 @@ func (s *scope) constraints() {
 			s.addKeywords(c.Expr, "")
 		}
 	}
-	r.recheck = append(letsReadBy(r.post, r.pre, lets), r.post...)
+	r.recheck = append(letsReadBy(r.post, r.pre, reads), r.post...)
+	s.warnOfUnusedLets(reads)
+}
+
+// warnOfUnusedLets passes over a let with a message, which is a rule in its own right.
+func (s *scope) warnOfUnusedLets(reads map[*rule][]*variable) {
+	used := map[*variable]bool{}
+	for _, variables := range reads {
+		for _, v := range variables {
+			used[v] = true
+		}
+	}
+	for _, c := range s.routine.decl.Constraints {
+		if name := c.Let.Text; name != "" && c.Message.Pos == 0 && !used[s.vars[name]] {
+			s.warnf(c.Let.Pos, "use it in a constraint, or remove it", "%s is never used, so its value is not checked", name)
+		}
+	}
 }
 
 // letsReadBy returns the lets among pre that post reads, directly or not.

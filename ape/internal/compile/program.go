@@ -4,6 +4,7 @@
 package compile
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -139,6 +140,10 @@ func Compile(sources *syntax.Sources, modules []*Module, settings Settings) *Pro
 
 func (c *compiler) errorf(pos syntax.Pos, hint, format string, args ...any) {
 	c.sources.Errorf(pos, hint, format, args...)
+}
+
+func (c *compiler) warnf(pos syntax.Pos, hint, format string, args ...any) {
+	c.Warnings = append(c.Warnings, syntax.Problem{Pos: pos, Message: fmt.Sprintf(format, args...), Hint: hint})
 }
 
 // unknown reports a name that is not among the candidates, which it lists only if there is room

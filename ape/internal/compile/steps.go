@@ -2,7 +2,6 @@ package compile
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/toolgate/toolgate/ape/internal/syntax"
@@ -101,8 +100,7 @@ func (s *scope) inferResult(ends bool) {
 		r.result, r.parts = anyList, types
 	default:
 		r.result = value.NullType
-		s.Warnings = append(s.Warnings, syntax.Problem{Pos: r.decl.Name.Pos, Hint: "declare outputs or return a value",
-			Message: fmt.Sprintf("%s has no result, so it always gives null", r.decl.Name.Text)})
+		s.warnf(r.decl.Name.Pos, "declare outputs or return a value", "%s has no result, so it always gives null", r.decl.Name.Text)
 	}
 	for _, ret := range returns {
 		for i, e := range ret.exprs {
