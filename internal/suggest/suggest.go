@@ -2,11 +2,20 @@
 package suggest
 
 import (
+	"fmt"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
+
+// Hint returns `; did you mean "closest"?` to end a message with, or "" if no candidate is near.
+func Hint(name string, candidates []string) string {
+	if closest := Closest(name, candidates); closest != "" {
+		return fmt.Sprintf("; did you mean %q?", closest)
+	}
+	return ""
+}
 
 // Closest returns the candidate nearest to name, ignoring case, or "" if none is near.
 func Closest(name string, candidates []string) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
 	"slices"
@@ -63,7 +64,7 @@ func (p *plan) request(ctx context.Context, call *toolgate.Call) (*http.Request,
 }
 
 // unplaced yields the declared arguments that no template uses.
-func (p *plan) unplaced(input gjson.Result) func(func(key, value gjson.Result) bool) {
+func (p *plan) unplaced(input gjson.Result) iter.Seq2[gjson.Result, gjson.Result] {
 	return func(yield func(key, value gjson.Result) bool) {
 		input.ForEach(func(key, value gjson.Result) bool {
 			return slices.Contains(p.placed, key.Str) || p.declared != nil && !p.declared[key.Str] || yield(key, value)

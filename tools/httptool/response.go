@@ -52,11 +52,8 @@ func unusable(format string, args ...any) error {
 
 func output(header http.Header, body []byte) toolgate.Output {
 	mediaType, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	switch {
-	case web.IsImage(mediaType):
-		return toolgate.Output{Media: llm.Content{llm.Image(mediaType, body)}}
-	case mediaType == "application/pdf":
-		return toolgate.Output{Media: llm.Content{llm.PDF(body)}}
+	if block := web.Media(mediaType, body); block != nil {
+		return toolgate.Output{Media: llm.Content{block}}
 	}
 	charset, err := htmlindex.Get(parameters["charset"])
 	if err != nil {

@@ -108,14 +108,13 @@ func contentOf(part map[string]gjson.Result) (string, llm.Block) {
 		encoded = part["blob"].Str
 	}
 	mediaType := part["mimeType"].Str
-	switch data, err := base64.StdEncoding.DecodeString(encoded); {
-	case err != nil || len(data) == 0:
-	case web.IsImage(mediaType):
-		return "", llm.Image(mediaType, data)
-	case mediaType == "application/pdf":
-		return "", llm.PDF(data)
-	case strings.HasPrefix(mediaType, "text/"):
-		return string(data), nil
+	if data, err := base64.StdEncoding.DecodeString(encoded); err == nil && len(data) > 0 {
+		if strings.HasPrefix(mediaType, "text/") {
+			return string(data), nil
+		}
+		if block := web.Media(mediaType, data); block != nil {
+			return "", block
+		}
 	}
 	return fmt.Sprintf("[%s content of type %q, which cannot be shown]", kind, mediaType), nil
 }

@@ -30,13 +30,17 @@ type link struct {
 	waiting sync.Map               // jsonrpc.ID to *exchange
 }
 
-// An exchange is what became of one request.
+// An exchange is a request in progress.
 type exchange struct {
-	sent atomic.Bool // the server may have received it
+	mu     sync.Mutex
+	id     jsonrpc.ID
+	method string
+	outcome
+}
 
-	mu       sync.Mutex
-	id       jsonrpc.ID
-	method   string
+// An outcome is what became of a request.
+type outcome struct {
+	sent     bool // the server may have received it
 	result   json.RawMessage
 	declined *jsonrpc.Error // the server's own error
 	status   int            // of an HTTP response that was no success
@@ -67,19 +71,17 @@ func dial(ctx context.Context, server Server) (*link, error) {
 }
 
 // exchange follows the last request that ask makes.
-func (l *link) exchange(ctx context.Context, ask func(context.Context) error) (*exchange, error) {
+func (l *link) exchange(ctx context.Context, ask func(context.Context) error) (outcome, error) {
 	x := &exchange{}
 	err := ask(context.WithValue(ctx, exchangeKey{}, x))
-	x.mu.Lock() // a late answer must not change what the caller is reading
+	x.mu.Lock()
 	defer x.mu.Unlock()
 	l.waiting.Delete(x.id)
-	ended := &exchange{result: x.result, declined: x.declined, status: x.status, failure: x.failure}
-	ended.sent.Store(x.sent.Load())
-	return ended, err
+	return x.outcome, err // a copy, which a late answer cannot change
 }
 
 // explain returns the error for a request that has no result, marked with what it may have done.
-func (l *link) explain(x *exchange, err error) error {
+func (l *link) explain(x outcome, err error) error {
 	switch {
 	case x.failure != nil:
 		return x.failure
@@ -89,7 +91,7 @@ func (l *link) explain(x *exchange, err error) error {
 		l.Close()
 		err = l.stderr.explain(err)
 	}
-	if x.sent.Load() {
+	if x.sent {
 		return toolgate.OutcomeUnknown(err)
 	}
 	return toolgate.NoEffect(err)
@@ -134,18 +136,20 @@ func (l *link) Write(ctx context.Context, message jsonrpc.Message) error {
 	}
 	written := make(chan error, 1) // a pipe that nobody reads would block for ever
 	go func() { written <- l.Connection.Write(context.WithoutCancel(ctx), message) }()
+	var err error
 	select {
-	case err := <-written:
+	case err = <-written:
 		if err != nil {
 			l.lost.Store(true)
 			return err
 		}
-		x.sent.Store(true)
-		return nil
 	case <-ctx.Done():
-		x.sent.Store(true)
-		return ctx.Err()
+		err = ctx.Err()
 	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.sent = true
+	return err
 }
 
 func (l *link) Read(ctx context.Context) (jsonrpc.Message, error) {

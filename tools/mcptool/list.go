@@ -91,11 +91,7 @@ func matching(list string, patterns, names []string) (map[string]bool, error) {
 	for _, pattern := range patterns {
 		expression, err := regexp.Compile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$")
 		if err != nil || !slices.ContainsFunc(names, expression.MatchString) {
-			hint := ""
-			if closest := suggest.Closest(pattern, names); closest != "" {
-				hint = fmt.Sprintf("; did you mean %q?", closest)
-			}
-			errs = append(errs, fmt.Errorf("%s has %q, which matches none of its tools%s", list, pattern, hint))
+			errs = append(errs, fmt.Errorf("%s has %q, which matches none of its tools%s", list, pattern, suggest.Hint(pattern, names)))
 			continue
 		}
 		for _, name := range names {

@@ -101,10 +101,10 @@ func (t roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 	if x, ok := ctx.Value(exchangeKey{}).(*exchange); ok && request.Method == http.MethodPost {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		x.sent.Store(x.sent.Load() || connected.Load())
+		x.sent = x.sent || connected.Load()
 		switch x.status, x.failure = 0, nil; {
 		case err != nil:
-			x.failure = web.Failure(err, x.sent.Load())
+			x.failure = web.Failure(err, x.sent)
 		case response.StatusCode/100 != 2:
 			x.status, x.failure = response.StatusCode, web.Refusal(response, "")
 		}
