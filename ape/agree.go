@@ -11,7 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
 )
 
@@ -82,8 +81,8 @@ func (c *comparison) compareFields(path string, t *value.Type, nodes []map[strin
 		if schemas := declared[f.Name]; schemas != nil {
 			c.compare(path+"."+f.Name, f.Type, schemas)
 		} else if !freeForm {
-			hint := syntax.DidYouMean(f.Name, slices.Sorted(maps.Keys(declared)))
-			c.differences = append(c.differences, strings.TrimSuffix(fmt.Sprintf("the schema has no %s.%s; %s", path, f.Name, hint), "; "))
+			hint := didYouMean(f.Name, slices.Sorted(maps.Keys(declared)))
+			c.differences = append(c.differences, fmt.Sprintf("the schema has no %s.%s%s", path, f.Name, hint))
 		}
 	}
 }

@@ -41,6 +41,14 @@ func (d Diagnostic) String() string {
 	return text
 }
 
+// didYouMean returns the end of a message about a name that is not among the candidates, or "".
+func didYouMean(name string, candidates []string) string {
+	if hint := syntax.DidYouMean(name, candidates); hint != "" {
+		return "; " + hint
+	}
+	return ""
+}
+
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsGraphic(r) {

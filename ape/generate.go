@@ -28,7 +28,7 @@ type Generated struct {
 	Cost    spend.Cost          // of all tries
 }
 
-// Generate asks a model to write APE for a description, and returns it the compiler's errors until
+// Generate asks a model to write APE for a description, and sends back the compiler's errors until
 // the source compiles or the tries are used up; 0 means [DefaultTries]. That the source compiles
 // does not show that it does what was asked, so read it.
 //

@@ -1,6 +1,7 @@
 package ape
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,11 +14,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/toolgate/toolgate/ape/internal/compile"
 	"github.com/toolgate/toolgate/ape/internal/syntax"
+	"github.com/toolgate/toolgate/internal/textfile"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -42,9 +41,14 @@ type Limits struct {
 
 func (o Options) withDefaults() Options {
 	l := o.Limits
-	return Options{cmp.Or(o.Timezone, time.UTC), Limits{
-		cmp.Or(l.FileBytes, 1<<20), cmp.Or(l.Files, 64), cmp.Or(l.Depth, llm.MaxInputDepth), cmp.Or(l.InputBytes, llm.MaxInputBytes),
-		cmp.Or(l.Steps, 1_000_000), cmp.Or(l.Allocation, 16<<20), cmp.Or(l.History, 10_000),
+	return Options{Timezone: cmp.Or(o.Timezone, time.UTC), Limits: Limits{
+		FileBytes:  cmp.Or(l.FileBytes, 1<<20),
+		Files:      cmp.Or(l.Files, 64),
+		Depth:      cmp.Or(l.Depth, llm.MaxInputDepth),
+		InputBytes: cmp.Or(l.InputBytes, llm.MaxInputBytes),
+		Steps:      cmp.Or(l.Steps, 1_000_000),
+		Allocation: cmp.Or(l.Allocation, 16<<20),
+		History:    cmp.Or(l.History, 10_000),
 	}}
 }
 
@@ -147,7 +151,7 @@ func (l *loader) parse(in folder, name string, data []byte) *compile.Module {
 	m := &compile.Module{File: &syntax.File{}, Imports: map[string]*compile.Module{}}
 	l.byKey[path.Join(in.key, name)], l.loading[m] = m, true
 	shown := path.Join(in.shown, name)
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	decoded, err := io.ReadAll(textfile.NewReader(bytes.NewReader(data)))
 	switch text := lineEnds.Replace(string(decoded)); {
 	case len(data) > l.Limits.FileBytes:
 		l.sources.Errorf(l.sources.Add(shown, ""), "", "the file is over the limit of %d bytes", l.Limits.FileBytes)

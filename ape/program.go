@@ -1,8 +1,8 @@
 package ape
 
 import (
-	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/ape/internal/compile"
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/schema"
 )
 
 // A Program is a set of compiled tasks. It is safe for concurrent use.
@@ -29,10 +30,7 @@ func (p *Program) Task(name string) (*Task, error) {
 	if t := p.byName[name]; t != nil {
 		return t, nil
 	}
-	message := "no task has this name"
-	if hint := syntax.DidYouMean(name, slices.Sorted(maps.Keys(p.byName))); hint != "" {
-		message += "; " + hint
-	}
+	message := "no task has this name" + didYouMean(name, slices.Sorted(maps.Keys(p.byName)))
 	return nil, &Error{Task: name, Class: ErrUnknownTask, Faults: []Fault{{Fault: toolgate.Fault{Rule: "unknown-tool", Message: message}}}}
 }
 
@@ -67,10 +65,8 @@ func (p *Program) ParseContext(key, text string) (any, error) {
 		if err := p.compiled.CheckContext(f, data); err != nil {
 			return nil, err
 		}
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.UseNumber()
-		if err := decoder.Decode(&parsed); err != nil {
-			return nil, err
+		if faults := schema.Decode(data, &parsed); faults != nil {
+			return nil, fmt.Errorf("context.%s: %s", key, faults[0].Message)
 		}
 	}
 	return parsed, nil

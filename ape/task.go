@@ -36,12 +36,15 @@ func (t *Task) Schema() json.RawMessage { return t.compiled.Input.Schema() }
 func (t *Task) Description() string { return t.describe(t.compiled.Description, nil) }
 
 func (t *Task) describe(description string, fields []string) string {
-	for i, items := range [][]string{fields, t.compiled.Rules, t.compiled.Notes} {
-		if len(items) > 0 {
-			description += "\n\n" + [...]string{"Inputs:", "Rules, checked before each call:", "Notes:"}[i] + "\n- " + strings.Join(items, "\n- ")
-		}
+	return strings.TrimSpace(description + section("Inputs:", fields) +
+		section("Rules, checked before each call:", t.compiled.Rules) + section("Notes:", t.compiled.Notes))
+}
+
+func section(title string, items []string) string {
+	if len(items) == 0 {
+		return ""
 	}
-	return strings.TrimSpace(description)
+	return "\n\n" + title + "\n- " + strings.Join(items, "\n- ")
 }
 
 // Definition returns the task as a tool definition of Claude's Messages API.

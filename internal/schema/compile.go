@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/toolgate/toolgate/internal/pattern"
 )
 
 // Limits on a schema, which may come from a stranger.
@@ -18,6 +21,7 @@ const (
 	maxSchemaDepth = 128
 	maxSubschemas  = 5000 // the compiler is quadratic in their number
 	maxSchemaKeys  = 30_000
+	maxPatternSize = 200_000 // of all its patterns together
 )
 
 // base is the address under which a schema is compiled.
@@ -76,13 +80,24 @@ func compileWithLibrary(doc any) (compiled *jsonschema.Schema, err error) {
 	if err := c.AddResource(base, doc); err != nil {
 		return nil, err
 	}
-	patterns := patternSet{compiled: map[string]*regexp.Regexp{}}
-	c.UseRegexpEngine(patterns.compile)
-	if compiled, err = c.Compile(base); patterns.size > maxPatternSize {
-		return nil, errPatternsTooLarge
+	budget, patterns := pattern.Budget(maxPatternSize), map[string]*regexp.Regexp{}
+	c.UseRegexpEngine(func(text string) (_ jsonschema.Regexp, err error) {
+		if patterns[text] == nil { // the library asks for each more than once
+			patterns[text], _, err = budget.Compile(text)
+		}
+		return patterns[text], err
+	})
+	if compiled, err = c.Compile(base); budget < 0 {
+		return nil, errors.New("its patterns are too large; use minLength and maxLength in place of long repetitions")
 	}
 	return compiled, err
 }
+
+// regexFormat replaces the library's, which would compile each input against the schema's budget.
+var regexFormat = &jsonschema.Format{Name: "regex", Validate: func(v any) error {
+	_, err := syntax.Parse(v.(string), syntax.Perl)
+	return err
+}}
 
 // A loader turns a document into the library's form, and finds what the library would miss.
 type loader struct {

@@ -85,10 +85,8 @@ func (v *value) step(i int) string {
 	if v.kind == kindArray {
 		return "/" + strconv.Itoa(i)
 	}
-	return pointerStep(clip(v.kids[i].label))
+	return string(jsontext.Pointer("").AppendToken(clip(v.kids[i].label)))
 }
-
-func pointerStep(key string) string { return string(jsontext.Pointer("").AppendToken(key)) }
 
 func (v *value) String() string { return string(v.appendJSON(nil)) }
 

@@ -193,14 +193,8 @@ func (s *scope) dictWith(base *expr, names []syntax.Name, args []*expr) *expr {
 	t := settle(base.typ)
 	eval, changes := base.eval, s.dict(t, names, args).eval
 	return computed(t, func(m *machine) value.Value {
-		members := map[string]value.Value{}
-		for _, d := range [...]value.Value{eval(m), changes(m)} {
-			m.Step(len(d.Keys()))
-			m.Alloc(len(d.Keys()) * 2 * value.Size)
-			for i, key := range d.Keys() {
-				members[key] = d.Values()[i]
-			}
-		}
-		return value.OfMap(members)
+		old, changed := eval(m), changes(m)
+		m.Step(len(old.Keys()) + len(changed.Keys()))
+		return m.merge(old, changed)
 	})
 }

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/ape/internal/syntax"
@@ -34,7 +35,7 @@ func (s *scope) call(node *syntax.Expr) *expr {
 		return s.reject(node.Pos, "functions take their subject as an argument, as in len(x)", "%s has no method %s", subject, function)
 	}
 	s.unknown(syntax.Name{Pos: node.Pos, Text: name}, "function", func() []string {
-		return append(append(append(module.routineNames(), module.typeNames()...), sortedKeys(s.library)...), "calls", "results")
+		return slices.Concat(module.routineNames(), module.typeNames(), sortedKeys(s.library), []string{"calls", "results"})
 	})
 	return invalid()
 }

@@ -51,7 +51,7 @@ func (s *scope) evaluateOnce(e *expr) (first, again *expr) {
 
 // comparable checks that two operands can be compared, and gives literals the other's type.
 func (s *scope) comparable(pos syntax.Pos, a, b *expr) (*expr, *expr) {
-	t := s.common(&expr{pos: pos}, a, b)
+	t := s.common(pos, a, b)
 	for _, e := range []*expr{a, b} {
 		if leaf(t).Kind == value.Any && holdsDates(e.typ) {
 			return s.convert(a, e.typ.OrNull()), s.convert(b, e.typ.OrNull())
@@ -82,12 +82,11 @@ func (s *scope) readDates(item, collection *expr) (*expr, *expr) {
 }
 
 func (s *scope) equality(node *syntax.Expr, left, right *expr) *expr {
-	for i, side := range []*expr{right, left} {
-		if other := []*expr{left, right}[i].eval; side.typ == value.NullType && side.constant {
-			e := boolean(func(m *machine) bool { return other(m).Kind() == value.Null })
-			e.no = s.notNull(node.Args[i])
-			return e
-		}
+	if right.typ == value.NullType && right.constant {
+		return s.isNull(node.Args[0], left)
+	}
+	if left.typ == value.NullType && left.constant {
+		return s.isNull(node.Args[1], right)
 	}
 	left, right = s.comparable(node.Pos, left, right)
 	a, b := left.eval, right.eval
@@ -101,11 +100,18 @@ func (s *scope) equality(node *syntax.Expr, left, right *expr) *expr {
 	return boolean(func(m *machine) bool { return m.Equal(a(m), b(m)) })
 }
 
+func (s *scope) isNull(node *syntax.Expr, operand *expr) *expr {
+	eval := operand.eval
+	e := boolean(func(m *machine) bool { return eval(m).Kind() == value.Null })
+	e.no = s.notNull(node)
+	return e
+}
+
 func (s *scope) membership(pos syntax.Pos, item, collection *expr) *expr {
 	collection = s.accept(collection, value.List, value.Dict, value.String)
 	item, collection = s.readDates(item, collection)
 	if collection.is(value.List) {
-		t := s.common(&expr{pos: pos}, item, computed(collection.typ.Elem, nil))
+		t := s.common(pos, item, computed(collection.typ.Elem, nil))
 		item, collection = adapt(item, t), adapt(collection, value.ListOf(t))
 	} else if collection.is(value.Dict, value.String) {
 		item = s.convert(item, value.StringType)

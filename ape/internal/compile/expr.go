@@ -2,6 +2,7 @@ package compile
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -64,14 +65,7 @@ func (e *expr) as(t *value.Type) *expr {
 	return &retagged
 }
 
-func (e *expr) is(kinds ...value.Kind) bool {
-	for _, kind := range kinds {
-		if e.typ.Kind == kind {
-			return true
-		}
-	}
-	return false
-}
+func (e *expr) is(kinds ...value.Kind) bool { return slices.Contains(kinds, e.typ.Kind) }
 
 // condition checks that e is a Boolean, and makes sure that it has a test.
 func (s *scope) condition(e *expr) *expr {
@@ -200,7 +194,7 @@ func (s *scope) ident(node *syntax.Expr) *expr {
 		return s.reject(node.Pos, "write null", "unknown name %s", node.Text)
 	case !s.routine.decl.Broken:
 		s.unknown(syntax.Name{Pos: node.Pos, Text: node.Text}, "name", func() []string {
-			return append(append(sortedKeys(s.vars), s.routine.module.typeNames()...), "context")
+			return slices.Concat(sortedKeys(s.vars), s.routine.module.typeNames(), []string{"context"})
 		})
 	}
 	return invalid()
@@ -220,7 +214,7 @@ func (s *scope) conditional(node *syntax.Expr) *expr {
 			return b(m)
 		})
 	}
-	e := build(s.common(otherwise, then, otherwise))
+	e := build(s.common(otherwise.pos, then, otherwise))
 	if then.retype != nil || otherwise.retype != nil {
 		e.retype = build
 	}

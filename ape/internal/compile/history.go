@@ -155,14 +155,10 @@ func (m *machine) answer(q *Query) value.Value {
 func (t *Task) Entry(seq int, input []byte) value.Value {
 	m := t.program.machine(nil)
 	defer m.release()
-	fields := make([]value.Value, len(t.Input.Fields))
-	for i := range fields {
-		fields[i] = value.Unknown()
-	}
+	unknown := func() []value.Value { return slices.Repeat([]value.Value{value.Unknown()}, len(t.Input.Fields)) }
+	fields := unknown()
 	if m.decoder.DecodeFields(orEmpty(input), t.Input, m.lenient(), fields) != nil {
-		for i := range fields {
-			fields[i] = value.Unknown()
-		}
+		fields = unknown()
 	}
 	return t.EntryOf(seq, &Input{fields: fields}, value.Value{})
 }

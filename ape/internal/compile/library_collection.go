@@ -79,7 +79,7 @@ func (c site) dictionary(e *expr) *expr {
 	if e = c.accept(e, value.Dict); e.is(value.Dict) {
 		return e
 	}
-	return c.convert(e, value.DictOf(value.AnyType))
+	return c.convert(e, value.AnyDict)
 }
 
 // sortable checks that e is a list of values that can be ordered.

@@ -103,7 +103,7 @@ func (c site) alike(args []*expr) (*value.Type, []*expr) {
 	for i, arg := range args {
 		accepted[i] = c.accept(arg, orderable...)
 	}
-	t := c.common(&expr{pos: c.pos}, accepted...)
+	t := c.common(c.pos, accepted...)
 	for i, arg := range accepted {
 		accepted[i] = c.convert(arg, t)
 	}

@@ -1,11 +1,11 @@
 package compile
 
 import (
-	"regexp"
-	resyntax "regexp/syntax"
+	"errors"
 	"strings"
 
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/pattern"
 )
 
 func textLibrary() map[string]*builtin {
@@ -73,25 +73,19 @@ func joinText(m *machine, items, separator, _ value.Value) value.Value {
 	return value.OfString(strings.Join(parts, separator.Str()))
 }
 
-// maxPatternSize bounds the instructions of all of a program's patterns, which repeats multiply.
+// maxPatternSize bounds a program's patterns together.
 const maxPatternSize = 1 << 20
 
 func matches(c site, args []*expr) *expr {
-	pattern := c.convert(args[1], value.StringType)
-	if !pattern.constant || pattern.value.Kind() != value.String {
-		return c.reject(pattern.pos, "", "the pattern must be a string in quotes")
+	written := c.convert(args[1], value.StringType)
+	if !written.constant || written.value.Kind() != value.String {
+		return c.reject(written.pos, "", "the pattern must be a string in quotes")
 	}
-	tree, err := resyntax.Parse(pattern.value.Str(), resyntax.Perl)
-	if err != nil {
-		return c.reject(pattern.pos, "patterns are RE2, without look-around or back-references", "%v", err)
-	}
-	size := patternSize(tree)
-	if c.patterns += size; c.patterns > maxPatternSize {
-		return c.reject(pattern.pos, "", "the patterns are too large")
-	}
-	re, err := regexp.Compile(pattern.value.Str())
-	if err != nil {
-		return c.reject(pattern.pos, "", "%v", err)
+	re, size, err := c.patterns.Compile(written.value.Str())
+	if errors.Is(err, pattern.ErrTooLarge) {
+		return c.reject(written.pos, "", "%v", err)
+	} else if err != nil {
+		return c.reject(written.pos, "patterns are RE2, without look-around or back-references", "%v", err)
 	}
 	subject := c.convert(args[0], value.StringType).eval
 	return boolean(func(m *machine) bool {
@@ -99,15 +93,4 @@ func matches(c site, args []*expr) *expr {
 		m.Scan(len(text) * size) // the worst case of matching
 		return re.MatchString(text)
 	})
-}
-
-func patternSize(re *resyntax.Regexp) int {
-	size := 1
-	if re.Op == resyntax.OpLiteral {
-		size = len(re.Rune)
-	}
-	for _, sub := range re.Sub {
-		size += patternSize(sub)
-	}
-	return size * max(re.Min, re.Max, 1)
 }

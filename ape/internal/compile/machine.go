@@ -152,29 +152,3 @@ func (m *machine) build(t *value.Type, fields []value.Value) value.Value {
 	}
 	return value.OfEntity(t, fields)
 }
-
-func (m *machine) checkEntity(t *value.Type, fields []value.Value, kind FaultKind, quote bool) []Fault {
-	r, caller, top := m.program.entities[t], m.vars, m.top
-	m.vars = m.push(r.slots)
-	for i, v := range fields {
-		m.vars[i] = m.known(v, t.Names[i], m.at)
-	}
-	faults := m.check(r.pre, kind, quote)
-	m.vars, m.top = caller, top
-	return faults
-}
-
-// checkDecoded runs the constraints of entities that were read from JSON.
-func (m *machine) checkDecoded(entities []value.Located, kind FaultKind, quote bool) (faults []Fault) {
-	const most = 50
-	for _, e := range entities {
-		for _, f := range m.checkEntity(e.Type, e.Value.Values(), kind, quote) {
-			f.Path = e.Path + f.Path
-			faults = append(faults, f)
-		}
-		if len(faults) >= most {
-			break
-		}
-	}
-	return faults
-}

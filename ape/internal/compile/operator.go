@@ -83,7 +83,7 @@ func both(left, right *expr) *expr {
 }
 
 func (s *scope) coalesce(left, right *expr) *expr {
-	t := s.common(right, left.as(left.typ.NotNull()), right)
+	t := s.common(right.pos, left.as(left.typ.NotNull()), right)
 	a, b := s.convert(left, t.OrNull()).eval, s.convert(right, t).eval
 	return computed(t, func(m *machine) value.Value {
 		if v := a(m); v.Kind() != value.Null {
@@ -99,7 +99,7 @@ func (s *scope) arithmetic(op string, pos syntax.Pos, left, right *expr) *expr {
 		kinds = []value.Kind{value.Integer, value.Float, value.Decimal, value.String, value.List}
 	}
 	left, right = s.accept(left, kinds...), s.accept(right, kinds...)
-	t := s.common(&expr{pos: pos}, left, right)
+	t := s.common(pos, left, right)
 	switch t.Kind {
 	case value.Invalid:
 		return invalid()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/pattern"
 )
 
 // Settings are the host's choices.
@@ -115,14 +116,14 @@ type compiler struct {
 	queries       map[queryKey]*value.Type
 	routines      []*routine
 	defaults      []pendingDefault
-	patterns      int // the size of all regular expressions
+	patterns      pattern.Budget
 	active        int // how many types or routines are being compiled, one for the sake of another
 }
 
 // Compile checks modules, whose errors it records in sources. The program must not run if there are any.
 func Compile(sources *syntax.Sources, modules []*Module, settings Settings) *Program {
 	p := &Program{settings: settings, entities: map[*value.Type]*routine{}}
-	c := &compiler{Program: p, sources: sources, named: map[*value.Type]*namedType{}, queries: map[queryKey]*value.Type{}}
+	c := &compiler{Program: p, sources: sources, patterns: maxPatternSize, named: map[*value.Type]*namedType{}, queries: map[queryKey]*value.Type{}}
 	c.library = library()
 	c.math = mathLibrary(c.library)
 	for _, m := range modules {

@@ -97,7 +97,7 @@ func (s *scope) inferResult(ends bool) {
 	case count == 1:
 		r.result = types[0]
 	case count > 1:
-		r.result, r.parts = anyList, types
+		r.result, r.parts = value.AnyList, types
 	default:
 		r.result = value.NullType
 		s.warnf(r.decl.Name.Pos, "declare outputs or return a value", "%s has no result, so it always gives null", r.decl.Name.Text)
@@ -109,7 +109,7 @@ func (s *scope) inferResult(ends bool) {
 		if ret.eval = constant(r.result, value.Value{}).eval; count == 1 {
 			ret.eval = ret.exprs[0].eval
 		} else if count > 1 {
-			ret.eval = s.gather(anyList, ret.exprs, value.OfList).eval
+			ret.eval = s.gather(value.AnyList, ret.exprs, value.OfList).eval
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
 )
 
@@ -18,7 +19,7 @@ func mapLeaf(t *value.Type, replace func(*value.Type) *value.Type) *value.Type {
 	case value.Optional:
 		return mapLeaf(t.Elem, replace).OrNull()
 	case value.List, value.Dict:
-		return &value.Type{Kind: t.Kind, Elem: mapLeaf(t.Elem, replace), Fields: t.Fields}
+		return &value.Type{Kind: t.Kind, Elem: mapLeaf(t.Elem, replace)}
 	}
 	return replace(t)
 }
@@ -179,12 +180,12 @@ func (s *scope) present(e *expr) *expr {
 }
 
 // common returns the type that the operands share, or reports that they have none.
-func (s *scope) common(at *expr, operands ...*expr) *value.Type {
+func (s *scope) common(pos syntax.Pos, operands ...*expr) *value.Type {
 	t := value.NeverType
 	for _, e := range operands {
 		joined := join(t, e.typ)
 		if joined == nil {
-			s.errorf(at.pos, conversionHint(t, e.typ), "%s and %s do not mix", t, e.typ)
+			s.errorf(pos, conversionHint(t, e.typ), "%s and %s do not mix", t, e.typ)
 			return value.InvalidType
 		}
 		t = joined
@@ -217,78 +218,4 @@ func preferDecimal(e *expr) *expr {
 		return e
 	}
 	return adapt(e, mapLeaf(e.typ, func(*value.Type) *value.Type { return value.DecimalType }))
-}
-
-// cast checks that v, whose type was not fully known, is a t, and gives it t's form.
-func (m *machine) cast(v value.Value, t *value.Type) value.Value {
-	m.Step(1)
-	kind := v.Kind()
-	if t.Kind == value.Any || t.Kind == value.Optional && kind == value.Null {
-		return v
-	}
-	switch t = t.NotNull(); {
-	case kind.IsNumber() && t.Kind.IsNumber() && (kind != value.Float || t.Kind != value.Decimal):
-		return value.Convert(v, t.Kind)
-	case kind == value.String && t.Kind == value.Enum:
-		m.Scan(len(v.Str()))
-		if _, ok := t.Index(v.Str()); ok {
-			return v
-		}
-	case kind == value.String && (t.Kind == value.Date || t.Kind == value.DateTime):
-		m.Scan(len(v.Str()))
-		if parsed, ok := value.ParseTime(t.Kind, v.Str(), m.program.settings.Zone); ok {
-			return parsed
-		}
-	case kind == value.List && t.Kind == value.List:
-		return value.OfList(m.castEach(v.Items(), t.Elem))
-	case v.IsObject() && t.Kind == value.Dict:
-		v = m.asDict(v)
-		return value.OfDict(v.Keys(), m.castEach(v.Values(), t.Elem))
-	case v.IsObject() && t.Kind == value.Entity:
-		return m.castEntity(v, t)
-	case kind == t.Kind:
-		return v
-	}
-	value.Failf("expected %s, found another value of kind %s", t, kind)
-	return v
-}
-
-func (m *machine) castEach(items []value.Value, t *value.Type) []value.Value {
-	if t.Kind == value.Any {
-		return items
-	}
-	cast := m.Make(len(items))
-	for i, item := range items {
-		cast[i] = m.cast(item, t)
-	}
-	return cast
-}
-
-func (m *machine) asDict(v value.Value) value.Value {
-	if v.Kind() == value.Dict {
-		return v
-	}
-	m.Alloc(len(v.Keys()) * 2 * value.Size)
-	members := map[string]value.Value{}
-	for i, key := range v.Keys() {
-		members[key] = v.Values()[i]
-	}
-	return value.OfMap(members)
-}
-
-// castEntity leaves out the members that t does not list, as reading a tool's result does.
-func (m *machine) castEntity(v value.Value, t *value.Type) value.Value {
-	fields := m.Make(len(t.Fields))
-	for i, f := range t.Fields {
-		member, found := v.Get(f.Name)
-		switch {
-		case found:
-			fields[i] = m.cast(member, f.Type)
-		case f.Required:
-			value.Failf("expected %s, found a value without %s", t, f.Name)
-		default:
-			fields[i] = f.Default
-		}
-	}
-	return m.build(t, fields)
 }

@@ -191,8 +191,6 @@ func (d *Decoder) wrongKind(t *Type) Value {
 	return d.mismatch("expected %s, got %s", t.JSONType(), found)
 }
 
-var anyList, anyDict = &Type{Kind: List, Elem: AnyType}, &Type{Kind: Dict, Elem: AnyType}
-
 // shapeOf returns the type that Any reads a kind of JSON as, and that kind's name.
 func shapeOf(kind jsontext.Kind) (*Type, string) {
 	switch kind {
@@ -203,9 +201,9 @@ func shapeOf(kind jsontext.Kind) (*Type, string) {
 	case 't', 'f':
 		return BooleanType, "boolean"
 	case '[':
-		return anyList, "array"
+		return AnyList, "array"
 	case '{':
-		return anyDict, "object"
+		return AnyDict, "object"
 	}
 	return NullType, "null"
 }

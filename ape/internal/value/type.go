@@ -30,7 +30,7 @@ type Field struct {
 	Keywords          []Keyword // what constraints add to its schema
 }
 
-// The types without parts.
+// The types that no program declares.
 var (
 	BooleanType   = &Type{Kind: Boolean}
 	IntegerType   = &Type{Kind: Integer}
@@ -40,6 +40,8 @@ var (
 	DateType      = &Type{Kind: Date}
 	DateTimeType  = &Type{Kind: DateTime}
 	AnyType       = &Type{Kind: Any}
+	AnyList       = &Type{Kind: List, Elem: AnyType}
+	AnyDict       = &Type{Kind: Dict, Elem: AnyType}
 	NeverType     = &Type{Kind: Never}
 	InvalidType   = &Type{Kind: Invalid}
 	NullType      = &Type{Kind: Optional, Elem: NeverType}

@@ -1,0 +1,97 @@
+package ape
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape/internal/value"
+)
+
+// Bind returns the tools with the program's contracts attached by name. A contract adds its rules
+// to its tool's description, and supplies the description and the schema if the tool has none.
+// The error lists each contract that matches no tool or disagrees with its tool's schema.
+func (p *Program) Bind(tools ...toolgate.Tool) ([]toolgate.Tool, error) {
+	bound := slices.Clone(tools)
+	names := make([]string, len(tools))
+	var errs []error
+	for i, tool := range tools {
+		names[i] = tool.Name
+		if t := p.byName[tool.Name]; t != nil && t.IsContract() {
+			errs = append(errs, t.Agrees(tool.Schema))
+			bound[i] = t.bind(tool)
+		}
+	}
+	for _, t := range p.unmatched(tools) {
+		errs = append(errs, fmt.Errorf("%s: the contract %s matches no tool%s", t.Position(), t.Name(), didYouMean(t.Name(), names)))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return bound, nil
+}
+
+func (t *Task) bind(tool toolgate.Tool) toolgate.Tool {
+	var fields []string
+	for _, f := range t.compiled.Input.Fields {
+		if tool.Schema != nil && f.Description != "" {
+			fields = append(fields, f.Name+": "+f.Description)
+		}
+	}
+	if tool.Schema == nil {
+		tool.Schema = t.Schema()
+	}
+	tool.Description = t.describe(cmp.Or(tool.Description, t.compiled.Description), fields)
+	tool.Checks = append(slices.Clip(tool.Checks), t.checkBeside(tool.Schema))
+	if own := tool.Defaults; hasDefaults(t.compiled.Input) {
+		tool.Defaults = func(input json.RawMessage) json.RawMessage {
+			if own != nil {
+				input = own(input)
+			}
+			return t.compiled.FillDefaults(input)
+		}
+	}
+	return tool
+}
+
+func hasDefaults(t *value.Type) bool {
+	if t.Elem != nil {
+		return hasDefaults(t.Elem)
+	}
+	return slices.ContainsFunc(t.Fields, func(f *value.Field) bool { return f.HasDefault || hasDefaults(f.Type) })
+}
+
+// Attach is [Program.Bind] for tools that someone else defines and runs, as in a gateway or an
+// audit. It adds each task's [Task.Check] to the tool of its name and changes nothing else, so a
+// tool needs only a name. It also returns the contracts that match no tool. It is cheap enough
+// to call for each request; [Task.Agrees] compares schemas, if that is wanted.
+func (p *Program) Attach(tools ...toolgate.Tool) (attached []toolgate.Tool, unmatched []*Task) {
+	attached = slices.Clone(tools)
+	for i, tool := range tools {
+		if t := p.byName[tool.Name]; t != nil {
+			attached[i].Checks = append(slices.Clip(tool.Checks), t.checkBeside(tool.Schema))
+		}
+	}
+	return attached, p.unmatched(tools)
+}
+
+func (p *Program) unmatched(tools []toolgate.Tool) []*Task {
+	names := make(map[string]bool, len(tools))
+	for _, tool := range tools {
+		names[tool.Name] = true
+	}
+	return slices.DeleteFunc(p.Tasks(), func(t *Task) bool { return !t.IsContract() || names[t.Name()] })
+}
+
+// Checked returns a tool for each task that has only its name and its [Task.Check]. They cannot
+// run, but a [toolgate.Checker] can judge calls with them, as in a test of the contracts.
+func (p *Program) Checked() []toolgate.Tool {
+	tools := make([]toolgate.Tool, len(p.tasks))
+	for i, t := range p.tasks {
+		tools[i] = toolgate.Tool{Name: t.Name(), Checks: []toolgate.Check{t.Check()}}
+	}
+	return tools
+}
