@@ -3,7 +3,7 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -59,9 +59,9 @@ func attachment(name string, data []byte) (llm.Block, error) {
 	case err != nil:
 		return nil, err
 	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
-		return nil, fmt.Errorf("it is not PNG, JPEG, GIF, WebP, PDF or UTF-8 text")
+		return nil, errors.New("it is not PNG, JPEG, GIF, WebP, PDF or UTF-8 text")
 	case llm.IsBlank(string(text)):
-		return nil, fmt.Errorf("it is empty")
+		return nil, errors.New("it is empty")
 	}
 	return json.Marshal(map[string]any{"type": "document", "title": name,
 		"source": map[string]string{"type": "text", "media_type": "text/plain", "data": string(text)}})

@@ -213,7 +213,7 @@ func (r *auditRun) showTotals() {
 		out.line(plain(count(r.withheld, "result") + " broke a contract and stayed out of the history."))
 	}
 	if r.calls > 0 && !r.covered {
-		r.stderr.line(yellow("warning: "), plain("no call was to a tool that has a contract; compare the names"))
+		r.warn("no call was to a tool that has a contract; compare the names")
 	}
 	if r.unread > 0 {
 		r.stderr.line(red("error: "), plain(fmt.Sprintf("the audit is incomplete: %d could not be read", r.unread)))

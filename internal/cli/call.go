@@ -36,7 +36,7 @@ Calls that name the same --run share the history that contracts read.`,
   toolgate call get_order '{"order_id": "A-1042"}' --run ticket-88 --context customer=c-17
   toolgate call refund - --run ticket-88 < refund.json`,
 		Args:              takes(1, 2),
-		ValidArgsFunction: a.completeTool,
+		ValidArgsFunction: firstArgument(a.completeTool),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			cfg, err := a.loadConfig()
@@ -51,10 +51,11 @@ Calls that name the same --run share the history that contracts read.`,
 			if err != nil {
 				return err
 			}
-			return a.call(ctx, cfg, nil, llm.ToolUse{Name: args[0], Input: []byte(input)}, asJSON, options)
+			return a.call(ctx, cfg, llm.ToolUse{Name: args[0], Input: []byte(input)}, asJSON, options)
 		},
 	}
 	cmd.Flags().StringVar(&run, "run", "", "make the call part of the run with this `ID`, new or not")
+	cmd.RegisterFlagCompletionFunc("run", a.completeRun(journal.Filter{}))
 	contextFlag(cmd, &pairs)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the outcome as JSON")
 	return cmd
@@ -78,29 +79,30 @@ func (a *app) callOptions(ctx context.Context, cfg *config.Config, run string, p
 }
 
 // resumeCalls goes on with a run that "call" left waiting or unfinished.
-func (a *app) resumeCalls(ctx context.Context, cfg *config.Config, store toolgate.Store, state *journal.State, asJSON bool, options []toolgate.RunOption) error {
+func (a *app) resumeCalls(ctx context.Context, cfg *config.Config, state *journal.State, asJSON bool, options []toolgate.RunOption) error {
 	unfinished := state.Unfinished()
 	if len(unfinished) == 0 {
 		return usagef("the run %s has no conversation and no unfinished call to go on with", state.Start.Run)
 	}
 	var worst error
 	for _, slot := range unfinished {
-		worst = cmp.Or(a.call(ctx, cfg, store, slot.Use, asJSON, options), worst)
+		worst = cmp.Or(a.call(ctx, cfg, slot.Use, asJSON, options), worst)
 	}
 	return worst
 }
 
-// call passes one call through the gate and reports on it. With a nil store it opens the project's.
-func (a *app) call(ctx context.Context, cfg *config.Config, store toolgate.Store, use llm.ToolUse, asJSON bool, options []toolgate.RunOption) error {
+// call passes one call through the gate and reports on it.
+func (a *app) call(ctx context.Context, cfg *config.Config, use llm.ToolUse, asJSON bool, options []toolgate.RunOption) error {
 	tools, err := a.openTools(ctx, cfg, use.Name)
 	if err != nil {
 		return err
 	}
 	whole := keepWhole(tools.Tools)
 	gate, err := tools.NewGate()
-	if err == nil && store == nil {
-		store, err = a.openStore(ctx)
+	if err != nil {
+		return err
 	}
+	store, err := a.openStore(ctx)
 	if err != nil {
 		return err
 	}
@@ -206,13 +208,4 @@ func (a *app) printReport(report directReport) {
 func whyUnknown(text string) string {
 	why, _, _ := strings.Cut(strings.TrimPrefix(text, "Outcome unknown: "), ". The call may")
 	return excerpt(why, 400)
-}
-
-func (a *app) completeTool(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if cfg, err := a.loadConfig(); err == nil && len(args) == 0 {
-		for _, tool := range cfg.KnownTools() {
-			names = append(names, cobra.CompletionWithDesc(tool.Name, excerpt(tool.Description, 60)))
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

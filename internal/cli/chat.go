@@ -50,12 +50,12 @@ Either way it is one run, under one budget, and "resume" goes on with it.`,
 				}
 			}
 			if len(cfg.Chat) > 0 {
-				return a.holdChat(ctx, cfg, nil, &flags, message, toolgate.WithContext(values))
+				return a.holdChat(ctx, cfg, &flags, message, toolgate.WithContext(values))
 			}
 			return a.talk(ctx, cfg, &flags, message, values)
 		},
 	}
-	flags.register(cmd)
+	a.addRunFlags(cmd, &flags)
 	return cmd
 }
 
@@ -80,7 +80,7 @@ func (a *app) talk(ctx context.Context, cfg *config.Config, flags *runFlags, mes
 	if err != nil {
 		return err
 	}
-	agent, options, err := a.newAgent(ctx, cfg, nil, flags)
+	agent, options, err := a.newAgent(ctx, cfg, flags)
 	if err != nil {
 		return err
 	}

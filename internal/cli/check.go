@@ -77,7 +77,7 @@ func (a *app) checkConfig(ctx context.Context, name string, cfg *config.Config) 
 }
 
 func (a *app) showChecked(name, holds string, warnings, notes config.Faults) {
-	a.showFaults(yellow("warning: "), warnings)
+	a.showFaults(warning, warnings)
 	a.showFaults(dim("not enforced: "), notes)
 	if len(warnings) > 0 {
 		holds += ", " + count(len(warnings), "warning")

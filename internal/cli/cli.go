@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/store"
 )
 
 // An app is what the commands share. All output goes through its two screens, which let no
@@ -30,6 +31,7 @@ type app struct {
 	began      bool     // the command line was understood
 	closers    []func() error
 	observer   toolgate.Observer // set by observe
+	store      *store.Store      // set by openStore
 }
 
 // Main runs the command that the process's arguments name, and returns the exit code.

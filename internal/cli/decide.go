@@ -92,7 +92,7 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 		a.stderr.line(dim("The run goes on, on Temporal."))
 		return nil
 	} else if err != nil {
-		a.stderr.line(yellow("warning: "), plain(err.Error()))
+		a.warn(err.Error())
 	}
 	a.stderr.line(dim("To go on: "), plain(a.commandLine("resume", run)))
 	return nil
@@ -105,18 +105,4 @@ func (a *app) displayPolicy() (_ redact.Policy, known bool) {
 		return redact.Policy{}, false
 	}
 	return cfg.Policy(), true
-}
-
-func (a *app) completePending(cmd *cobra.Command, args []string, typed string) (ids []string, _ cobra.ShellCompDirective) {
-	if len(args) != 1 {
-		return a.completeRun(journal.Filter{Pending: true})(cmd, args, typed)
-	}
-	policy, known := a.displayPolicy()
-	if _, state, err := a.loadRun(cmd.Context(), args[0]); err == nil && known {
-		for _, call := range state.Pending() {
-			call.Input, _ = policy.Request(call.Input)
-			ids = append(ids, cobra.CompletionWithDesc(call.ID, excerpt(call.Tool+" "+compact(call.Input), 60)))
-		}
-	}
-	return ids, cobra.ShellCompDirectiveNoFileComp
 }

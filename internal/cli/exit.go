@@ -85,6 +85,10 @@ func (a *app) explain(cmd *cobra.Command, err error) int {
 	return code
 }
 
+var warning = yellow("warning: ")
+
+func (a *app) warn(text string) { a.stderr.line(warning, plain(text)) }
+
 func (a *app) showFaults(label span, faults config.Faults) {
 	for _, fault := range faults {
 		if fault.File != "" {

@@ -39,9 +39,7 @@ may still not do what you meant, so read it. The config's model and budgets appl
 			}
 			settings, caps := a.agentConfig(cfg, &flags)
 			settings.Budgets = append(settings.Budgets, caps...)
-			for _, field := range []string{"tool_choice", "output_config", "mcp_servers"} {
-				delete(settings.Fields, field) // they are meant for the config's own agent
-			}
+			settings.Fields = config.SharedFields(settings.Fields)
 			if settings.Store, err = a.openStore(ctx); err != nil {
 				return err
 			}
@@ -52,13 +50,13 @@ may still not do what you meant, so read it. The config's model and budgets appl
 				return &exitError{cmp.Or(exitCodeOf(cmp.Or(generated.Stop, "error")), exitFailed), err}
 			}
 			a.stdout.text(generated.Source)
-			a.showFaults(yellow("warning: "), config.Diagnosed(generated.Program.Warnings()))
+			a.showFaults(warning, config.Diagnosed(generated.Program.Warnings()))
 			a.showFaults(dim("not enforced: "), config.Diagnosed(generated.Program.Notes()))
 			a.stderr.line(green("it compiles"), facts)
 			return nil
 		},
 	}
-	flags.registerModel(cmd)
+	a.addModelFlags(cmd, &flags)
 	cmd.Flags().IntVar(&tries, "tries", ape.DefaultTries, "ask the model at most `N` times")
 	return cmd
 }

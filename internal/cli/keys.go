@@ -119,7 +119,7 @@ func (a *app) keysCreateCommand() *cobra.Command {
 			a.stdout.line(plain(secret))
 			a.stderr.line(dim("Only a hash of this key is stored, so it cannot be shown again."))
 			if !key.Budget.NeedsStore() {
-				a.stderr.line(yellow("warning: "), plain("the key has no budget of its own; to give it one: "+a.commandLine("keys", "update", key.Name, "--budget", "10")))
+				a.warn("the key has no budget of its own; to give it one: " + a.commandLine("keys", "update", key.Name, "--budget", "10"))
 			}
 			return nil
 		})
@@ -128,7 +128,7 @@ func (a *app) keysCreateCommand() *cobra.Command {
 }
 
 func (a *app) keysUpdateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "update NAME", Short: "Change a key's budgets, limits or context", Args: takes(1, 1), ValidArgsFunction: a.completeKey}
+	cmd := &cobra.Command{Use: "update NAME", Short: "Change a key's budgets, limits or context", Args: takes(1, 1), ValidArgsFunction: firstArgument(a.completeKey)}
 	flags := newKeyFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		change, err := flags.change()
@@ -142,7 +142,7 @@ func (a *app) keysUpdateCommand() *cobra.Command {
 
 func (a *app) keysRevokeCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "revoke NAME", Short: "End a key for good", Args: takes(1, 1), ValidArgsFunction: a.completeKey,
+		Use: "revoke NAME", Short: "End a key for good", Args: takes(1, 1), ValidArgsFunction: firstArgument(a.completeKey),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withKeys(cmd.Context(), args[0], func(keys *store.Keys) error { return keys.Revoke(cmd.Context(), args[0]) })
 		},
@@ -150,10 +150,10 @@ func (a *app) keysRevokeCommand() *cobra.Command {
 }
 
 func (a *app) withKeys(ctx context.Context, name string, use func(*store.Keys) error) error {
-	if a.configPath != "" && !exists(a.configPath) {
-		return usagef("the config %s does not exist", a.configPath)
+	if err := a.checkConfigExists(); err != nil {
+		return err
 	}
-	db, err := a.openDatabase(ctx)
+	db, err := a.openStore(ctx)
 	if err != nil {
 		return err
 	}
@@ -213,16 +213,6 @@ func (a *app) keyReports(ctx context.Context) ([]keyReport, error) {
 		reports = append(reports, keyReport{key, balance.Total.Spent, balance.Remaining()})
 	}
 	return reports, nil
-}
-
-func (a *app) completeKey(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	reports, _ := a.keyReports(cmd.Context())
-	for _, key := range reports {
-		if key.Revoked.IsZero() && len(args) == 0 {
-			names = append(names, key.Name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func keyTable(reports []keyReport) table {

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/mcpserver"
 )
 
@@ -43,12 +45,16 @@ a new one is printed at the start. A key from "toolgate keys create" is accepted
 					return usagef("--run: %v", err)
 				}
 			}
-			server, err := a.newMCPServer(ctx, run, pairs)
+			cfg, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			server, err := a.newMCPServer(ctx, cfg, run, pairs)
 			if err != nil {
 				return err
 			}
 			if listen != "" {
-				return a.listenMCP(ctx, server, listen, origins, pairs)
+				return a.listenMCP(ctx, cfg, server, listen, origins, pairs)
 			}
 			// Not through the screen, which would alter the protocol's bytes.
 			if err := server.Serve(ctx, os.Stdin, os.Stdout, run); ctx.Err() == nil {
@@ -58,6 +64,7 @@ a new one is printed at the start. A key from "toolgate keys create" is accepted
 		},
 	}
 	cmd.Flags().StringVar(&run, "run", "", "make the calls part of the run with this `ID`, new or not")
+	cmd.RegisterFlagCompletionFunc("run", a.completeRun(journal.Filter{}))
 	cmd.Flags().StringVar(&listen, "listen", "", "serve HTTP on this `ADDRESS`, such as 127.0.0.1:8788")
 	cmd.Flags().StringArrayVar(&origins, "origin", nil, "accept HTTP requests that carry this `ORIGIN`")
 	contextFlag(cmd, &pairs)
@@ -65,11 +72,7 @@ a new one is printed at the start. A key from "toolgate keys create" is accepted
 	return cmd
 }
 
-func (a *app) newMCPServer(ctx context.Context, run string, pairs []string) (*mcpserver.Server, error) {
-	cfg, err := a.loadConfig()
-	if err != nil {
-		return nil, err
-	}
+func (a *app) newMCPServer(ctx context.Context, cfg *config.Config, run string, pairs []string) (*mcpserver.Server, error) {
 	options, err := a.callOptions(ctx, cfg, run, pairs)
 	if err != nil {
 		return nil, err
@@ -94,7 +97,7 @@ func (a *app) newMCPServer(ctx context.Context, run string, pairs []string) (*mc
 	return server, nil
 }
 
-func (a *app) listenMCP(ctx context.Context, server *mcpserver.Server, address string, origins, pairs []string) error {
+func (a *app) listenMCP(ctx context.Context, cfg *config.Config, server *mcpserver.Server, address string, origins, pairs []string) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
@@ -104,7 +107,7 @@ func (a *app) listenMCP(ctx context.Context, server *mcpserver.Server, address s
 		token = rand.Text()
 		a.stderr.line(dim("token: "), plain(token))
 	}
-	authenticate, err := a.tokenOrKey(ctx, token, pairs)
+	authenticate, err := a.tokenOrKey(ctx, cfg, token, pairs)
 	if err != nil {
 		return err
 	}

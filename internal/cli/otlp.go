@@ -29,9 +29,9 @@ func (a *app) observe(cfg *config.Config) toolgate.Observer {
 	if a.observer != nil || !wantsOTLP() {
 		return a.observer
 	}
-	warn := func(err error) { a.stderr.line(yellow("warning: "), plain("telemetry: "+err.Error())) }
+	warn := func(err error) { a.warn("telemetry: " + err.Error()) }
 	if otlpSetting("PROTOCOL") == "grpc" {
-		a.stderr.line(yellow("warning: "), plain("telemetry is off: toolgate exports OTLP over HTTP (usually port 4318), not gRPC"))
+		a.warn("telemetry is off: toolgate exports OTLP over HTTP (usually port 4318), not gRPC")
 		return nil
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(warn))

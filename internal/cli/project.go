@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
 )
 
@@ -15,6 +16,14 @@ func (a *app) configFile() string { return cmp.Or(a.configPath, config.DefaultPa
 
 // hasConfig reports whether a config file was named, or the default one is there.
 func (a *app) hasConfig() bool { return a.configPath != "" || exists(config.DefaultPath) }
+
+// checkConfigExists keeps a misspelt -c from selecting another store, in a command that does not read the config.
+func (a *app) checkConfigExists() error {
+	if a.configPath != "" && !exists(a.configPath) {
+		return usagef("the config %s does not exist", a.configPath)
+	}
+	return nil
+}
 
 // loadConfig reads the config, which may be absent only if --ape gives tools.
 func (a *app) loadConfig() (*config.Config, error) {
@@ -35,6 +44,16 @@ func (a *app) optionalConfig() (*config.Config, error) {
 	return config.Load(a.configFile(), a.apeFiles...)
 }
 
+// existingProject returns the config and [app.existingStore].
+func (a *app) existingProject(ctx context.Context) (*config.Config, toolgate.Store, error) {
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err := a.existingStore(ctx)
+	return cfg, store, err
+}
+
 // openTools makes the config's tools, or only those named. They are closed when the command ends.
 func (a *app) openTools(ctx context.Context, cfg *config.Config, names ...string) (*config.Toolset, error) {
 	tools, err := cfg.OpenTools(ctx, names...)
@@ -42,7 +61,7 @@ func (a *app) openTools(ctx context.Context, cfg *config.Config, names ...string
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	a.onExit(tools.Close)
-	a.showFaults(yellow("warning: "), tools.Skipped())
+	a.showFaults(warning, tools.Skipped())
 	return tools, nil
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -28,11 +29,7 @@ starts and no model is asked. The exit code is 3 if a verdict changes.`,
 		ValidArgsFunction: a.completeRun(journal.Filter{}),
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			ctx := cmd.Context()
-			cfg, err := a.loadConfig()
-			if err != nil {
-				return err
-			}
-			store, err := a.existingStore(ctx)
+			cfg, store, err := a.existingProject(ctx)
 			if err != nil {
 				return err
 			}
@@ -118,7 +115,7 @@ func (r *replaying) show(c replay.Change) error {
 
 func (r *replaying) conclude() error {
 	if r.runs == 0 { // in CI, a store that was never fetched must not pass for a clean one
-		return fmt.Errorf("there is no run to replay; check TOOLGATE_STORE and the filters")
+		return errors.New("there is no run to replay; check TOOLGATE_STORE and the filters")
 	}
 	if r.unchecked > 0 {
 		r.stderr.line(dim(fmt.Sprintf("Not checked: %s that the journal does not hold whole.", count(r.unchecked, "result"))))

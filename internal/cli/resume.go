@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
@@ -23,42 +25,43 @@ calls that are still waiting. The run keeps its --budget and its context unless 
   toolgate resume run_5kq2hw7vj3tdn4xa "Refund the shipping too"
   toolgate resume run_5kq2hw7vj3tdn4xa --budget 2`,
 		Args:              takes(1, 2),
-		ValidArgsFunction: a.completeRun(journal.Filter{}),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
-			cfg, err := a.loadConfig()
-			if err != nil {
-				return err
-			}
-			store, state, err := a.loadRun(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			options, err := resumeOptions(cfg, state, flags.context)
-			if err != nil {
-				return err
-			}
-			var message string
-			if len(args) > 1 {
-				if message, err = a.stdin.argument(ctx, args, 1); err != nil {
-					return err
-				}
-			}
-			if flags.earlier, err = store.Journal().Read(ctx, state.Start.Run, state.Start.Owner, 0); err != nil {
-				return err
-			}
-			if !hasTranscript(state) && chat.IsChat(flags.earlier) {
-				return a.holdChat(ctx, cfg, store, &flags, message, options...)
-			}
-			if message == "" && !hasTranscript(state) {
-				return a.resumeCalls(ctx, cfg, store, state, flags.json, options)
-			}
-			flags.inherit(state.Start.Budgets)
-			return a.drive(ctx, cfg, store, &flags, message, options...)
-		},
+		ValidArgsFunction: firstArgument(a.completeRun(journal.Filter{})),
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.resume(cmd.Context(), &flags, args) },
 	}
-	flags.register(cmd)
+	a.addRunFlags(cmd, &flags)
 	return cmd
+}
+
+func (a *app) resume(ctx context.Context, flags *runFlags, args []string) error {
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	store, state, err := a.loadRun(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	options, err := resumeOptions(cfg, state, flags.context)
+	if err != nil {
+		return err
+	}
+	var message string
+	if len(args) > 1 {
+		if message, err = a.stdin.argument(ctx, args, 1); err != nil {
+			return err
+		}
+	}
+	if flags.earlier, err = store.Journal().Read(ctx, state.Start.Run, state.Start.Owner, 0); err != nil {
+		return err
+	}
+	if !hasTranscript(state) && chat.IsChat(flags.earlier) {
+		return a.holdChat(ctx, cfg, flags, message, options...)
+	}
+	if message == "" && !hasTranscript(state) {
+		return a.resumeCalls(ctx, cfg, state, flags.json, options)
+	}
+	flags.inherit(state.Start.Budgets)
+	return a.drive(ctx, cfg, flags, message, options...)
 }
 
 // resumeOptions takes a run up with the context that it has, less what the flags replace.

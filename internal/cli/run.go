@@ -39,11 +39,11 @@ or with -, the prompt is read from stdin. Whatever stops a run, "resume" goes on
 				return err
 			}
 			for _, name := range cfg.MissingContext(values) {
-				a.stderr.line(yellow("warning: "), plain("calls whose contracts read context."+name+" will be refused; give --context "+name+"=VALUE"))
+				a.warn("calls whose contracts read context." + name + " will be refused; give --context " + name + "=VALUE")
 			}
-			return a.drive(ctx, cfg, nil, &flags, prompt, toolgate.WithContext(values))
+			return a.drive(ctx, cfg, &flags, prompt, toolgate.WithContext(values))
 		},
 	}
-	flags.register(cmd)
+	a.addRunFlags(cmd, &flags)
 	return cmd
 }

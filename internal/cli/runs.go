@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 	"strconv"
 
@@ -91,17 +89,14 @@ func (a *app) readRun(ctx context.Context, id string) (*timeline.Run, error) {
 		return nil, err
 	}
 	run, err := source.Run(ctx, id)
-	if errors.Is(err, journal.ErrNotFound) {
-		err = fmt.Errorf("%w; to list them: %s", err, a.commandLine("runs"))
-	}
-	return run, err
+	return run, a.withHowToList(err)
 }
 
 // filterFlags select runs.
 type filterFlags struct {
-	stated       journal.Filter
-	stop         choice
-	since, until day
+	stated  journal.Filter
+	stop    choice
+	started period
 }
 
 func (f *filterFlags) register(cmd *cobra.Command, limit int, limitUsage string) {
@@ -114,16 +109,13 @@ func (f *filterFlags) register(cmd *cobra.Command, limit int, limitUsage string)
 	f.stop.register(cmd, "stop", "only the runs that stopped for this `REASON`")
 	cmd.Flags().BoolVar(&f.stated.Pending, "pending", false, "only the runs that are waiting for approval")
 	cmd.Flags().BoolVar(&f.stated.Refused, "refused", false, "only the runs that had a call refused")
-	cmd.Flags().Var(&f.since, "since", "only the runs that started on this date (UTC) or later")
-	cmd.Flags().Var(&f.until, "until", "only the runs that started on this date or earlier")
+	f.started.register(cmd)
 }
 
 func (f *filterFlags) filter() journal.Filter {
 	filter := f.stated
-	filter.Stop, filter.Since, filter.Limit = journal.StopReason(f.stop.value), f.since.Time, max(filter.Limit, 0)
-	if !f.until.IsZero() {
-		filter.Before = f.until.AddDate(0, 0, 1)
-	}
+	filter.Stop, filter.Limit = journal.StopReason(f.stop.value), max(filter.Limit, 0)
+	filter.Since, filter.Before = f.started.bounds()
 	return filter
 }
 

@@ -3,8 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,28 +66,4 @@ func (a *app) deleteCommand() *cobra.Command {
 	cmd.Flags().Var(&olderThan, "older-than", "delete the runs with no record for this long, such as 90d or 12h")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list the runs, and delete nothing")
 	return cmd
-}
-
-// An age is a flag whose value is a positive duration, which may be in days.
-type age time.Duration
-
-func (a *age) Type() string { return "AGE" }
-
-func (a *age) String() string {
-	if *a == 0 {
-		return ""
-	}
-	return time.Duration(*a).String()
-}
-
-func (a *age) Set(text string) error {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		text = fmt.Sprint(24*days, "h")
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 {
-		return errors.New("write a positive age with its unit, like 90d or 12h")
-	}
-	*a = age(d)
-	return nil
 }

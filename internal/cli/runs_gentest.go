@@ -32,7 +32,7 @@ change in what they do or return is not caught, unless --run-writes is given: th
 		Example: `  toolgate runs test run_5kq2hw7vj3tdn4xa --name Refund
   toolgate runs test run_5kq2hw7vj3tdn4xa --dir shop --tools 'Tools(fakeBank())' --run-writes`,
 		Args:              takes(1, 1),
-		ValidArgsFunction: a.completeRun(journal.Filter{}),
+		ValidArgsFunction: firstArgument(a.completeRun(journal.Filter{})),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			run, err := a.readRun(cmd.Context(), args[0])
 			if err != nil {
@@ -103,7 +103,7 @@ func (a *app) writeTest(fixture testgen.Fixture, dir string, options testgen.Opt
 			"a change in its schema, contracts or approval, but not in what it does or returns. For that, give --run-writes and point it at a test system."))
 	}
 	if bytes.Contains(data, []byte(redact.Mask)) {
-		a.stderr.line(yellow("warning: "), plain("some values are "+redact.Mask+"; if a schema, a contract or a tool needs them, put stand-ins in both files"))
+		a.warn("some values are " + redact.Mask + "; if a schema, a contract or a tool needs them, put stand-ins in both files")
 	}
 	return nil
 }

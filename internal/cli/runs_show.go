@@ -19,7 +19,7 @@ func (a *app) showCommand() *cobra.Command {
 		Use:               "show RUN",
 		Short:             "Show a run as a timeline",
 		Args:              takes(1, 1),
-		ValidArgsFunction: a.completeRun(journal.Filter{}),
+		ValidArgsFunction: firstArgument(a.completeRun(journal.Filter{})),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			read := a.readRun
 			if unmasked {
@@ -48,7 +48,7 @@ func (a *app) readUnmasked(ctx context.Context, id string) (*timeline.Run, error
 		return nil, err
 	}
 	records, err := timeline.Records(ctx, store.Journal(), id)
-	return timeline.Read(records), err
+	return timeline.Read(records), a.withHowToList(err)
 }
 
 type runPrinter struct {

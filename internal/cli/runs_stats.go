@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/internal/timeline"
@@ -10,7 +11,7 @@ import (
 )
 
 func (a *app) statsCommand() *cobra.Command {
-	var since, until day
+	var dates period
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "stats",
@@ -21,11 +22,8 @@ func (a *app) statsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			period := journal.Period{Since: since.Time}
-			if !until.IsZero() {
-				period.Until = until.AddDate(0, 0, 1)
-			}
-			switch stats, err := store.Journal().Stats(cmd.Context(), period); {
+			since, until := dates.bounds()
+			switch stats, err := store.Journal().Stats(cmd.Context(), journal.Period{Since: since, Until: until}); {
 			case err != nil:
 				return err
 			case asJSON:
@@ -38,8 +36,7 @@ func (a *app) statsCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().Var(&since, "since", "start at this date (UTC), such as 2027-01-31")
-	cmd.Flags().Var(&until, "until", "end with this date")
+	dates.register(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
@@ -54,12 +51,12 @@ func (a *app) printStats(stats journal.Stats) {
 	}
 	tools := table{headings: []string{"TOOL", "CALLS", "REFUSED", "ERRORS", "P50", "P95"}, right: []int{1, 2, 3, 4, 5}}
 	for _, t := range stats.Tools {
-		tools.rows = append(tools.rows, []string{cmp.Or(t.Tool, madeUp), grouped(t.Calls), grouped(t.Refused), grouped(t.Errors), timing(t.P50), timing(t.P95)})
+		tools.rows = append(tools.rows, []string{cmp.Or(t.Tool, madeUp), humanize.Comma(t.Calls), humanize.Comma(t.Refused), humanize.Comma(t.Errors), timing(t.P50), timing(t.P95)})
 	}
 	a.stdout.table(tools)
 	rules := table{headings: []string{"RULE", "TOOL", "REFUSED"}, right: []int{2}}
 	for _, r := range stats.Refusals {
-		rules.rows = append(rules.rows, []string{r.Rule, cmp.Or(r.Tool, madeUp), grouped(r.Calls)})
+		rules.rows = append(rules.rows, []string{r.Rule, cmp.Or(r.Tool, madeUp), humanize.Comma(r.Calls)})
 	}
 	if len(rules.rows) > 0 {
 		a.stdout.line()

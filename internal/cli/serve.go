@@ -18,7 +18,6 @@ import (
 
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/internal/config"
-	"github.com/toolgate/toolgate/store"
 )
 
 type serveFlags struct {
@@ -95,7 +94,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 	if err != nil {
 		return err
 	}
-	if settings.Store, err = a.openDatabase(ctx); err != nil {
+	if settings.Store, err = a.openStore(ctx); err != nil {
 		return err
 	}
 	g, err := gateway.New(settings)
@@ -177,13 +176,4 @@ func drain(g *gateway.Gateway, server *http.Server, patience time.Duration) erro
 		return server.Close()
 	}
 	return err
-}
-
-// openDatabase is openStore for the commands that need more than a journal and a ledger.
-func (a *app) openDatabase(ctx context.Context) (*store.Store, error) {
-	opened, err := a.openStore(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return opened.(*store.Store), nil
 }

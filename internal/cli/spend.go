@@ -3,21 +3,22 @@ package cli
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
 
 func (a *app) spendCommand() *cobra.Command {
 	by := choice{value: "day", among: []string{"day", "model", "run", "budget", "owner"}}
 	var filter spend.Filter
-	var since, until day
+	var dates period
 	var asJSON, asCSV bool
 	cmd := &cobra.Command{
 		Use:   "spend",
@@ -31,16 +32,11 @@ HELD is set aside for calls in progress. SAVED is what the prompt cache took off
   toolgate spend --by run --csv > spend.csv`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !until.IsZero() && until.Before(since.Time) {
-				return usagef("--until is before --since")
-			}
 			store, err := a.existingStore(cmd.Context())
 			if err != nil {
 				return err
 			}
-			if filter.Since = since.Time; !until.IsZero() {
-				filter.Until = until.AddDate(0, 0, 1)
-			}
+			filter.Since, filter.Until = dates.bounds()
 			report, err := newSpendReport(cmd.Context(), store.Ledger(), filter, spend.Group(by.value))
 			switch {
 			case err != nil:
@@ -65,10 +61,11 @@ HELD is set aside for calls in progress. SAVED is what the prompt cache took off
 		},
 	}
 	by.register(cmd, "by", "what to total by")
-	cmd.Flags().Var(&since, "since", "start at this date, such as 2027-01-31")
-	cmd.Flags().Var(&until, "until", "end with this date")
+	dates.register(cmd)
 	cmd.Flags().StringVar(&filter.Run, "run", "", "count only this `RUN`")
+	cmd.RegisterFlagCompletionFunc("run", a.completeRun(journal.Filter{}))
 	cmd.Flags().StringVar(&filter.Model, "model", "", "count only this `MODEL`")
+	cmd.RegisterFlagCompletionFunc("model", a.completeModel)
 	cmd.Flags().StringVar(&filter.Budget, "budget", "", "count only the budget with this `NAME`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVar(&asCSV, "csv", false, "print CSV")
@@ -114,7 +111,7 @@ func newSpendReport(ctx context.Context, ledger spend.Ledger, filter spend.Filte
 	return report, err
 }
 
-func label(key spend.Key) string {
+func keyLabel(key spend.Key) string {
 	if key.Tool != "" {
 		return "tool " + key.Tool
 	}
@@ -123,13 +120,13 @@ func label(key spend.Key) string {
 
 func (r *spendReport) table() table {
 	row := func(name string, sum spend.Amounts) []string {
-		return []string{name, grouped(sum.Calls), grouped(sum.InputTokens + sum.CacheReadTokens + sum.CacheWriteTokens), grouped(sum.OutputTokens),
+		return []string{name, humanize.Comma(sum.Calls), humanize.Comma(sum.InputTokens + sum.CacheReadTokens + sum.CacheWriteTokens), humanize.Comma(sum.OutputTokens),
 			spend.Cost{Exact: sum.Cost.Exact, Unknown: sum.Cost.Unknown}.String(), money(sum.Cost.UpperBound), money(sum.Held), money(sum.Saved)}
 	}
 	t := table{headings: []string{strings.ToUpper(string(r.By)), "CALLS", "TOKENS IN", "OUT", "COST", "UPPER BOUND", "HELD", "SAVED"},
 		right: []int{1, 2, 3, 4, 5, 6, 7}, footer: row("total", r.Amounts)}
 	for _, total := range r.Rows {
-		t.rows = append(t.rows, row(cmp.Or(label(total.Key), "(none)"), total.Amounts))
+		t.rows = append(t.rows, row(cmp.Or(keyLabel(total.Key), "(none)"), total.Amounts))
 	}
 	return t
 }
@@ -139,15 +136,11 @@ func (r *spendReport) sheet() table {
 	t := table{headings: []string{string(r.By), "calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
 		"total_usd", "exact_usd", "upper_bound_usd", "held_usd", "cache_saved_usd"}, right: []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}}
 	for _, sum := range r.Rows {
-		row := []string{label(sum.Key)}
+		row := []string{keyLabel(sum.Key)}
 		for _, n := range []int64{sum.Calls, sum.InputTokens, sum.OutputTokens, sum.CacheReadTokens, sum.CacheWriteTokens} {
 			row = append(row, strconv.FormatInt(n, 10))
 		}
-		total := "unknown"
-		if known := sum.Cost.Total(); known != nil {
-			total = known.String()
-		}
-		t.rows = append(t.rows, append(row, total, sum.Cost.Exact.String(), sum.Cost.UpperBound.String(), sum.Held.String(), sum.Saved.String()))
+		t.rows = append(t.rows, append(row, costCell(sum.Cost), sum.Cost.Exact.String(), sum.Cost.UpperBound.String(), sum.Held.String(), sum.Saved.String()))
 	}
 	return t
 }
@@ -178,13 +171,4 @@ func money(amount spend.USD) string {
 		return "-" + money(-amount)
 	}
 	return spend.Cost{Exact: amount}.String()
-}
-
-// grouped writes a count with commas between the thousands.
-func grouped(n int64) string {
-	digits := []byte(strconv.FormatInt(n, 10))
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = slices.Insert(digits, i, ',')
-	}
-	return string(digits)
 }

@@ -9,17 +9,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/store"
 )
 
-// openStore opens the project's store, and creates it if need be. It is closed when the command ends.
-func (a *app) openStore(ctx context.Context) (toolgate.Store, error) {
+// openStore opens the project's store, once, and creates it if need be. It is closed when the command ends.
+func (a *app) openStore(ctx context.Context) (*store.Store, error) {
+	if a.store != nil {
+		return a.store, nil
+	}
 	location := config.StoreLocation(a.configFile())
 	if dir := filepath.Dir(location); location == config.DefaultStore(a.configFile()) && !exists(dir) {
 		// Transcripts are private, so the folder keeps itself out of version control.
@@ -31,6 +33,7 @@ func (a *app) openStore(ctx context.Context) (toolgate.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.store = opened
 	a.onExit(opened.Close)
 	return opened, nil
 }
@@ -38,8 +41,8 @@ func (a *app) openStore(ctx context.Context) (toolgate.Store, error) {
 // existingStore is openStore for a command that starts no run. If there is no store it creates
 // none, and returns an empty one.
 func (a *app) existingStore(ctx context.Context) (toolgate.Store, error) {
-	if a.configPath != "" && !exists(a.configPath) {
-		return nil, usagef("the config %s does not exist", a.configPath)
+	if err := a.checkConfigExists(); err != nil {
+		return nil, err
 	}
 	if location := config.StoreLocation(a.configFile()); !strings.Contains(location, "://") && !exists(location) {
 		if location != config.DefaultStore(a.configFile()) { // not repeated, since it may hold a password
@@ -50,30 +53,26 @@ func (a *app) existingStore(ctx context.Context) (toolgate.Store, error) {
 	return a.openStore(ctx)
 }
 
-// loadRun returns the state of a run, and its store.
+// loadRun returns the state of a run, and its store. Whoever can open the store may act on all of its runs.
 func (a *app) loadRun(ctx context.Context, run string) (toolgate.Store, *journal.State, error) {
 	store, err := a.existingStore(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	owner, err := ownerOf(ctx, store, run)
+	found, err := timeline.Find(ctx, store.Journal(), run)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, a.withHowToList(err)
 	}
-	state, err := journal.Load(ctx, store.Journal(), run, owner)
-	if errors.Is(err, journal.ErrNotFound) {
-		err = fmt.Errorf("%w: %q; to list them: %s", journal.ErrNotFound, run, a.commandLine("runs"))
-	}
+	state, err := journal.Load(ctx, store.Journal(), run, found.Owner)
 	return store, state, err
 }
 
-// ownerOf finds whose run this is. Whoever can open the store may act on all of its runs.
-func ownerOf(ctx context.Context, store toolgate.Store, run string) (string, error) {
-	found, err := store.Journal().List(ctx, journal.Filter{Run: run, Limit: 1})
-	if len(found) == 0 {
-		return "", err
+// withHowToList adds advice to the error for a run that is not there.
+func (a *app) withHowToList(err error) error {
+	if errors.Is(err, journal.ErrNotFound) {
+		return fmt.Errorf("%w; to list them: %s", err, a.commandLine("runs"))
 	}
-	return found[0].Owner, nil
+	return err
 }
 
 // busyPatience outlasts the time for which a store takes a process that was just killed to be alive.
@@ -91,18 +90,4 @@ func (a *app) whenFree(ctx context.Context, take func() error) error {
 		}
 	}
 	return err
-}
-
-// completeRun completes a first argument with the ids of the newest runs.
-func (a *app) completeRun(filter journal.Filter) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-		if source, err := a.openRuns(cmd.Context()); err == nil && len(args) == 0 {
-			filter.Limit = 50
-			runs, _ := source.List(cmd.Context(), filter)
-			for _, run := range runs {
-				ids = append(ids, cobra.CompletionWithDesc(run.Run, excerpt(run.Prompt, 60)))
-			}
-		}
-		return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
-	}
 }

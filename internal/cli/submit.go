@@ -160,7 +160,7 @@ func (s *submission) plan(ctx context.Context, cfg *config.Config, args []string
 		for _, name := range cfg.MissingContext(item.Context) {
 			if !warned[name] {
 				warned[name] = true
-				s.stderr.line(yellow("warning: "), plain(fmt.Sprintf("line %d has no %q, so calls whose contracts read context.%[2]s will be refused", item.Number, name)))
+				s.warn(fmt.Sprintf("line %d has no %q, so calls whose contracts read context.%[2]s will be refused", item.Number, name))
 			}
 		}
 	}
@@ -212,7 +212,7 @@ func withoutExtension(path string) string { return strings.TrimSuffix(path, file
 // prepare returns what runs the batch, here or on Temporal.
 func (s *submission) prepare(ctx context.Context, cfg *config.Config, b *batch.Batch) (drive func() error, _ error) {
 	if s.local {
-		agent, _, err := s.newAgent(ctx, cfg, b.Store, &runFlags{unattended: true})
+		agent, _, err := s.newAgent(ctx, cfg, &runFlags{unattended: true})
 		return func() error { return b.Drive(ctx, s.concurrency, batch.Local(agent)) }, err
 	}
 	c, err := s.dialTemporal(ctx, cfg, b.Store)
@@ -222,7 +222,7 @@ func (s *submission) prepare(ctx context.Context, cfg *config.Config, b *batch.B
 	s.onExit(func() error { c.Temporal.Close(); return nil })
 	s.stderr.line(dim(fmt.Sprintf("submitting to Temporal's task queue %q", c.TaskQueue)))
 	if queue, err := c.Temporal.DescribeTaskQueue(ctx, c.TaskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW); err == nil && len(queue.Pollers) == 0 {
-		s.stderr.line(yellow("warning: "), plain("the queue has no worker yet; start one with: "+s.commandLine("worker")))
+		s.warn("the queue has no worker yet; start one with: " + s.commandLine("worker"))
 	}
 	return func() error {
 		err := b.Queue(ctx, func(ctx context.Context, item *batch.Item, options []toolgate.RunOption) error {

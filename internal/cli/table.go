@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/toolgate/toolgate/internal/inert"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // A table is rows of text under headings.
@@ -71,4 +72,12 @@ func (t table) csv() string {
 	}
 	writer.Flush()
 	return out.String()
+}
+
+// costCell is a cost for a spreadsheet: a plain number with upper bounds included, or "unknown".
+func costCell(cost spend.Cost) string {
+	if total := cost.Total(); total != nil {
+		return total.String()
+	}
+	return "unknown"
 }

@@ -62,7 +62,7 @@ func (a *app) work(ctx context.Context, options worker.Options) error {
 	if err != nil {
 		return err
 	}
-	agent, _, err := a.newAgent(ctx, cfg, nil, &runFlags{unattended: true})
+	agent, _, err := a.newAgent(ctx, cfg, &runFlags{unattended: true})
 	if err != nil {
 		return err
 	}
@@ -92,11 +92,7 @@ do so when a new day or month has begun, or the workers have restarted with a hi
 }
 
 func (a *app) wake(ctx context.Context, named []string) error {
-	cfg, err := a.loadConfig()
-	if err != nil {
-		return err
-	}
-	store, err := a.existingStore(ctx)
+	cfg, store, err := a.existingProject(ctx)
 	if err != nil {
 		return err
 	}
@@ -122,21 +118,17 @@ func (a *app) wake(ctx context.Context, named []string) error {
 }
 
 func runsToWake(ctx context.Context, store toolgate.Store, named []string) (runs []durable.Run, _ error) {
-	for _, id := range named {
-		owner, err := ownerOf(ctx, store, id)
+	var filter journal.Filter
+	if len(named) == 0 {
+		filter.Stop = journal.StopBudget
+	}
+	for run, err := range selectRuns(ctx, store.Journal(), named, filter) {
 		if err != nil {
 			return nil, err
 		}
-		runs = append(runs, durable.Run{ID: id, Owner: owner})
-	}
-	if len(named) > 0 {
-		return runs, nil
-	}
-	parked, err := store.Journal().List(ctx, journal.Filter{Stop: journal.StopBudget})
-	for _, run := range parked {
 		runs = append(runs, durable.Run{ID: run.Run, Owner: run.Owner})
 	}
-	return runs, err
+	return runs, nil
 }
 
 // wakeDecided wakes a run whose call was decided, and reports whether it is Temporal's. Deciding

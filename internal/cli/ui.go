@@ -19,7 +19,7 @@ func (a *app) uiCommand() *cobra.Command {
 	var address string
 	cmd := &cobra.Command{
 		Use:   "ui",
-		Short: "Open a dashboard of spend, runs and approvals",
+		Short: "Serve a dashboard of spend, runs and approvals",
 		Long: `Serve a dashboard of spend, runs and approvals on this machine, and print its address.
 
 The address holds a token, new at each start: whoever has it can read runs and approve calls.
@@ -42,7 +42,7 @@ or wakes it if it is on Temporal.`,
 					if woken, err := a.wakeDecided(ctx, store, run, owner); woken || err != nil {
 						return err
 					}
-					return a.resumeInBackground(ctx, run, owner)
+					return a.resumeInBackground(ctx, run)
 				}
 			}
 			server, err := dashboard.Listen(address, settings)
@@ -61,15 +61,13 @@ or wakes it if it is on Temporal.`,
 
 // resumeInBackground is the resume command with nobody at the terminal. It reads the config afresh,
 // so an approved call meets the contracts as they are now.
-func (a *app) resumeInBackground(ctx context.Context, run, _ string) error {
+func (a *app) resumeInBackground(ctx context.Context, run string) error {
 	background := &app{stdin: &input{reader: bufio.NewReader(strings.NewReader(""))}, stdout: a.stderr, stderr: a.stderr,
 		configPath: a.configPath, apeFiles: a.apeFiles}
 	if err := background.checkResumable(ctx, run); err != nil {
 		return cmp.Or(err, background.close())
 	}
-	cmd := background.resumeCommand()
-	cmd.SetContext(ctx)
-	err := cmd.RunE(cmd, []string{run})
+	err := background.resume(ctx, &runFlags{}, []string{run})
 	if stopped, ok := errors.AsType[*exitError](err); ok {
 		err = stopped.cause // with none, the run's own record says how it ended
 	}

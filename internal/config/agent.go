@@ -3,10 +3,10 @@ package config
 import (
 	"encoding/json"
 	"fmt"
-
-	"github.com/invopop/jsonschema"
+	"maps"
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/invopop/jsonschema"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/claude"
@@ -49,7 +49,7 @@ func (c *Config) AgentConfig() toolgate.Config {
 func (c *Config) requestConfig() toolgate.Config {
 	agent := toolgate.Config{System: c.System, MaxTokens: int(c.MaxTokens), MaxTurns: int(c.MaxTurns), MaxRepeats: int(c.MaxRepeats),
 		Thinking: c.Thinking.on, Compact: int(c.Compaction), NoCache: c.Cache != nil && !*c.Cache,
-		Fields: map[string]any{}, Betas: c.Betas, Prices: c.PriceTable()}
+		Fields: map[string]any{}, Betas: c.Betas, Prices: c.priceTable()}
 	if c.Thinking.off {
 		agent.Fields["thinking"] = json.RawMessage(`{"type":"disabled"}`)
 	}
@@ -62,6 +62,16 @@ func (c *Config) requestConfig() toolgate.Config {
 		}
 	}
 	return agent
+}
+
+// SharedFields returns the members of a request that hold for every agent. The rest are about the
+// tools, the answer or the container of the config's own.
+func SharedFields(fields map[string]any) map[string]any {
+	fields = maps.Clone(fields)
+	for _, own := range []string{"tool_choice", "mcp_servers", "container", "output_config"} {
+		delete(fields, own)
+	}
+	return fields
 }
 
 // check has the library judge the agent's settings one key at a time, so that its rules are not

@@ -39,7 +39,7 @@ func (c *Config) compile() (faults Faults) {
 			names = append(names, file.Name)
 		}
 	}
-	program, err := ape.Options{Timezone: c.Location()}.Load(names...)
+	program, err := ape.Options{Timezone: c.location()}.Load(names...)
 	if faults = append(faults, APEFaults(err)...); len(faults) == 0 {
 		c.program = program
 	}
@@ -131,10 +131,7 @@ func (s *Toolset) bindContracts() {
 
 // checkUnmatched reports a contract that guards nothing, since its tool may be running under another spelling.
 func (s *Toolset) checkUnmatched(contract *ape.Task) {
-	var names []string
-	for _, tool := range s.Tools {
-		names = append(names, tool.Name)
-	}
+	names := namesOf(s.Tools)
 	for i := range s.config.Tools {
 		entry := &s.config.Tools[i]
 		if entry.Name == contract.Name() || entry.Name == "" && !slices.Contains(s.entries, entry) {
@@ -151,4 +148,20 @@ func (s *Toolset) checkUnmatched(contract *ape.Task) {
 	} else {
 		s.faults = append(s.faults, fault)
 	}
+}
+
+// AddContracts compiles the config's program again, with further files from a command line and in
+// its current time zone. The error is [Faults].
+func (c *Config) AddContracts(files ...string) error {
+	for _, file := range files {
+		c.Contracts = append(c.Contracts, Path{Name: file})
+	}
+	faults := c.compile()
+	if len(faults) == 0 {
+		faults = c.convertContext()
+	}
+	if len(faults) > 0 {
+		return c.report(faults)
+	}
+	return nil
 }

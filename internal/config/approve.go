@@ -89,7 +89,7 @@ func (a *Approval) applyExpression(set *Toolset, tool *toolgate.Tool) error {
 		source += "  inputs: " + strings.Join(inputs, ", ") + "\n"
 	}
 	source += "  constraints: not (" + a.expression + "\n  )\n"
-	program, err := ape.Options{Timezone: set.config.Location()}.Compile("approve", source)
+	program, err := ape.Options{Timezone: set.config.location()}.Compile("approve", source)
 	if failure, ok := errors.AsType[*ape.CompileError](err); ok {
 		first := failure.Diagnostics[0]
 		return Faults{a.at.faultf("approve, for the tool %q: %s", tool.Name, strings.TrimSuffix(first.Message+"; "+first.Hint, "; "))}

@@ -76,8 +76,8 @@ func (p *Price) rates() spend.Price {
 	return rates
 }
 
-// PriceTable returns the built-in prices with those of the config.
-func (c *Config) PriceTable() spend.Prices {
+// priceTable returns the built-in prices with those of the config.
+func (c *Config) priceTable() spend.Prices {
 	prices := spend.Prices{}
 	maps.Copy(prices, c.listedPrices)
 	for model, price := range c.Prices {

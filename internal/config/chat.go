@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
@@ -58,14 +57,6 @@ func (v *Conversation) validate() Faults {
 func (g *Group) validate() Faults {
 	return append(g.oneOf("selection", &g.Selection, string(chat.Auto), string(chat.RoundRobin), string(chat.Random), string(chat.Manual)),
 		g.checkPattern(g.TerminateOn)...)
-}
-
-// oneOf lowers the case of a key's value, since AutoGen writes some in capitals, and checks it.
-func (s *source) oneOf(key string, value *string, among ...string) Faults {
-	if *value = strings.ToLower(*value); *value == "" || slices.Contains(among, *value) {
-		return nil
-	}
-	return Faults{s.at(key).faultf("%s cannot be %q; %s", key, *value, choices(*value, among))}
 }
 
 func (s *source) checkPattern(pattern string) Faults {
@@ -127,7 +118,7 @@ func (s *Toolset) newChat(config chat.Config, live bool) (*chat.Chat, error) {
 		return nil, Faults{Position{File: c.start.File}.faultf("the config has no chat")}
 	}
 	var faults Faults
-	config.Prices, config.Conversations = c.PriceTable(), c.conversations(c.Chat, live)
+	config.Prices, config.Conversations = c.priceTable(), c.conversations(c.Chat, live)
 	for i := range c.Agents {
 		agent, found := s.chatAgent(&c.Agents[i], live)
 		config.Agents, faults = append(config.Agents, agent), append(faults, found...)

@@ -97,14 +97,17 @@ func Load(path string, apeFiles ...string) (*Config, error) {
 	return c, nil
 }
 
-// Dir returns the folder of the config file.
-func (c *Config) Dir() string { return c.dir }
+// Policy returns what displays and exports must not show.
+func (c *Config) Policy() redact.Policy {
+	secrets := slices.Clone(c.secrets)
+	if key := os.Getenv("ANTHROPIC_API_KEY"); len(key) >= 16 { // a short stand-in would mask ordinary words
+		secrets = append(secrets, key)
+	}
+	return redact.NewPolicy(secrets, c.Redact)
+}
 
-// Secrets returns the secret values that the config took from the environment.
-func (c *Config) Secrets() redact.Secrets { return c.secrets }
-
-// Location returns the time zone of contracts.
-func (c *Config) Location() *time.Location { return cmp.Or(c.Timezone.location, time.UTC) }
+// location returns the time zone of contracts.
+func (c *Config) location() *time.Location { return cmp.Or(c.Timezone.location, time.UTC) }
 
 // StoreLocation returns where the runs of a config file are kept: TOOLGATE_STORE, or else
 // [DefaultStore]. The file is not read, and need not exist.

@@ -211,7 +211,7 @@ func TestWhatCountsAsASecret(t *testing.T) {
 		name, value, _ := strings.Cut(assignment, "=")
 		t.Setenv(name, value)
 		cfg, set := mustOpen(t, anyTool+"    env:\n      X: ${"+name+"}")
-		if got := cfg.Secrets().Hide(value); got != want || (len(set.Tools[0].Secrets) > 0) != (want != value) {
+		if got := cfg.Policy().Text(value); got != want || (len(set.Tools[0].Secrets) > 0) != (want != value) {
 			t.Errorf("%s is shown as %q, want %q", assignment, got, want)
 		}
 	}

@@ -72,3 +72,23 @@ func (c *Config) RunContext(base toolgate.Context, pairs []string) (toolgate.Con
 func (c *Config) MissingContext(values toolgate.Context) []string {
 	return slices.DeleteFunc(c.program.MissingContext(values), func(name string) bool { return name == "now" })
 }
+
+// LineContext returns base with the fields of a batch's line set in it, typed as the contracts
+// declare. A heading such as "Customer" sets the field "customer", and does not leave it at base's value.
+func (c *Config) LineContext(base toolgate.Context, fields map[string]json.RawMessage) (toolgate.Context, error) {
+	if len(fields) == 0 {
+		return base, nil
+	}
+	values := maps.Clone(base)
+	known := slices.Concat(c.program.MissingContext(nil), slices.Sorted(maps.Keys(base)))
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		raw := fields[key]
+		if i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 && !slices.Contains(known, key) {
+			key = known[i]
+		}
+		if err := c.setContext(values, key, raw); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
-
-	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 // A decoder fills structs from YAML nodes. Unlike the library's, it goes on after a fault, keeps
@@ -186,12 +184,4 @@ func keysOf(t reflect.Type) (keys []string, fields map[string]reflect.StructFiel
 		}
 	}
 	return keys, fields
-}
-
-// choices says what could have been meant by a name that is not known.
-func choices(name string, known []string) string {
-	if closest := suggest.Closest(name, known); closest != "" {
-		return fmt.Sprintf("did you mean %q?", closest)
-	}
-	return "the choices are " + strings.Join(known, ", ")
 }

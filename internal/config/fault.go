@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 // A Position is a place in a file. Line is 0 if it is the whole file.
@@ -100,3 +102,28 @@ func (s *source) has(key string) bool {
 
 // at returns the position of a key, or of the section if the key is absent.
 func (s *source) at(key string) Position { return cmp.Or(s.keys[key], s.start) }
+
+// oneOf lowers the case of a key's value, since AutoGen writes some in capitals, and checks it.
+func (s *source) oneOf(key string, value *string, among ...string) Faults {
+	if *value = strings.ToLower(*value); *value == "" || slices.Contains(among, *value) {
+		return nil
+	}
+	return Faults{s.at(key).faultf("%s cannot be %q; %s", key, *value, choices(*value, among))}
+}
+
+// choices says what could have been meant by a name that is not known.
+func choices(name string, known []string) string {
+	if closest := suggest.Closest(name, known); closest != "" {
+		return fmt.Sprintf("did you mean %q?", closest)
+	}
+	return "the choices are " + strings.Join(known, ", ")
+}
+
+// noSuch is the fault of a name, such as a tool's, that its section does not define.
+func (p Position) noSuch(noun, name, section string, known []string) Fault {
+	hint := "define it under " + section
+	if len(known) > 0 {
+		hint = choices(name, known)
+	}
+	return p.faultf("there is no %s named %q; %s", noun, name, hint)
+}

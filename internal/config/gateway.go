@@ -61,7 +61,7 @@ func (c *Config) GatewayConfig() gateway.Config {
 	}
 	maps.Copy(aliases, c.Gateway.Aliases)
 	return gateway.Config{
-		Budgets: c.Budgets(), Prices: c.PriceTable(), Aliases: aliases,
+		Budgets: c.Budgets(), Prices: c.priceTable(), Aliases: aliases,
 		Retention: time.Duration(c.Gateway.Retention), ClientTimeout: time.Duration(c.Gateway.ClientTimeout),
 		Policy: gateway.Policy{
 			Contracts: c.program, Context: c.context, ErrorPattern: c.Gateway.ErrorPattern.compiled, Observe: c.Gateway.Mode == "observe",

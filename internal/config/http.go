@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/tools/httptool"
-	"github.com/toolgate/toolgate/tools/websearch"
 )
 
 // HTTP is [httptool.Request] in a file.
@@ -106,38 +104,4 @@ func (s *Toolset) templates(values map[string]string) map[string]string {
 		templates[name] = s.literalSecrets(value)
 	}
 	return templates
-}
-
-const webSearch = "web_search"
-
-// Search is [websearch.Options] in a file.
-type Search struct {
-	APIKey    string   `yaml:"api_key" doc:"The SerpApi key. The default is the variable SERPAPI_API_KEY."`
-	BaseURL   string   `yaml:"base_url" doc:"Another address for SerpApi. The default is the variable SERPAPI_BASE_URL, or else SerpApi's own."`
-	MaxLength Positive `yaml:"max_length" doc:"The most characters in a result. The default is 1000."`
-	Location  string   `yaml:"location" doc:"Where to search from, such as Austin, Texas."`
-	Country   string   `yaml:"country" doc:"A two-letter country code."`
-	Language  string   `yaml:"language" doc:"A two-letter language code."`
-}
-
-func buildSearch(_ context.Context, _ *Toolset, entry *Tool) ([]toolgate.Tool, error) {
-	s := cmp.Or(entry.Search, &Search{})
-	tool, err := websearch.New(websearch.Options{APIKey: s.APIKey, BaseURL: s.BaseURL, MaxLength: int(s.MaxLength), Location: s.Location, Country: s.Country, Language: s.Language})
-	if err != nil {
-		return nil, err
-	}
-	tool.Name = entry.Name
-	return []toolgate.Tool{tool}, nil
-}
-
-func (t *Tool) validateRemote() Faults {
-	switch {
-	case t.has("search") && t.Builtin != webSearch:
-		return Faults{t.at("search").faultf("search belongs to a tool with builtin: %s", webSearch)}
-	case t.Builtin == webSearch && t.has("input_schema"):
-		return Faults{t.at("input_schema").faultf("a built-in tool has its own schema")}
-	case t.has("mcp") && t.has("name"):
-		return Faults{t.at("name").faultf("a server names its own tools; put its name inside mcp, and choose tools with include")}
-	}
-	return nil
 }

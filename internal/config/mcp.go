@@ -85,10 +85,7 @@ func buildMCP(ctx context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, 
 		return nil, errors.New("the server has no tool to offer")
 	}
 	set.mcp.clients = append(set.mcp.clients, client)
-	var names []string
-	for _, tool := range tools {
-		names = append(names, tool.Name)
-	}
+	names := namesOf(tools)
 	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(m.Tools)) {
 		if !slices.Contains(names, name) {

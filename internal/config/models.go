@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,18 +59,30 @@ func (c *Config) loadModels() (faults Faults) {
 	c.listedPrices, err = c.listed.Prices()
 
 	if c.Model == "" && len(c.listed) > 0 {
-		var names []string
-		for _, entry := range c.listed {
-			if !slices.Contains(names, entry.Model) {
-				names = append(names, entry.Model)
-			}
-		}
+		names := c.listedNames()
 		if c.Model = names[0]; !c.has("fallback_models") {
 			c.FallbackModels = names[1:]
 		}
 	}
 	c.Model = cmp.Or(c.Model, DefaultModel)
 	return append(faults, faultsOf(c.at("models"), err)...)
+}
+
+// listedNames returns the models of the lists in order, each once.
+func (c *Config) listedNames() (names []string) {
+	for _, entry := range c.listed {
+		if !slices.Contains(names, entry.Model) {
+			names = append(names, entry.Model)
+		}
+	}
+	return names
+}
+
+// ModelNames returns the models that the config names, lists or prices.
+func (c *Config) ModelNames() []string {
+	names := slices.Concat([]string{c.Model}, c.FallbackModels, c.listedNames(), slices.Collect(maps.Keys(c.Prices)))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (l *ConfigList) load(dir string) (modellist.List, error) {
@@ -134,4 +147,21 @@ func (u unreachable) Name() string { return u.name }
 
 func (u unreachable) Send(context.Context, *llm.Request, func(llm.Chunk)) (*llm.Reply, error) {
 	return nil, &llm.Error{Message: fmt.Sprint(u.err), Unbilled: true}
+}
+
+// ModelWarnings returns what is likely to stop the config's models from answering.
+func (c *Config) ModelWarnings() (warnings Faults) {
+	prices := c.priceTable()
+	for i, model := range append([]string{c.Model}, c.FallbackModels...) {
+		at := c.keys["model"]
+		if i > 0 {
+			at = c.at("fallback_models")
+		}
+		if prices.Retired(model) {
+			warnings = append(warnings, at.faultf("the model %s is retired; use a current one, such as %s", model, prices.Suggest(model)))
+		} else if !prices.Known(model) {
+			warnings = append(warnings, at.faultf("the model %s has no known price, so a budget refuses it and its cost is unknown; add it under prices, or use %s", model, prices.Suggest(model)))
+		}
+	}
+	return append(warnings, c.unregistered()...)
 }

@@ -108,3 +108,15 @@ func (t *Tool) describe(tool *toolgate.Tool) {
 		tool.Schema = json.RawMessage(t.InputSchema)
 	}
 }
+
+func (t *Tool) validateRemote() Faults {
+	switch {
+	case t.has("search") && t.Builtin != webSearch:
+		return Faults{t.at("search").faultf("search belongs to a tool with builtin: %s", webSearch)}
+	case t.Builtin == webSearch && t.has("input_schema"):
+		return Faults{t.at("input_schema").faultf("a built-in tool has its own schema")}
+	case t.has("mcp") && t.has("name"):
+		return Faults{t.at("name").faultf("a server names its own tools; put its name inside mcp, and choose tools with include")}
+	}
+	return nil
+}

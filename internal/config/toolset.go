@@ -77,6 +77,9 @@ func (c *Config) inspect() *Toolset {
 	return s
 }
 
+// All returns the set's tools, with those that only its agents may call.
+func (s *Toolset) All() []toolgate.Tool { return slices.Concat(s.Tools, s.reserved) }
+
 // KnownTools returns the tools that can be listed without starting anything.
 func (c *Config) KnownTools() []toolgate.Tool { return c.inspect().Tools }
 
@@ -107,6 +110,13 @@ func (s *Toolset) finish() {
 
 func (s *Toolset) index(name string) int {
 	return slices.IndexFunc(s.Tools, func(t toolgate.Tool) bool { return t.Name == name })
+}
+
+func namesOf(tools []toolgate.Tool) (names []string) {
+	for _, tool := range tools {
+		names = append(names, tool.Name)
+	}
+	return names
 }
 
 func (s *Toolset) warn(f Fault) { s.warnings = append(s.warnings, f) }
@@ -174,21 +184,4 @@ func (s *Toolset) Warnings() Faults {
 		warnings = append(warnings, Position{File: c.start.File}.faultf("contracts read context.%s, so each run needs --context %[1]s=VALUE", name))
 	}
 	return c.report(slices.Concat(warnings, c.ModelWarnings(), Diagnosed(c.program.Warnings())))
-}
-
-// ModelWarnings returns what is likely to stop the config's models from answering.
-func (c *Config) ModelWarnings() (warnings Faults) {
-	prices := c.PriceTable()
-	for i, model := range append([]string{c.Model}, c.FallbackModels...) {
-		at := c.keys["model"]
-		if i > 0 {
-			at = c.at("fallback_models")
-		}
-		if prices.Retired(model) {
-			warnings = append(warnings, at.faultf("the model %s is retired; use a current one, such as %s", model, prices.Suggest(model)))
-		} else if !prices.Known(model) {
-			warnings = append(warnings, at.faultf("the model %s has no known price, so a budget refuses it and its cost is unknown; add it under prices, or use %s", model, prices.Suggest(model)))
-		}
-	}
-	return append(warnings, c.unregistered()...)
 }

@@ -2,24 +2,9 @@ package config
 
 import (
 	"context"
-	"os"
-	"slices"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/redact"
 )
-
-// Policy returns what displays and exports must not show.
-func (c *Config) Policy() redact.Policy {
-	secrets := slices.Clone(c.secrets)
-	if key := os.Getenv("ANTHROPIC_API_KEY"); len(key) >= 16 { // a short stand-in would mask ordinary words
-		secrets = append(secrets, key)
-	}
-	return redact.NewPolicy(secrets, c.Redact)
-}
-
-// All returns the set's tools, with those that only its agents may call.
-func (s *Toolset) All() []toolgate.Tool { return slices.Concat(s.Tools, s.reserved) }
 
 // Checker returns the schemas and contracts of all the config's tools. It starts nothing and needs
 // no secret, so some tools cannot be made: an MCP server's, which are taken to be those among

@@ -23,8 +23,8 @@ type transcript struct {
 	started bool // a message has been shown
 }
 
-// holdChat takes the config's chat as far as it goes. With a nil store it opens the project's.
-func (a *app) holdChat(ctx context.Context, cfg *config.Config, store toolgate.Store, flags *runFlags, message string, options ...toolgate.RunOption) error {
+// holdChat takes the config's chat as far as it goes.
+func (a *app) holdChat(ctx context.Context, cfg *config.Config, flags *runFlags, message string, options ...toolgate.RunOption) error {
 	if len(flags.attach) > 0 {
 		return usagef("--attach is for one agent, not for a chat of several")
 	}
@@ -34,9 +34,10 @@ func (a *app) holdChat(ctx context.Context, cfg *config.Config, store toolgate.S
 		options = append(options, toolgate.WithBudgets(caps...))
 	}
 	tools, err := a.openTools(ctx, cfg)
-	if err == nil && store == nil {
-		store, err = a.openStore(ctx)
+	if err != nil {
+		return err
 	}
+	store, err := a.openStore(ctx)
 	if err != nil {
 		return err
 	}

@@ -8,17 +8,14 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/mcpserver"
 	"github.com/toolgate/toolgate/store"
 )
 
 // tokenOrKey accepts the token, or any of the gateway's keys with its context, budgets and rate limit.
-func (a *app) tokenOrKey(ctx context.Context, token string, pairs []string) (mcpserver.Authenticator, error) {
-	cfg, err := a.loadConfig()
-	if err != nil {
-		return nil, err
-	}
-	db, err := a.openDatabase(ctx)
+func (a *app) tokenOrKey(ctx context.Context, cfg *config.Config, token string, pairs []string) (mcpserver.Authenticator, error) {
+	db, err := a.openStore(ctx)
 	if err != nil {
 		return nil, err
 	}

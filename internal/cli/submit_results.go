@@ -23,17 +23,11 @@ func (s *submission) chooseOutput() error {
 	if s.out == "-" {
 		s.out, s.json = "", true
 	}
-	if input, err := os.Stat(s.file); err == nil && input.Mode().IsRegular() {
-		if s.out == "" && !s.json {
-			s.out = withoutExtension(s.file) + ".results.jsonl"
-			if extension := strings.ToLower(filepath.Ext(s.file)); extension == ".csv" || extension == ".tsv" {
-				s.out = withoutExtension(s.file) + ".results.csv"
-			}
-		}
-	}
 	input, err := os.Stat(s.file)
 	if s.file == "-" {
 		input, err = s.stdin.file.Stat()
+	} else if err == nil && input.Mode().IsRegular() && s.out == "" && !s.json {
+		s.out = defaultOutput(s.file)
 	}
 	if output, outErr := os.Stat(s.out); err == nil && outErr == nil && os.SameFile(input, output) {
 		return errors.New("the results would replace the prompts; name another file with --out")
@@ -47,6 +41,13 @@ func (s *submission) chooseOutput() error {
 	}
 	s.json = s.json || s.file != ""
 	return nil
+}
+
+func defaultOutput(input string) string {
+	if extension := strings.ToLower(filepath.Ext(input)); extension == ".csv" || extension == ".tsv" {
+		return withoutExtension(input) + ".results.csv"
+	}
+	return withoutExtension(input) + ".results.jsonl"
 }
 
 // A lineReport is one line of the results.
@@ -70,12 +71,9 @@ func resultsAsJSON(items []batch.Item) []byte {
 func resultsAsCSV(items []batch.Item) []byte {
 	t := table{headings: []string{"line", "id", "prompt", "run", "stop", "text", "cost_usd", "detail", "pending", "outcome_unknown"}}
 	for _, item := range items {
-		report, cost := newRunReport(&item.Stop, item.Unknown), "unknown"
-		if report.CostUSD != nil {
-			cost = report.CostUSD.String()
-		}
+		report := newRunReport(&item.Stop, item.Unknown)
 		t.rows = append(t.rows, []string{strconv.Itoa(item.Number), item.ID, item.Prompt, report.Run, string(report.Stop),
-			report.Text, cost, report.Detail, callList(report.Pending), callList(report.Unknown)})
+			report.Text, costCell(report.Cost), report.Detail, callList(report.Pending), callList(report.Unknown)})
 	}
 	return []byte("\ufeff" + inert.Text(t.csv())) // without the mark, Excel does not read it as UTF-8
 }
