@@ -67,92 +67,144 @@ func (p *process) use(b *testing.B) (cpu time.Duration, peakKiB int) {
 
 const sentence = `The parcel left the depot on Monday, and the customer says \"it never came\".\n`
 
-// quickAPI answers at once, with a sentence and a call whose id is new, so that each is recorded.
+// order matches the end of a user's message, which tells quickAPI what to call.
+var order = regexp.MustCompile(`Please (\w+) (A\d+)\.`)
+
+func inputFor(tool, id string) string {
+	if tool == "refund" {
+		return fmt.Sprintf(`{"id":%q,"amount":30}`, id)
+	}
+	return fmt.Sprintf(`{"id":%q}`, id)
+}
+
+// quickAPI answers at once, with some text and the call that it is asked for, under a new id.
 // With a pause, a stream waits after its text.
 func quickAPI(b *testing.B, pause func()) string {
 	const usage = `"usage":{"input_tokens":500,"output_tokens":60}`
+	const message = `{"id":"msg_1","type":"message","role":"assistant","model":"claude-sonnet-5-6",`
 	event := func(kind, rest string) string {
 		return fmt.Sprintf("event: %s\ndata: {\"type\":%q%s}\n\n", kind, kind, rest)
 	}
-	opening := event("message_start", `,"message":{"id":"msg_1","type":"message","role":"assistant","model":"claude-sonnet-5-6","content":[],`+usage+`}`) +
+	opening := event("message_start", `,"message":`+message+`"content":[],`+usage+`}`) +
 		event("content_block_start", `,"index":0,"content_block":{"type":"text","text":""}`) +
-		strings.Repeat(event("content_block_delta", `,"index":0,"delta":{"type":"text_delta","text":"Let me look. "}`), 20) + event("content_block_stop", `,"index":0`)
-	closing := event("content_block_start", `,"index":1,"content_block":{"type":"tool_use","id":"toolu_%s","name":"refund","input":{}}`) +
-		event("content_block_delta", `,"index":1,"delta":{"type":"input_json_delta","partial_json":"{\"id\":\"A0\",\"amount\":30}"}`) +
+		strings.Repeat(event("content_block_delta", `,"index":0,"delta":{"type":"text_delta","text":"Let me look at it. "}`), 20) +
+		event("content_block_stop", `,"index":0`)
+	closing := event("content_block_start", `,"index":1,"content_block":{"type":"tool_use","id":"toolu_%s","name":%q,"input":{}}`) +
+		event("content_block_delta", `,"index":1,"delta":{"type":"input_json_delta","partial_json":%q}`) +
 		event("content_block_stop", `,"index":1`) + event("message_delta", `,"delta":{"stop_reason":"tool_use"},`+usage) + event("message_stop", "")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		head := make([]byte, 100)
+		head := make([]byte, 200)
 		io.ReadFull(r.Body, head)
-		io.Copy(io.Discard, r.Body)
-		if !bytes.Contains(head, []byte(`"stream":true`)) {
-			w.Header().Set("Content-Type", "application/json")
-			fmt.Fprintf(w, `{"id":"msg_1","type":"message","role":"assistant","model":"claude-sonnet-5-6","content":[{"type":"text","text":"Let me look."},`+
-				`{"type":"tool_use","id":"toolu_%s","name":"refund","input":{"id":"A0","amount":30}}],"stop_reason":"tool_use",%s}`, rand.Text(), usage)
+		io.CopyN(io.Discard, r.Body, r.ContentLength-350)
+		tail, _ := io.ReadAll(r.Body)
+		asked := order.FindStringSubmatch(string(tail))
+		tool, input := asked[1], inputFor(asked[1], asked[2])
+		if bytes.Contains(head, []byte(`"stream":true`)) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			io.WriteString(w, opening)
+			if w.(http.Flusher).Flush(); pause != nil {
+				pause()
+			}
+			fmt.Fprintf(w, closing, rand.Text(), tool, input)
 			return
 		}
-		w.Header().Set("Content-Type", "text/event-stream")
-		io.WriteString(w, opening)
-		if w.(http.Flusher).Flush(); pause != nil {
-			pause()
+		thinking := ""
+		if bytes.Contains(head, []byte("adaptive")) || bytes.Contains(tail, []byte("adaptive")) {
+			thinking = fmt.Sprintf(`{"type":"thinking","thinking":"%s","signature":"%s"},`, sentence, strings.Repeat("c2ln", 80))
 		}
-		fmt.Fprintf(w, closing, rand.Text())
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, message+`"content":[%s{"type":"text","text":"%s"},{"type":"tool_use","id":"toolu_%s","name":%q,"input":%s}],"stop_reason":"tool_use",%s}`,
+			thinking, strings.Repeat(sentence, 4), rand.Text(), tool, input, usage)
 	}))
 	b.Cleanup(server.Close)
 	return server.URL
 }
 
-// conversationOf returns a request of about that size, in turns of 2 KB that each look up an order.
-func conversationOf(r *rig, size int, s style) *chat {
-	c := &chat{rig: r, style: s}
-	for i := 0; i == 0 || len(c.body()) < size-1000; i++ {
-		c.say(strings.Repeat("Where is my order? ", 10))
-		id, input := "toolu_"+rand.Text(), fmt.Sprintf(`{"id":"A%d"}`, i)
-		text := strings.Repeat(sentence, 4)
-		if s.openAI {
-			c.messages = append(c.messages, fmt.Sprintf(`{"role":"assistant","content":"%s","tool_calls":[{"id":%q,"type":"function","function":{"name":"get_order","arguments":%q}}]}`, text, id, input))
-		} else {
-			c.messages = append(c.messages, fmt.Sprintf(`{"role":"assistant","content":[{"type":"text","text":"%s"},{"type":"tool_use","id":%q,"name":"get_order","input":%s}]}`, text, id, input))
-		}
-		c.reply = &llm.Reply{Content: llm.Content{llm.ToolUse{ID: id, Name: "get_order"}.Block()}}
-		c.answer(fmt.Sprintf(`{"id":"A%d","customer":"c-17","total":40,"notes":"%s"}`, i, strings.Repeat(sentence, 9)))
+// A customer's conversation grows by turns of 2 KB, each with a call and its result.
+type customer struct {
+	*chat
+	looked int
+}
+
+func (c *customer) size() (bytes int) {
+	for _, message := range c.messages {
+		bytes += len(message)
 	}
-	return c
+	return bytes
+}
+
+func (c *customer) ask(tool string, n int) {
+	c.say(fmt.Sprintf("%sPlease %s A%d.", strings.Repeat("Where is my order? ", 10), tool, n))
+}
+
+// lookUpUntil adds turns until the next request will have about that size. If they are imported,
+// the gateway does not see them, and so has not delivered their calls.
+func (c *customer) lookUpUntil(size int, imported bool) {
+	for ; c.looked == 0 || c.size() < size-1500; c.looked++ {
+		id := fmt.Sprintf("A%d", c.looked)
+		if c.ask("get_order", c.looked); imported {
+			use := llm.ToolUse{ID: "toolu_" + rand.Text(), Name: "get_order", Input: []byte(inputFor("get_order", id))}
+			c.hear(&llm.Reply{Content: llm.Content{llm.Block(`{"type":"text","text":"` + strings.Repeat(sentence, 4) + `"}`), use.Block()}})
+		} else {
+			c.next()
+		}
+		c.answer(fmt.Sprintf(`{"id":%q,"customer":"c-17","total":40,"notes":"%s"}`, id, strings.Repeat(sentence, 9)))
+	}
 }
 
 // pair starts a gateway with a capped key on SQLite, and the bare proxy, in processes of their own.
 func pair(b *testing.B, api, contracts string) (r *rig, gate, proxy *process) {
 	location := storetest.SQLite(b)
-	r = &rig{t: b, store: storetest.Open(b, location)}
+	gate = startProcess(b, "gateway", api, "dummy-key", location, contracts)
+	r = &rig{t: b, store: storetest.Open(b, location), url: gate.url}
 	r.key = r.newKey(store.Key{Name: "bench", Budget: spend.Budget{Total: 1_000_000 * spend.Dollar, Day: 100_000 * spend.Dollar}})
-	return r, startProcess(b, "gateway", api, "dummy-key", location, contracts), startProcess(b, "proxy", api, "", "", "")
+	return r, gate, startProcess(b, "proxy", api, "", "", "")
 }
 
-type load struct {
-	cpu       time.Duration
-	latencies []time.Duration
-}
-
-func (l *load) add(b *testing.B, r rig, p *process, path, body string, clients, requests int) {
-	r.url = p.url
-	before, _ := p.use(b)
-	latencies := make([]time.Duration, requests)
+// inParallel has that many clients share n jobs.
+func inParallel(clients, n int, job func(i int)) {
 	var next atomic.Int64
 	var group sync.WaitGroup
 	for range clients {
 		group.Go(func() {
-			for i := next.Add(1) - 1; i < int64(requests); i = next.Add(1) - 1 {
-				began := time.Now()
-				if res := r.send(path, body); !strings.Contains(res.text, "amount") {
-					b.Errorf("status %d: %s", res.StatusCode, res.text)
-					return
-				}
-				latencies[i] = time.Since(began)
+			for i := int(next.Add(1) - 1); i < n; i = int(next.Add(1) - 1) {
+				job(i)
 			}
 		})
 	}
 	group.Wait()
-	after, _ := p.use(b)
-	l.cpu, l.latencies = l.cpu+after-before, append(l.latencies, latencies...)
+}
+
+// A load is the requests that went through one process, and what they cost.
+type load struct {
+	*rig
+	process *process
+	cpu     time.Duration
+
+	mu        sync.Mutex
+	latencies []time.Duration
+}
+
+func loadOn(p *process, r rig) *load {
+	r.url = p.url
+	return &load{rig: &r, process: p}
+}
+
+func (l *load) measure(b *testing.B, clients, n int, job func(i int)) {
+	before, _ := l.process.use(b)
+	inParallel(clients, n, job)
+	after, _ := l.process.use(b)
+	l.cpu += after - before
+}
+
+func (l *load) refund(path, body string) (answer string) {
+	began := time.Now()
+	answer = l.send(path, body).want(l.t, http.StatusOK, "amount").text
+	took := time.Since(began)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.latencies = append(l.latencies, took)
+	return answer
 }
 
 func (l *load) percentile(p int) float64 {
@@ -161,32 +213,56 @@ func (l *load) percentile(p int) float64 {
 }
 
 // BenchmarkOverhead sets the gateway's CPU time against the bare proxy's, in alternating rounds.
+// Each request is the next turn of a conversation, so none is sent to the gateway twice.
 func BenchmarkOverhead(b *testing.B) {
 	for _, clients := range []int{32, 1} {
 		for _, kb := range []int{2, 200} {
-			for _, route := range []string{"claude", "claude streamed", "claude contracts", "openai", "openai contracts"} {
-				b.Run(fmt.Sprintf("clients=%d/%dKB/%s", clients, kb, route), func(b *testing.B) {
-					name, withContracts := strings.CutSuffix(route, " contracts")
-					r, gate, proxy := pair(b, quickAPI(b, nil), map[bool]string{true: "testdata/shop.ape"}[withContracts])
-					c := conversationOf(r, kb*1000, styles[name])
-					path, body, round := c.path(), c.body(), 40*min(clients, 8)
-					var ours, floor load
-					new(load).add(b, *r, gate, path, body, clients, round)
-					new(load).add(b, *r, proxy, path, body, clients, round)
-					for b.Loop() {
-						ours.add(b, *r, gate, path, body, clients, round)
-						floor.add(b, *r, proxy, path, body, clients, round)
-					}
-					b.ReportMetric(0, "ns/op")
-					b.ReportMetric(float64(ours.cpu)/float64(floor.cpu), "cpu-ratio")
-					b.ReportMetric(float64(ours.cpu.Microseconds())/float64(len(ours.latencies)), "cpu-us")
-					b.ReportMetric(float64(floor.cpu.Microseconds())/float64(len(floor.latencies)), "proxy-cpu-us")
-					for _, p := range []int{50, 99} {
-						b.ReportMetric(ours.percentile(p)-floor.percentile(p), "added-p"+strconv.Itoa(p)+"-ms")
-					}
-				})
+			for _, route := range []string{"claude", "claude streamed", "claude contracts", "claude imported",
+				"openai", "openai contracts", "openai thinking", "openai contracts imported"} {
+				b.Run(fmt.Sprintf("clients=%d/%dKB/%s", clients, kb, route), func(b *testing.B) { overhead(b, clients, kb*1000, route) })
 			}
 		}
+	}
+}
+
+func overhead(b *testing.B, clients, size int, route string) {
+	has := func(word string) bool { return strings.Contains(route, word) }
+	r, gate, proxy := pair(b, quickAPI(b, nil), map[bool]string{true: "testdata/shop.ape"}[has("contracts")])
+	customers, turns := make([]*customer, 320/max(8/clients, 1)), 1
+	if size > 10_000 {
+		customers, turns = customers[:clients], 20
+	}
+	ours, floor := loadOn(gate, *r), loadOn(proxy, *r)
+	for b.Loop() {
+		inParallel(32, len(customers), func(i int) {
+			c := &chat{rig: r, style: style{openAI: has("openai"), stream: has("streamed")}}
+			if has("thinking") {
+				c.fields = map[string]string{"thinking": `{"type":"adaptive"}`}
+			}
+			customers[i] = &customer{chat: c}
+			customers[i].lookUpUntil(size-400*(turns-1), has("imported"))
+		})
+		bodies := make([][]string, len(customers))
+		ours.measure(b, clients, len(customers), func(i int) {
+			c := customers[i]
+			for oldest := range turns { // a contract reads all of the history to find that order
+				c.ask("refund", oldest)
+				bodies[i] = append(bodies[i], c.body())
+				c.hear(c.parse(ours.refund(c.path(), bodies[i][oldest]))).answer("Refunded.")
+			}
+		})
+		floor.measure(b, clients, len(customers), func(i int) {
+			for _, body := range bodies[i] {
+				floor.refund(customers[i].path(), body)
+			}
+		})
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(ours.cpu)/float64(floor.cpu), "cpu-ratio")
+	b.ReportMetric(float64(ours.cpu.Microseconds())/float64(len(ours.latencies)), "cpu-us")
+	b.ReportMetric(float64(floor.cpu.Microseconds())/float64(len(floor.latencies)), "proxy-cpu-us")
+	for _, p := range []int{50, 99} {
+		b.ReportMetric(ours.percentile(p)-floor.percentile(p), "added-p"+strconv.Itoa(p)+"-ms")
 	}
 }
 
@@ -198,10 +274,13 @@ func BenchmarkOpenStreams(b *testing.B) {
 		arrived.Done()
 		arrived.Wait()
 	}), "testdata/shop.ape")
-	c := conversationOf(r, 2000, style{stream: true})
+	c := &customer{chat: &chat{rig: r, style: style{stream: true}}}
+	c.lookUpUntil(2000, true)
+	c.ask("refund", 0)
+	body, open := c.body(), loadOn(gate, *r)
 	for b.Loop() {
 		arrived.Add(streams)
-		new(load).add(b, *r, gate, c.path(), c.body(), streams, streams)
+		inParallel(streams, streams, func(int) { open.refund(c.path(), body) })
 	}
 	_, peak := gate.use(b)
 	b.ReportMetric(0, "ns/op")

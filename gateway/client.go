@@ -20,6 +20,8 @@ const (
 	leastRate = 32 << 10
 	// writeSize is how much a reader must take within each timeout.
 	writeSize = 256 << 10
+	// trustedBytes is the most memory that a declared length gets before the bytes come.
+	trustedBytes = 1 << 20
 )
 
 // A client is the connection of one request. It cuts off a sender or a reader that stalls.
@@ -28,8 +30,8 @@ type client struct {
 	control *http.ResponseController
 	request *http.Request
 	timeout time.Duration
-	openAI  bool    // the form of its errors and pings
-	buffer  *[]byte // holds a large body
+	openAI  bool      // the form of its errors and pings
+	buffers []*[]byte // hold a large body, and its translation
 
 	mu        sync.Mutex // pings are written from a timer
 	status    int
@@ -53,12 +55,11 @@ func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *c
 
 // readBody takes memory only as bytes arrive, whatever length the client declared.
 func (c *client) readBody() ([]byte, *failure) {
-	const trusted = 1 << 20
 	declared := c.request.ContentLength
 	if declared > wire.MaxRequestBytes {
 		return nil, tooLarge()
 	}
-	body, began := c.newBuffer(int(min(max(declared, 511), trusted))+1), time.Now()
+	body, began := c.newBuffer(int(min(max(declared, 511), trustedBytes))+1), time.Now()
 	for {
 		n, err := c.request.Body.Read(body[len(body):min(cap(body), wire.MaxRequestBytes+1)])
 		switch body = body[:len(body)+n]; {
@@ -88,16 +89,18 @@ func (c *client) newBuffer(size int) []byte {
 	if size < 32<<10 {
 		return make([]byte, 0, size)
 	}
-	if c.buffer, _ = largeBuffers.Get().(*[]byte); c.buffer == nil || cap(*c.buffer) < size {
-		c.buffer = new(make([]byte, 0, size+size/8))
+	buffer, _ := largeBuffers.Get().(*[]byte)
+	if buffer == nil || cap(*buffer) < size {
+		buffer = new(make([]byte, 0, size+size/8))
 	}
-	return *c.buffer
+	c.buffers = append(c.buffers, buffer)
+	return *buffer
 }
 
 // recycle gives up the body's memory. Only a whole reply shows that the transport has finished with it.
 func (c *client) recycle() {
-	if c.buffer != nil {
-		largeBuffers.Put(c.buffer)
+	for _, buffer := range c.buffers {
+		largeBuffers.Put(buffer)
 	}
 }
 

@@ -29,7 +29,7 @@ func (x *exchange) serveCompletions(ctx context.Context) *failure {
 	if failed != nil {
 		return failed
 	}
-	asked, err := completions.ParseRequest(body, x.resolve)
+	asked, err := completions.ParseRequest(body, x.client.newBuffer(min(len(body), trustedBytes)), x.resolve)
 	if err != nil {
 		return invalid(err)
 	}

@@ -83,7 +83,7 @@ func (x *exchange) prepare(ctx context.Context) *failure {
 		return failed
 	}
 	var err error
-	x.run, err = recall.Open(ctx, x.deliveries, recall.Request{
+	x.run, err = x.memory.Open(ctx, recall.Request{
 		Request: x.request, Owner: x.key.Name, Run: name, Context: strings.Join(header.Values(ContextHeader), ","),
 		Legacy: x.legacy, DropsThinking: x.client.openAI,
 	})

@@ -20,6 +20,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/gateway/internal/recall"
 	"github.com/toolgate/toolgate/internal/review"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
@@ -77,16 +78,16 @@ type policy struct {
 
 // A Gateway is an http.Handler for Claude's Messages API and OpenAI's Chat Completions.
 type Gateway struct {
-	config     Config
-	log        *slog.Logger
-	upstream   *upstream
-	keys       *store.Keys
-	deliveries *store.Deliveries
-	meter      *spend.Meter
-	metrics    *metrics
-	catalogue  catalogue
-	policy     atomic.Pointer[policy]
-	commits    runLocks
+	config    Config
+	log       *slog.Logger
+	upstream  *upstream
+	keys      *store.Keys
+	memory    *recall.Memory
+	meter     *spend.Meter
+	metrics   *metrics
+	catalogue catalogue
+	policy    atomic.Pointer[policy]
+	commits   runLocks
 
 	draining atomic.Bool
 	serving  sync.RWMutex // each request holds it to read
@@ -111,7 +112,7 @@ func New(config Config) (*Gateway, error) {
 	config.ClientTimeout = cmp.Or(config.ClientTimeout, DefaultClientTimeout)
 	g := &Gateway{
 		config: config, log: cmp.Or(config.Logger, slog.Default()), upstream: upstream, metrics: newMetrics(),
-		keys: config.Store.Keys(), deliveries: config.Store.Deliveries(), meter: spend.NewMeter(config.Store.Ledger(), config.Prices),
+		keys: config.Store.Keys(), memory: recall.NewMemory(config.Store), meter: spend.NewMeter(config.Store.Ledger(), config.Prices),
 	}
 	g.SetPolicy(config.Policy)
 	ctx, stop := context.WithCancel(context.Background())
@@ -143,7 +144,7 @@ func (g *Gateway) Close() error {
 
 func (g *Gateway) sweep(ctx context.Context) {
 	for {
-		if err := g.deliveries.Sweep(ctx); err != nil && ctx.Err() == nil {
+		if err := g.memory.Sweep(ctx); err != nil && ctx.Err() == nil {
 			g.log.Warn("expired calls and turns were not erased", "error", err)
 		}
 		select {

@@ -273,7 +273,12 @@ func (c *chat) try() response {
 func (c *chat) next() response {
 	c.t.Helper()
 	res := c.try().want(c.t, http.StatusOK)
-	c.reply = c.parse(res.text)
+	c.hear(c.parse(res.text))
+	return res
+}
+
+func (c *chat) hear(reply *llm.Reply) *chat {
+	c.reply = reply
 	uses := c.reply.Content.ToolUses()
 	message, _ := json.Marshal(llm.Message{Role: llm.Assistant, Content: c.reply.Content})
 	if c.openAI {
@@ -288,7 +293,7 @@ func (c *chat) next() response {
 		}
 	}
 	c.messages = append(c.messages, string(message))
-	return res
+	return c
 }
 
 func (c *chat) parse(text string) *llm.Reply {

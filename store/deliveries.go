@@ -19,6 +19,9 @@ type Delivery struct {
 	Anchor string // what finds it, such as a call's id
 	Hides  bool   // turns that the client never saw came before it
 	Data   []byte // nil once it has expired
+
+	// Lasts is set by [Deliveries.Read]: for that long, the delivery stays as it was read.
+	Lasts time.Duration
 }
 
 // Deliveries are the gateway's expiring state in a store. They are safe for concurrent use.
@@ -66,9 +69,11 @@ func (d *Deliveries) Hid(ctx context.Context, anchors []string) (hid bool, err e
 func (d *Deliveries) Read(ctx context.Context, run string, seq int64) (all []Delivery, err error) {
 	err = d.read(ctx, func(c *conn) error {
 		var row Delivery
+		var millis int64
 		all = nil
-		return c.each(`SELECT seq, anchor, hides, CASE WHEN expires > {now} THEN data END FROM toolgate_deliveries
-			WHERE run = ? AND seq > ? ORDER BY seq`, []any{run, seq}, []any{&row.Seq, &row.Anchor, &row.Hides, &row.Data}, func() error {
+		return c.each(`SELECT seq, anchor, hides, expires - {now}, CASE WHEN expires > {now} THEN data END FROM toolgate_deliveries
+			WHERE run = ? AND seq > ? ORDER BY seq`, []any{run, seq}, []any{&row.Seq, &row.Anchor, &row.Hides, &millis, &row.Data}, func() error {
+			row.Lasts = time.Duration(millis) * time.Millisecond
 			all = append(all, row)
 			return nil
 		})

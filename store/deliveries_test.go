@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/toolgate/toolgate/internal/storetest"
 	"github.com/toolgate/toolgate/store"
@@ -30,8 +31,12 @@ func TestDeliveries(t *testing.T) {
 		ok(t, d.Sweep(ctx))
 		left, err := d.Read(ctx, "one", 0)
 		ok(t, err)
-		if diff := cmp.Diff([]store.Delivery{{Seq: 2, Anchor: "b", Hides: true}, {Seq: 3, Anchor: "c", Data: data}}, left); diff != "" {
+		if diff := cmp.Diff([]store.Delivery{{Seq: 2, Anchor: "b", Hides: true}, {Seq: 3, Anchor: "c", Data: data}}, left,
+			cmpopts.IgnoreFields(store.Delivery{}, "Lasts")); diff != "" {
 			t.Error(diff)
+		}
+		if lasts := left[1].Lasts; lasts <= time.Minute || lasts > time.Hour {
+			t.Errorf("a delivery for an hour lasts %s", lasts)
 		}
 		for anchor, want := range map[string]bool{"b": true, "c": false} {
 			if hid, err := d.Hid(ctx, []string{"x", anchor}); hid != want || err != nil {

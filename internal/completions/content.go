@@ -16,7 +16,7 @@ import (
 // content reads a string or an array of parts, leaving out blank text.
 func (d *decoder) content(value rawjson.Value, mediaAllowed bool) (llm.Content, error) {
 	if value.IsString() || value.IsNull() {
-		return appendText(nil, value), nil
+		return d.appendText(d.newList(), value), nil
 	}
 	if !value.IsArray() && !d.tolerant {
 		return nil, errors.New("content must be a string or an array of parts")
@@ -25,9 +25,9 @@ func (d *decoder) content(value rawjson.Value, mediaAllowed bool) (llm.Content, 
 	for part := range value.Elements() {
 		switch kind := part.Get("type").Text(); {
 		case part.IsString():
-			blocks = appendText(blocks, part)
+			blocks = d.appendText(blocks, part)
 		case kind == "text", kind == "refusal":
-			blocks = appendText(blocks, part.Get(kind))
+			blocks = d.appendText(blocks, part.Get(kind))
 		default:
 			block, err := media(kind, part)
 			if err == nil && !mediaAllowed {
@@ -58,11 +58,11 @@ func isParts(value rawjson.Value) bool {
 	return found
 }
 
-func appendText(blocks llm.Content, text rawjson.Value) llm.Content {
+func (d *decoder) appendText(blocks llm.Content, text rawjson.Value) llm.Content {
 	if isBlank(text) {
 		return blocks
 	}
-	return append(blocks, wire.TextBlock(wellFormed(text)))
+	return append(blocks, wire.TextBlock(&d.room, wellFormed(text)))
 }
 
 // isBlank decodes a string only if its first character leaves the answer open.

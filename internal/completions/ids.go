@@ -15,6 +15,10 @@ type callIDs struct {
 	byName map[string]*callGroup
 }
 
+func newCallIDs(expected int) callIDs {
+	return callIDs{byID: make(map[string]*idUse, expected), byName: map[string]*callGroup{}}
+}
+
 // An idUse is all that is known of an id. Mostly the client's id is kept, so one entry serves a call.
 type idUse struct {
 	holder call      // the call that was given this id; zero while it is free
@@ -52,9 +56,6 @@ func (c *callIDs) call(given, name string) string {
 }
 
 func (c *callIDs) use(id string) *idUse {
-	if c.byID == nil {
-		c.byID, c.byName = map[string]*idUse{}, map[string]*callGroup{}
-	}
 	use := c.byID[id]
 	if use == nil {
 		use = &idUse{}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -24,6 +25,8 @@ var errNoMessages = errors.New("messages: must be an array")
 
 type decoder struct {
 	tolerant  bool
+	room      rawjson.Room
+	lists     llm.Content // room for the messages' lists of blocks
 	ids       callIDs
 	assistant string // the first name that an assistant message had
 }
@@ -62,7 +65,8 @@ func (d *decoder) messages(c *rawjson.Cursor) (all []llm.Message, err error) {
 	if !c.AtArray() {
 		return nil, errNoMessages
 	}
-	leading := true
+	all, leading := wire.RoomForMessages(c), true
+	d.ids = newCallIDs(cap(all) / 3)
 	for i := range c.Elements() {
 		if err != nil {
 			continue
@@ -73,6 +77,16 @@ func (d *decoder) messages(c *rawjson.Cursor) (all []llm.Message, err error) {
 		}
 	}
 	return all, err
+}
+
+// newList returns an empty list with room for the blocks of a usual message.
+func (d *decoder) newList() (list llm.Content) {
+	const usual = 2
+	if len(d.lists) < usual {
+		d.lists = make(llm.Content, 32*usual)
+	}
+	list, d.lists = d.lists[:0:usual], d.lists[usual:]
+	return list
 }
 
 func (d *decoder) message(m message, leading bool) (llm.Message, error) {
@@ -164,7 +178,7 @@ func idText(id rawjson.Value) string {
 func (d *decoder) results(m message) (llm.Content, error) {
 	if !m.responses.IsArray() {
 		result, err := d.result(m)
-		return llm.Content{result}, err
+		return append(d.newList(), result), err
 	}
 	var all llm.Content // AutoGen's history holds a turn's results in one message
 	responses := rawjson.NewCursor(m.responses)
@@ -180,7 +194,7 @@ func (d *decoder) results(m message) (llm.Content, error) {
 
 func (d *decoder) result(m message) (llm.Block, error) {
 	id := d.ids.result(idText(m.callID), m.name.Text())
-	b := rawjson.Quote(make([]byte, 0, len(id)+len(m.content)+64), `{"type":"tool_result","tool_use_id":`, id)
+	b := rawjson.Quote(d.room.Take(len(id)+len(m.content)+64), `{"type":"tool_result","tool_use_id":`, id)
 	switch {
 	case m.content.IsNull(), m.content.IsString() && isBlank(m.content):
 	case m.content.IsString():

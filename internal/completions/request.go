@@ -39,16 +39,16 @@ type Request struct {
 // members is a request's body by name, without its messages and the members that are null.
 type members map[string]rawjson.Value
 
-// ParseRequest translates a request's body. Resolve, if not nil, maps the name that the client gave
-// to a Claude model. Sampling parameters are dropped, since the API refuses them. The error
-// describes a fault of the request, for the client.
-func ParseRequest(body []byte, resolve func(model string) string) (*Request, error) {
+// ParseRequest translates a request's body. The blocks are built in room, as far as it goes.
+// Resolve, if not nil, maps the name that the client gave to a Claude model. Sampling parameters
+// are dropped, since the API refuses them. The error describes a fault of the request, for the client.
+func ParseRequest(body []byte, room rawjson.Room, resolve func(model string) string) (*Request, error) {
 	m := members{}
 	var messages []llm.Message
 	messagesErr := errNoMessages
 	err := wire.EachMember(body, func(name string, c *rawjson.Cursor) error {
 		if name == "messages" {
-			messages, messagesErr = (&decoder{}).messages(c)
+			messages, messagesErr = (&decoder{room: room}).messages(c)
 		} else if value := c.Value(); !value.IsNull() {
 			m[name] = value
 		}

@@ -8,16 +8,16 @@ import (
 	"hash/maphash"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/internal/recent"
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/llm"
 )
 
 // cacheBytes bounds the definitions whose compiled form is kept.
-const cacheBytes = 4 << 20
+const cacheBytes = 8 << 20
 
 // A Binder joins contracts to the tools that each conversation declares. It is safe for concurrent use.
 type Binder struct {
@@ -26,10 +26,8 @@ type Binder struct {
 	checks       map[string]toolgate.Check
 	readsHistory bool
 
-	seed   maphash.Seed
-	mu     sync.RWMutex
-	cache  map[uint64]*Rules
-	cached int
+	seed  maphash.Seed
+	cache recent.Cache[uint64, *Rules]
 }
 
 // NewBinder returns a Binder of the program's contracts. A nil program has none.
@@ -37,7 +35,8 @@ func NewBinder(program *ape.Program) *Binder {
 	if program == nil {
 		program, _ = ape.Load() // with no files, nothing can be at fault
 	}
-	b := &Binder{program: program, checks: map[string]toolgate.Check{}, seed: maphash.MakeSeed(), cache: map[uint64]*Rules{}}
+	b := &Binder{program: program, checks: map[string]toolgate.Check{}, seed: maphash.MakeSeed()}
+	b.cache.Limit = cacheBytes
 	b.contracts, _ = toolgate.NewChecker(program.Checked()...) // the names are distinct, and there are no schemas
 	for _, task := range program.Tasks() {
 		check := task.Check()
@@ -93,20 +92,12 @@ func (b *Binder) Bind(tools []llm.Tool) *Rules {
 		hash.Write(tool)
 		size += len(tool)
 	}
-	b.mu.RLock()
-	rules := b.cache[hash.Sum64()]
-	b.mu.RUnlock()
+	rules, _ := b.cache.Get(hash.Sum64())
 	if rules != nil && slices.EqualFunc(rules.tools, tools, func(a, b llm.Tool) bool { return bytes.Equal(a, b) }) {
 		return rules
 	}
 	rules = b.compile(tools)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.cached += size; b.cached > cacheBytes {
-		clear(b.cache)
-		b.cached = size
-	}
-	b.cache[hash.Sum64()] = rules
+	b.cache.Put(hash.Sum64(), rules, size)
 	return rules
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"slices"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -111,7 +110,7 @@ func readMessages(c *rawjson.Cursor) ([]llm.Message, error) {
 	if !c.AtArray() {
 		return nil, errors.New("must be an array")
 	}
-	var messages []llm.Message
+	messages := RoomForMessages(c)
 	var room llm.Content // messages share an allocation for their lists of blocks
 	for i := range c.Elements() {
 		if cap(room) < 2 {
@@ -129,6 +128,12 @@ func readMessages(c *rawjson.Cursor) ([]llm.Message, error) {
 		messages = append(messages, m)
 	}
 	return messages, nil
+}
+
+// RoomForMessages returns an empty list that will mostly hold the messages at a cursor without growing.
+func RoomForMessages(c *rawjson.Cursor) []llm.Message {
+	const usualBytes, most = 512, 1024
+	return make([]llm.Message, 0, min(c.Left()/usualBytes+2, most))
 }
 
 func readTurn(c *rawjson.Cursor, room llm.Content) (m llm.Message, err error) {
@@ -162,14 +167,15 @@ func readTurn(c *rawjson.Cursor, room llm.Content) (m llm.Message, err error) {
 
 func appendContent(content llm.Content, c *rawjson.Cursor) (llm.Content, error) {
 	if c.AtString() {
-		return append(content, TextBlock(c.Value())), nil
+		return append(content, TextBlock(new(rawjson.Room), c.Value())), nil
 	}
 	return appendObjects(content, c)
 }
 
 // TextBlock returns a text block for a JSON string, which it does not decode.
-func TextBlock(text rawjson.Value) llm.Block {
-	return slices.Concat[llm.Block]([]byte(`{"type":"text","text":`), []byte(text), []byte("}"))
+func TextBlock(room *rawjson.Room, text rawjson.Value) llm.Block {
+	const opening = `{"type":"text","text":`
+	return append(append(append(room.Take(len(opening)+len(text)+1), opening...), text...), '}')
 }
 
 func appendObjects[T ~[]byte](items []T, c *rawjson.Cursor) ([]T, error) {

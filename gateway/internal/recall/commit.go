@@ -30,7 +30,7 @@ func (r *Run) Commit(ctx context.Context, answer Answer, lifetime time.Duration)
 	if len(deliveries) == 0 || !answer.Counted && r.has(deliveries) {
 		return true, nil
 	}
-	err := r.store.Add(ctx, r.request.Owner, r.ID, lifetime, deliveries)
+	err := r.memory.store.Add(ctx, r.request.Owner, r.ID, lifetime, deliveries)
 	if errors.Is(err, store.ErrOvertaken) {
 		return false, nil
 	}

@@ -1,12 +1,10 @@
 package recall
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/review"
-	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -99,29 +97,27 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 
 // replayCalls takes a call as it was admitted, whatever the client now says of it.
 func (r *Run) replayCalls(past *review.Conversation, t turn, next int) int {
-	for i, use := range t.calls {
-		if i < len(t.records) && t.records[i] != nil {
-			rec := t.records[i]
+	for _, p := range t.parts {
+		if !p.isCall {
+			continue
+		}
+		if rec := p.record; rec != nil {
 			if rec.place > next {
 				replayOmitted(past, r.records[next:rec.place])
 			}
-			next = max(next, rec.place+1)
-			if admitted, known := rec.use(); known {
-				use.Name, use.Input = admitted.Name, admitted.Input
+			if next = max(next, rec.place+1); rec.isCall() {
+				p.call.Name, p.call.Input = rec.call.Name, rec.call.Input
 			}
 		}
-		past.Called(use)
+		past.Called(p.call)
 	}
 	return next
 }
 
 func replayOmitted(past *review.Conversation, records []*record) {
 	for _, rec := range records {
-		if rec.seen {
-			continue
-		}
-		if use, isCall := rec.use(); isCall {
-			past.Called(use)
+		if !rec.seen && rec.isCall() {
+			past.Called(rec.call)
 		}
 	}
 }
@@ -185,10 +181,11 @@ func (r *Run) Restore(m *Messages) {
 	strip, hidden := r.elsewhere, map[int][]llm.Message{}
 	for _, t := range r.turns {
 		if before, final, ok := r.stored(t); ok {
-			hidden[t.index] = before
-			m.edit(t.index, final)
+			if m.edit(t.index, final); len(before) > 0 {
+				hidden[t.index] = before
+			}
 		} else {
-			strip = strip || slices.ContainsFunc(t.records, func(rec *record) bool { return rec != nil && rec.Hides })
+			strip = strip || slices.ContainsFunc(t.parts, func(p part) bool { return p.record != nil && p.record.Hides })
 		}
 	}
 	if len(hidden) > 0 {
@@ -208,26 +205,25 @@ func (r *Run) Restore(m *Messages) {
 
 // stored returns a turn as the API made it, and the hidden turns before it, if they still fit.
 func (r *Run) stored(t turn) (hidden []llm.Message, final llm.Content, ok bool) {
-	if len(t.records) == 0 || t.records[0] == nil {
+	if len(t.parts) == 0 || t.parts[0].record == nil {
 		return nil, nil, false
 	}
-	kept := rawjson.Value(t.records[0].Data).Get("turn")
-	if kept == nil || !bytes.Equal(kept.Get("prefix").Bytes(), []byte(r.prefix(t.index))) {
+	kept, calls := t.parts[0].record, t.parts
+	if len(kept.turn) == 0 || kept.prefix != r.prefix(t.index) {
 		return nil, nil, false
 	}
-	messages, err := wire.ParseMessages(kept.Get("messages"))
-	if err != nil || len(messages) == 0 {
-		return nil, nil, false
+	if !calls[0].isCall {
+		calls = nil
 	}
-	hidden, final, calls := messages[:len(messages)-1], messages[len(messages)-1].Content, t.calls
+	hidden, final = kept.turn[:len(kept.turn)-1], slices.Clone(kept.turn[len(kept.turn)-1].Content)
 	for i, block := range final {
 		switch {
 		case block.Type() != "tool_use":
 			continue
-		case len(calls) == 0, !r.request.Legacy && idOf(block) != calls[0].ID:
+		case len(calls) == 0, !r.request.Legacy && idOf(block) != calls[0].call.ID:
 			return nil, nil, false
 		case r.request.Legacy:
-			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: rawjson.Quote(nil, "", calls[0].ID)}))
+			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: rawjson.Quote(nil, "", calls[0].call.ID)}))
 		}
 		calls = calls[1:]
 	}

@@ -4,6 +4,7 @@ package recall
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
-	"github.com/toolgate/toolgate/store"
 )
 
 // A Request is a conversation as a client sent it.
@@ -32,7 +32,7 @@ type Run struct {
 	ID string
 
 	request   Request
-	store     *store.Deliveries
+	memory    *Memory
 	seq       int64 // the last delivery of ID that was read
 	turns     []turn
 	records   []*record
@@ -43,48 +43,29 @@ type Run struct {
 
 // A turn is an assistant message of the request.
 type turn struct {
-	index   int
-	calls   []llm.ToolUse
-	anchors []string  // one for each call, or one for a turn that has none, or none yet
-	records []*record // by anchor; nil where there is none
+	index int
+	parts []part // one for each call, or one for a turn that has none and is known by its content
 }
 
-// A record is a delivery that has been read.
+// A part is something of a turn that the gateway may have delivered.
+type part struct {
+	call   llm.ToolUse
+	isCall bool
+	anchor string  // empty if it has none, or none yet
+	record *record // nil if there is none
+}
+
+// A record is a delivery as this request sees it.
 type record struct {
-	store.Delivery
+	*delivery
 	place int  // in Run.records
 	seen  bool // the request has it
 }
 
-func (r *record) use() (use llm.ToolUse, isCall bool) {
-	for name, value := range rawjson.Value(r.Data).Members() {
-		switch string(name) {
-		case "tool":
-			use.Name = value.Text()
-		case "input":
-			use.ID, use.Input = r.Anchor, []byte(value)
-			return use, true
-		}
-	}
-	return use, false
-}
-
 // Open finds the run that a request belongs to, or else begins one.
-func Open(ctx context.Context, deliveries *store.Deliveries, request Request) (*Run, error) {
-	r := &Run{request: request, store: deliveries}
-	anchors := r.findTurns()
-	var err error
-	if request.Run != "" {
-		err = r.read(ctx, request.Owner+":"+request.Run)
-	} else if len(anchors) > 0 { // nearly always, the latest call is ours and its run has all the others
-		err = r.follow(ctx, anchors[len(anchors)-1:])
-		anchors = anchors[:len(anchors)-1]
-	}
-	unknown := slices.DeleteFunc(anchors, func(anchor string) bool { return r.byAnchor[anchor] != nil })
-	if err == nil && len(unknown) > 0 {
-		err = r.follow(ctx, unknown)
-	}
-	if err != nil {
+func (m *Memory) Open(ctx context.Context, request Request) (*Run, error) {
+	r := &Run{request: request, memory: m}
+	if err := r.find(ctx, r.findTurns()); err != nil {
 		return nil, err
 	}
 	if r.ID == "" { // in order of time, which keeps the store's index compact
@@ -93,26 +74,45 @@ func Open(ctx context.Context, deliveries *store.Deliveries, request Request) (*
 	return r, r.match(ctx)
 }
 
+func (r *Run) find(ctx context.Context, anchors []string) (err error) {
+	var runs []string
+	if r.request.Run != "" {
+		runs = []string{r.request.Owner + ":" + r.request.Run}
+	} else if last := len(anchors) - 1; last >= 0 { // nearly always, the latest call is ours and its run has all the others
+		if runs, err = r.memory.store.Runs(ctx, r.request.Owner, anchors[last:]); err != nil {
+			return err
+		}
+		anchors = anchors[:last]
+	}
+	if err := r.read(ctx, runs...); err != nil {
+		return err
+	}
+	unknown := slices.DeleteFunc(anchors, func(anchor string) bool { return r.byAnchor[anchor] != nil })
+	if runs, err = r.memory.runsOfOlder(ctx, r.request.Owner, unknown); err != nil {
+		return err
+	}
+	return r.read(ctx, slices.DeleteFunc(runs, func(run string) bool { return run == r.ID })...)
+}
+
 // findTurns returns the anchors by which the run may be known. A conversation that has call ids
 // is known by those, which spares it being hashed.
 func (r *Run) findTurns() (anchors []string) {
 	usual := len(r.request.Messages) / 2
 	r.turns, anchors = make([]turn, 0, usual), make([]string, 0, usual)
+	parts := make([]part, 0, usual) // the turns share an allocation
 	for i, message := range r.request.Messages {
 		if message.Role != llm.Assistant {
 			continue
 		}
-		t := turn{index: i}
 		for _, block := range message.Content {
-			use, isCall := readCall(block)
-			if !isCall {
-				continue
-			}
-			if t.calls = append(t.calls, use); !r.request.Legacy {
-				t.anchors = append(t.anchors, idAnchor(use.ID))
+			if use, isCall := readCall(block); isCall && r.request.Legacy {
+				parts = append(parts, part{call: use, isCall: true})
+			} else if isCall {
+				anchors = append(anchors, idAnchor(use.ID))
+				parts = append(parts, part{call: use, isCall: true, anchor: anchors[len(anchors)-1]})
 			}
 		}
-		r.turns, anchors = append(r.turns, t), append(anchors, t.anchors...)
+		r.turns, parts = append(r.turns, turn{i, slices.Clip(parts)}), parts[len(parts):]
 	}
 	if len(anchors) == 0 && len(r.request.Tools) > 0 {
 		return r.anchorTheRest()
@@ -122,45 +122,52 @@ func (r *Run) findTurns() (anchors []string) {
 
 func (r *Run) anchorTheRest() (anchors []string) {
 	for i := range r.turns {
-		if t := &r.turns[i]; t.anchors == nil {
-			t.anchors = []string{r.contentAnchor(t.index, r.request.Messages[t.index].Content)}
-			anchors = append(anchors, t.anchors[0])
+		t := &r.turns[i]
+		if len(t.parts) == 0 {
+			t.parts = []part{{}}
+		}
+		if first := &t.parts[0]; first.anchor == "" {
+			first.anchor = r.contentAnchor(t.index, r.request.Messages[t.index].Content)
+			anchors = append(anchors, first.anchor)
 		}
 	}
 	return anchors
 }
 
-func (r *Run) follow(ctx context.Context, anchors []string) error {
-	runs, err := r.store.Runs(ctx, r.request.Owner, anchors)
+// read adds the runs' new deliveries. The first run to be read is the one that this request joins.
+func (r *Run) read(ctx context.Context, runs ...string) error {
 	for _, run := range runs {
-		if err == nil && run != r.ID {
-			err = r.read(ctx, run)
+		deliveries, err := r.memory.read(ctx, run)
+		if err != nil {
+			return err
 		}
+		if r.ID = cmp.Or(r.ID, run); run == r.ID {
+			for len(deliveries) > 0 && deliveries[0].Seq <= r.seq {
+				deliveries = deliveries[1:]
+			}
+			r.seq = max(r.seq, lastSeq(deliveries))
+		}
+		r.add(deliveries)
 	}
-	return err
+	return nil
 }
 
-// read adds a run's new deliveries. The first run to be read is the one that this request joins.
-func (r *Run) read(ctx context.Context, run string) error {
-	if r.ID == "" {
-		r.ID = run
-	}
-	var after int64
-	if run == r.ID {
-		after = r.seq
-	}
-	deliveries, err := r.store.Read(ctx, run, after)
+func (r *Run) add(deliveries []*delivery) {
 	if r.byAnchor == nil {
 		r.byAnchor = make(map[string][]*record, len(deliveries))
 	}
-	for _, d := range deliveries {
-		rec := &record{Delivery: d, place: len(r.records)}
-		r.records, r.byAnchor[d.Anchor] = append(r.records, rec), append(r.byAnchor[d.Anchor], rec)
-		if run == r.ID {
-			r.seq = d.Seq
+	records := make([]record, len(deliveries))
+	r.records = slices.Grow(r.records, len(deliveries))
+	for i, d := range deliveries {
+		place := len(r.records)
+		records[i] = record{delivery: d, place: place}
+		r.records = append(r.records, &records[i])
+		if earlier := r.byAnchor[d.Anchor]; earlier != nil {
+			r.byAnchor[d.Anchor] = append(earlier, &records[i])
+		} else {
+			r.byAnchor[d.Anchor] = slices.Clip(r.records[place:])
 		}
 	}
-	return err
 }
 
 // match pairs the request's turns with the records of them.
@@ -168,21 +175,24 @@ func (r *Run) match(ctx context.Context) (err error) {
 	if slices.ContainsFunc(r.records, func(rec *record) bool { return isContentAnchor(rec.Anchor) }) {
 		r.anchorTheRest()
 	}
-	unknown := make([]string, 0, len(r.turns))
-	for i := range r.turns {
-		t := &r.turns[i]
-		for _, anchor := range t.anchors {
-			rec := claim(r.byAnchor[anchor], nil)
-			if rec == nil && r.request.Legacy && len(t.calls) > 0 { // its anchor changes when the client trims
-				rec = claim(r.records, &t.calls[0])
+	var unknown []string
+	thinks := HasThinking(r.request.Messages)
+	for _, t := range r.turns {
+		for i := range t.parts {
+			p := &t.parts[i]
+			if p.anchor == "" {
+				continue
 			}
-			if t.records = append(t.records, rec); rec == nil {
-				unknown = append(unknown, anchor)
+			if p.record = claim(r.byAnchor[p.anchor], nil); p.record == nil && r.request.Legacy && p.isCall {
+				p.record = claim(r.records, &p.call) // its anchor changes when the client trims
+			}
+			if p.record == nil && thinks {
+				unknown = append(unknown, p.anchor)
 			}
 		}
 	}
-	if len(unknown) > 0 && HasThinking(r.request.Messages) {
-		r.elsewhere, err = r.store.Hid(ctx, unknown)
+	if len(unknown) > 0 {
+		r.elsewhere, err = r.memory.store.Hid(ctx, unknown)
 	}
 	return err
 }
@@ -190,16 +200,10 @@ func (r *Run) match(ctx context.Context) (err error) {
 // claim returns the first of the records that the request has not shown yet, and that is of the given call, if any.
 func claim(records []*record, like *llm.ToolUse) *record {
 	for _, rec := range records {
-		if rec.seen {
-			continue
+		if !rec.seen && (like == nil || rec.call.Name == like.Name && bytes.Equal(rec.call.Input, like.Input)) {
+			rec.seen = true
+			return rec
 		}
-		if like != nil {
-			if use, _ := rec.use(); use.Name != like.Name || !bytes.Equal(use.Input, like.Input) {
-				continue
-			}
-		}
-		rec.seen = true
-		return rec
 	}
 	return nil
 }

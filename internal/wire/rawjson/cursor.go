@@ -31,6 +31,9 @@ func (c *Cursor) End() error {
 	return err
 }
 
+// Left returns how many bytes of the text have not been read.
+func (c *Cursor) Left() int { return len(c.data) - c.offset() }
+
 // AtObject reports whether the next value is an object.
 func (c *Cursor) AtObject() bool { return c.decoder.PeekKind() == '{' }
 
