@@ -200,3 +200,14 @@ func TestAnUnusedLetIsAWarning(t *testing.T) {
 		t.Errorf("got %q, want %s", got, want)
 	}
 }
+
+func TestPastedCharactersAreExplained(t *testing.T) {
+	for source, want := range map[string]string{
+		"task t:\n\u00a0steps: return 1": "use plain spaces",
+		"task t:\n steps: return “a”":    "use straight quotes",
+	} {
+		if _, err := ape.Compile("t.ape", source); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", source, err, want)
+		}
+	}
+}

@@ -164,13 +164,25 @@ func (s *scanner) token() token {
 			size = 2
 		default:
 			if !strings.ContainsRune("()[]{}<>=+-*/%,.:?!", r) {
-				t.kind, t.value = badToken, fmt.Sprintf("unexpected character %q (%U)", r, r)
+				t.kind, t.value = badToken, unexpected(r)
 			}
 		}
 		s.at += size
 	}
 	t.text = s.text[start:s.at]
 	return t
+}
+
+// unexpected explains the characters that text picks up in a word processor or on a web page.
+func unexpected(r rune) string {
+	message := fmt.Sprintf("unexpected character %q (%U)", r, r)
+	switch {
+	case unicode.IsSpace(r):
+		return message + "; use plain spaces or tabs"
+	case unicode.Is(unicode.Quotation_Mark, r):
+		return message + "; use straight quotes"
+	}
+	return message
 }
 
 func (s *scanner) number() {
