@@ -19,6 +19,7 @@ type rule struct {
 	inputs        []*variable
 	message       func(*machine) string // nil for the default
 	skip          bool
+	conditional   bool // it reads a let that can be skipped, and is then skipped too
 }
 
 func (s *scope) constraints() {
@@ -41,7 +42,7 @@ func (s *scope) constraints() {
 			continue
 		}
 		r.pre = append(r.pre, rule)
-		if s.describe(c); c.Let.Text == "" && !s.sources.Failed() {
+		if s.describe(c); c.Let.Text == "" && !rule.conditional && !s.sources.Failed() {
 			s.addKeywords(c.Expr, "")
 		}
 	}
@@ -120,7 +121,7 @@ func (s *scope) rule(c *syntax.Constraint) (r *rule, post bool) {
 		switch post = post || v.post; {
 		case seen[v]:
 		case v.role == bound:
-			r.needs = append(r.needs, v.slot)
+			r.needs, r.conditional = append(r.needs, v.slot), r.conditional || v.mayLack
 		case v.role == input:
 			r.inputs = append(r.inputs, v)
 		}
@@ -138,7 +139,8 @@ func (s *scope) rule(c *syntax.Constraint) (r *rule, post bool) {
 	if c.Let.Text == "" {
 		r.holds = s.condition(e).test
 	} else {
-		s.let(c, r, e).post = post
+		v := s.let(c, r, e)
+		v.post, v.mayLack = post, c.Skip || r.conditional
 	}
 	return r, post
 }

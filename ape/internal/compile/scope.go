@@ -23,6 +23,7 @@ type variable struct {
 	slot    int
 	role    role
 	post    bool // it is, or depends on, an output
+	mayLack bool // it is, or depends on, a let that can be skipped
 	changed int  // the clock when it was last assigned
 }
 
