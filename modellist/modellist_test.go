@@ -176,19 +176,35 @@ func TestEachEntryReachesItsServer(t *testing.T) {
 }
 
 func TestAnEntrysOwnServerGetsOnlyItsOwnKey(t *testing.T) {
-	t.Setenv("ANTHROPIC_AUTH_TOKEN", "dummy-for-another-server")
-	t.Setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Proxy-Key: dummy-for-another-server")
+	t.Setenv("ANTHROPIC_API_KEY", "dummy-environment")
+	t.Setenv("ANTHROPIC_AUTH_TOKEN", "dummy-environment")
+	t.Setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Proxy-Key: dummy-environment")
 	headers := make(chan http.Header, 1)
 	url := wiretest.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		headers <- r.Header
 		w.WriteHeader(http.StatusBadRequest)
 	})
-	models, err := parse(t, fmt.Sprintf(`[{"model":"m","api_type":"anthropic","base_url":%q,"api_key":"dummy-own"}]`, url)).Models(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, _ = models[0].Send(t.Context(), &llm.Request{MaxTokens: 1, Messages: []llm.Message{{Role: llm.User, Content: llm.Content{llm.Text("hi")}}}}, nil)
-	if got := fmt.Sprint(<-headers); strings.Contains(got, "another-server") || !strings.Contains(got, "dummy-own") {
-		t.Errorf("the server got %s", got)
+	for _, c := range []struct {
+		key, environmentURL string
+		wantEnvironments    bool
+	}{
+		{"dummy-own", url + "/other", false},
+		{"dummy-own", url, false},
+		{"", url + "/other", false},
+		{"", "", false},
+		{"", url + "/", true},
+	} {
+		t.Setenv("ANTHROPIC_BASE_URL", c.environmentURL)
+		models, err := parse(t, fmt.Sprintf(`[{"model":"m","api_type":"anthropic","base_url":%q,"api_key":%q}]`, url, c.key)).Models(nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = models[0].Send(t.Context(), &llm.Request{MaxTokens: 1, Messages: []llm.Message{{Role: llm.User, Content: llm.Content{llm.Text("hi")}}}}, nil)
+		if len(headers) == 0 {
+			t.Fatalf("%+v: nothing was sent: %v", c, err)
+		}
+		if got := fmt.Sprint(<-headers); strings.Contains(got, "dummy-environment") != c.wantEnvironments || !strings.Contains(got, c.key) {
+			t.Errorf("%+v: the server got %s", c, got)
+		}
 	}
 }

@@ -78,7 +78,7 @@ func (e Entry) claude() (llm.Model, error) {
 		}
 	}
 	var opts []option.RequestOption
-	if e.APIKey != "" && e.BaseURL != "" { // the environment's headers are meant for another server
+	if e.BaseURL != "" && (e.APIKey != "" || !isEnvironmentsServer(e.BaseURL)) {
 		opts = append(opts, option.WithoutEnvironmentDefaults())
 	}
 	if e.APIKey != "" {
@@ -91,6 +91,12 @@ func (e Entry) claude() (llm.Model, error) {
 		opts = append(opts, option.WithHeader(name, values[0]))
 	}
 	return claude.New(e.Model, opts...), nil
+}
+
+// isEnvironmentsServer reports whether the environment's key and headers are meant for this address.
+func isEnvironmentsServer(address string) bool {
+	meant := cmp.Or(os.Getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com")
+	return strings.TrimSuffix(address, "/") == strings.TrimSuffix(meant, "/")
 }
 
 func (e Entry) azure() (llm.Model, error) {
