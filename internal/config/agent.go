@@ -3,7 +3,7 @@ package config
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
+	"slices"
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/invopop/jsonschema"
@@ -66,12 +66,14 @@ func (c *Config) requestConfig() toolgate.Config {
 
 // SharedFields returns the members of a request that hold for every agent. The rest are about the
 // tools, the answer or the container of the config's own.
-func SharedFields(fields map[string]any) map[string]any {
-	fields = maps.Clone(fields)
-	for _, own := range []string{"tool_choice", "mcp_servers", "container", "output_config"} {
-		delete(fields, own)
+func SharedFields[V any](fields map[string]V) map[string]V {
+	shared := map[string]V{}
+	for key, value := range fields {
+		if !slices.Contains([]string{"tool_choice", "mcp_servers", "container", "output_config"}, key) {
+			shared[key] = value
+		}
 	}
-	return fields
+	return shared
 }
 
 // check has the library judge the agent's settings one key at a time, so that its rules are not

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate"
@@ -24,6 +25,9 @@ type Agent struct {
 	Budget         []Budget `yaml:"budget" doc:"Caps on its own share of the spending."`
 	Tools          []string `yaml:"tools" doc:"The names of the tools that its model is offered."`
 
+	Request     map[string]JSON `yaml:"request" doc:"Further members of its requests, over those that it takes from the config's."`
+	ServerTools []Object        `yaml:"server_tools" doc:"Definitions of tools that the API runs for it. It gets none of the config's."`
+
 	Executes       []string `yaml:"executes" doc:"The names of other agents' tools that it runs for them."`
 	Code           string   `yaml:"code" doc:"The name of the run_code tool with which it runs the fenced blocks that it is sent."`
 	HumanInput     string   `yaml:"human_input" doc:"When it asks a person: never, terminate or always. The default is always for a user_proxy, and otherwise never."`
@@ -39,7 +43,7 @@ func (a *Agent) validate() (faults Faults) {
 	if !a.has("name") {
 		faults = append(faults, a.start.faultf("an agent needs a name"))
 	}
-	for _, key := range []string{"system", "model", "fallback_models", "max_tokens", "thinking", "budget", "tools"} {
+	for _, key := range []string{"system", "model", "fallback_models", "max_tokens", "thinking", "budget", "tools", "request", "server_tools"} {
 		if a.has(key) && a.isProxy() {
 			faults = append(faults, a.at(key).faultf("a user_proxy has no model, so it cannot have %s", key))
 		}
@@ -69,14 +73,27 @@ func (c *Config) findAgents(at Position, names ...string) (faults Faults) {
 	return faults
 }
 
-// modelConfig returns an agent's model and tools. What it does not state is the config's. Unless
-// live, the model is a stand-in, so that no credentials are read.
+// seenBy returns the config with an agent's settings in place of its own. The prompt, the tools
+// and the budgets are never inherited.
+func (c *Config) seenBy(a *Agent) *Config {
+	own := *c
+	own.System, own.ServerTools, own.Budget = a.System, a.ServerTools, a.Budget
+	own.MaxTokens, own.Request = cmp.Or(a.MaxTokens, c.MaxTokens), SharedFields(c.Request)
+	if a.has("thinking") || a.Request["thinking"] != nil { // either way of stating it replaces both
+		own.Thinking = a.Thinking
+		delete(own.Request, "thinking")
+	}
+	maps.Copy(own.Request, a.Request)
+	return &own
+}
+
+// modelConfig returns an agent's model and tools. Unless live, the model is a stand-in, so that no
+// credentials are read.
 func (s *Toolset) modelConfig(a *Agent, live bool) (toolgate.Config, Faults) {
 	c := s.config
-	shared := &Config{System: a.System, MaxTokens: cmp.Or(a.MaxTokens, c.MaxTokens), MaxTurns: c.MaxTurns, MaxRepeats: c.MaxRepeats,
-		Thinking: cmp.Or(a.Thinking, c.Thinking), Compaction: c.Compaction, Cache: c.Cache, Betas: c.Betas, Budget: a.Budget}
-	config := shared.requestConfig()
-	config.Model, config.Budgets, config.Prices = unasked(), shared.Budgets(), c.priceTable()
+	own := c.seenBy(a)
+	config := own.requestConfig()
+	config.Model, config.Budgets = unasked(), own.Budgets()
 	if live {
 		fallbacks := a.FallbackModels
 		if a.Model == "" && !a.has("fallback_models") {
