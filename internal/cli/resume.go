@@ -54,13 +54,13 @@ func (a *app) resume(ctx context.Context, flags *runFlags, args []string) error 
 	if flags.earlier, err = store.Journal().Read(ctx, state.Start.Run, state.Start.Owner, 0); err != nil {
 		return err
 	}
+	flags.inherit(state.Start.Budgets)
 	if !hasTranscript(state) && chat.IsChat(flags.earlier) {
 		return a.holdChat(ctx, cfg, flags, message, options...)
 	}
 	if message == "" && !hasTranscript(state) {
 		return a.resumeCalls(ctx, cfg, state, flags.json, options)
 	}
-	flags.inherit(state.Start.Budgets)
 	return a.drive(ctx, cfg, flags, message, options...)
 }
 
