@@ -103,7 +103,9 @@ func (r *Report) answer(past *review.Conversation, result llm.ToolResult) {
 
 func (a *Auditor) read(text []byte) (*conversation, error) {
 	value, err := rawjson.Parse(text)
-	if err != nil {
+	if err != nil && endsLinesInCR(text) {
+		return nil, errors.New("its lines end in a carriage return alone; save the log with LF or CRLF line ends")
+	} else if err != nil {
 		return nil, err
 	}
 	c, messages := &conversation{context: a.Context}, value
@@ -127,6 +129,11 @@ func (a *Auditor) read(text []byte) (*conversation, error) {
 		c.tools = a.Tools
 	}
 	return c, c.readMessages(messages)
+}
+
+func endsLinesInCR(text []byte) bool {
+	text = bytes.TrimSpace(text)
+	return bytes.ContainsRune(text, '\r') && !bytes.ContainsRune(text, '\n')
 }
 
 func (c *conversation) addTools(list rawjson.Value) error {

@@ -37,7 +37,8 @@ A LOG is JSON Lines, one conversation or an array of them; - reads stdin. A conv
 array of messages, or an object with "messages", in Claude's form or OpenAI's. The object may also
 have "tools", whose schemas are then enforced, and its own "context".
 
-The exit code is 3 if a call is refused, and otherwise 1 if something could not be read.`,
+The exit code is 3 if a call is refused, and otherwise 1 if something could not be read or
+there was no conversation.`,
 		Example: `  toolgate audit --contracts refunds.ape --context now=2027-01-02T09:00:00Z chats.jsonl
   gunzip -c chats.jsonl.gz | toolgate audit --contracts refunds.ape --json -`,
 		RunE: func(cmd *cobra.Command, logs []string) error {
@@ -109,7 +110,8 @@ type auditRun struct {
 	auditor *audit.Auditor
 	json    bool
 
-	conversations, unread    int
+	conversations            int // so far, read or not
+	audited, unread          int
 	calls, refused, withheld int
 	covered                  bool
 	byRule                   map[[2]string]int // calls, by rule and tool
@@ -125,6 +127,9 @@ func (r *auditRun) run(ctx context.Context, logs []string) error {
 		if err := r.read(ctx, name); err != nil {
 			return err
 		}
+	}
+	if r.audited+r.unread == 0 { // in CI, an export that failed must not pass for a clean one
+		return errors.New("there is no conversation to audit: every log is empty")
 	}
 	r.showTotals()
 	switch {
@@ -149,7 +154,7 @@ func (r *auditRun) read(ctx context.Context, name string) error {
 		log = file
 	}
 	for report := range r.auditor.Log(ctx, log) {
-		if _, lacking := errors.AsType[*audit.ContextError](report.Err); lacking && r.conversations <= r.unread {
+		if _, lacking := errors.AsType[*audit.ContextError](report.Err); lacking && r.audited == 0 {
 			return usagef(`%v; give each with --context KEY=VALUE, or in each conversation's "context"`, report.Err)
 		}
 		if r.show(name, report); r.stdout.failure() != nil {
@@ -165,6 +170,8 @@ func (r *auditRun) show(name string, report audit.Report) {
 		r.unread++
 		r.stderr.line(bold(fmt.Sprintf("%s:%d: ", name, report.Line)), red("error: "),
 			plain(fmt.Sprintf("line %d (conversation %d) was not audited: %v", report.Line, r.conversations, report.Err)))
+	} else {
+		r.audited++
 	}
 	r.calls, r.refused, r.withheld = r.calls+report.Calls, r.refused+len(report.Refusals), r.withheld+report.Withheld
 	r.covered = r.covered || report.Covered
@@ -208,11 +215,13 @@ func (r *auditRun) showTotals() {
 		out.table(totals)
 		out.line()
 	}
-	out.line(bold(fmt.Sprintf("%d of %s would be refused, in %s.", r.refused, count(r.calls, "call"), count(max(r.conversations-r.unread, 0), "conversation"))))
+	out.line(bold(fmt.Sprintf("%d of %s would be refused, in %s.", r.refused, count(r.calls, "call"), count(r.audited, "conversation"))))
 	if r.withheld > 0 {
 		out.line(plain(count(r.withheld, "result") + " broke a contract and stayed out of the history."))
 	}
-	if r.calls > 0 && !r.covered {
+	if r.calls == 0 && r.unread == 0 {
+		r.warn("no tool call was found, so nothing was checked")
+	} else if r.calls > 0 && !r.covered {
 		r.warn("no call was to a tool that has a contract; compare the names")
 	}
 	if r.unread > 0 {
