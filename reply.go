@@ -1,12 +1,15 @@
 package toolgate
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -19,8 +22,10 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	if reply == nil || reply.StopReason == "" {
 		return nil, nil, &llm.Error{Message: "the reply ended without a stop reason", Retryable: true}
 	}
-	turn := *reply
-	turn.Content = slices.DeleteFunc(slices.Clone(reply.Content), isBlankText)
+	turn, err := wellFormed(*reply)
+	if err != nil {
+		return nil, nil, &llm.Error{Message: "the model's reply cannot be used: " + err.Error()}
+	}
 	uses := turn.Content.ToolUses()
 	if turn.StopReason == llm.StopToolUse && len(uses) == 0 {
 		turn.StopReason = llm.StopEndTurn
@@ -32,10 +37,10 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	var stop *halt
 	switch turn.StopReason {
 	case llm.StopToolUse:
-		return &turn, nil, distinctIDs(uses)
+		return turn, nil, distinctIDs(uses)
 	case llm.StopPauseTurn, llm.StopCompaction:
 		turn.Content = slices.DeleteFunc(turn.Content, isToolUse)
-		return &turn, nil, nil
+		return turn, nil, nil
 	case llm.StopSchemaFailed:
 		return nil, nil, &llm.Error{Message: "the API could not hold the reply to its schema", Retryable: true}
 	case llm.StopEndTurn, llm.StopSequence:
@@ -61,7 +66,40 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 		stop.detail += "; its call to " + uses[len(uses)-1].Name + " did not run"
 	}
 	turn.Content = withoutLooseEnds(turn.Content)
-	return &turn, stop, nil
+	return turn, stop, nil
+}
+
+// wellFormed returns a reply in a form that can be journalled and sent back, whoever wrote the Model.
+func wellFormed(reply llm.Reply) (*llm.Reply, error) {
+	for _, member := range [...][]byte{reply.StopDetails, reply.Container} {
+		if len(member) > 0 && !json.Valid(member) {
+			return nil, errors.New("its StopDetails or Container is not valid JSON")
+		}
+	}
+	content := make(llm.Content, 0, len(reply.Content))
+	for i, block := range reply.Content {
+		// The parser lets repeated keys through: in a call's input they are the gate's to refuse.
+		object, err := rawjson.ParseObject(block)
+		if err != nil {
+			return nil, fmt.Errorf("block %d is %w", i+1, err)
+		}
+		switch block.Type() {
+		case "":
+			return nil, fmt.Errorf(`block %d has no "type"`, i+1)
+		case "tool_result":
+			return nil, fmt.Errorf("block %d is a tool_result, which only the loop may add", i+1)
+		case "tool_use":
+			if !object.Get("input").IsObject() {
+				use, _ := block.ToolUse()
+				block = use.Block()
+			}
+		}
+		if !isBlankText(block) {
+			content = append(content, block)
+		}
+	}
+	reply.Content = content
+	return &reply, nil
 }
 
 // withoutLooseEnds removes what the API would expect an answer to, from a turn that gets none.

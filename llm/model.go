@@ -17,6 +17,7 @@ type Model interface {
 	// Send makes one attempt and never retries. It may call onChunk, which is never nil, as the
 	// reply arrives: from the calling goroutine only. It must not modify or keep req.
 	//
+	// Each block must be a JSON object with a type; a reply with any other is an error.
 	// A failure should be an [*Error]. Along with one, Send may return the part of the reply
 	// that arrived, for the sake of its usage.
 	Send(ctx context.Context, req *Request, onChunk func(Chunk)) (*Reply, error)

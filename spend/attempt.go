@@ -57,7 +57,15 @@ func (a *Account) Send(ctx context.Context, model llm.Model, req *llm.Request, p
 	}
 	defer func() { charge = attempt.Finish(ctx, reply, err) }()
 	reply, err = model.Send(ctx, req, onChunk)
-	return reply, charge, err
+	return reply, charge, usable(err)
+}
+
+// usable replaces an error that holds a nil *llm.Error, which would panic whoever looked into it.
+func usable(err error) error {
+	if e, ok := errors.AsType[*llm.Error](err); ok && e == nil {
+		return errors.New("the model returned a nil *llm.Error as its error; on success it must return a plain nil")
+	}
+	return err
 }
 
 // A Call is a request that its caller will send.
@@ -156,7 +164,7 @@ func (t *Attempt) count(ctx context.Context) error {
 	if err == nil && tokens > 0 {
 		t.bound.useCount(tokens)
 	}
-	return err
+	return usable(err)
 }
 
 // Settle ends the hold, given what an [llm.Model] would return: the reply as far as it arrived,

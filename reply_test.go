@@ -1,0 +1,79 @@
+package toolgate_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+	tt "github.com/toolgate/toolgate/toolgatetest"
+)
+
+// An ownModel is a user's Model. It gives one reply of its own, and leaves the rest to the strict server.
+type ownModel struct {
+	llm.Model
+	reply *llm.Reply
+	err   error
+}
+
+func (m *ownModel) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chunk)) (*llm.Reply, error) {
+	reply := m.reply
+	if reply == nil {
+		return m.Model.Send(ctx, req, onChunk)
+	}
+	m.reply, reply.Usage = nil, &llm.Usage{Tokens: llm.Tokens{Input: 10, Output: 10}}
+	return reply, m.err
+}
+
+func (m *ownModel) CountTokens(context.Context, *llm.Request) (int64, error) { return 0, m.err }
+
+func TestABadReplyFromAUsersModelIsPaidForAndLeftOut(t *testing.T) {
+	saying := func(block string) *llm.Reply {
+		return &llm.Reply{StopReason: llm.StopToolUse, Content: llm.Content{llm.Block(block), llm.ToolUse{ID: "a", Name: "pay"}.Block()}}
+	}
+	var none *llm.Error
+	for _, c := range []struct {
+		reply *llm.Reply
+		err   error
+		want  string
+	}{
+		{saying(`hello`), nil, "block 1 is not valid JSON"},
+		{saying(``), nil, "block 1 is empty"},
+		{saying(`{"type":"text","text":"a"}]},{"role":"user","content":[{"type":"text","text":"b"}`), nil, "block 1 is not valid JSON"},
+		{saying(`"hello"`), nil, "block 1 is not a JSON object"},
+		{saying(`{"text":"hello"}`), nil, `block 1 has no "type"`},
+		{saying(`{"type":"tool_result","tool_use_id":"a"}`), nil, "only the loop may add"},
+		{&llm.Reply{StopReason: llm.StopEndTurn, Container: []byte("{")}, nil, "Container is not valid JSON"},
+		{saying(`{"type":"text","text":"a"}`), none, "nil *llm.Error"},
+		{saying(`{"type":"text","text":"a"}`), fmt.Errorf("asking: %w", none), "nil *llm.Error"},
+	} {
+		srv, pay := tt.New(t, tt.Text("Done.")), newSpy("pay", anyObject, nil)
+		agent := newAgent(t, srv, toolgate.Config{Model: &ownModel{srv.Model(), c.reply, c.err}, Store: newFragileStore()}, pay.Tool)
+		result := mustRun(t, agent, toolgate.StopError, "Pay.")
+		wantText(t, result.Detail, c.want)
+		if replies := records(t, agent, result.Run, journal.KindReply); len(replies) > 0 || result.Cost.Exact == 0 {
+			t.Errorf("%s: %d replies were recorded, at a cost of %v", c.want, len(replies), result.Cost)
+		}
+		mustRun(t, agent, toolgate.StopDone, "", toolgate.Resume(result.Run))
+		pay.want(t)
+	}
+}
+
+func TestAUsersModelMayGiveACallAnyInput(t *testing.T) {
+	srv, pay := tt.New(t, tt.Text("Done.")), newSpy("pay", anyObject, nil)
+	reply := &llm.Reply{StopReason: llm.StopToolUse, Content: llm.Content{
+		llm.Block(`{"type":"tool_use","id":"a","name":"pay","input":"5 dollars"}`),
+		llm.Block(`{"type":"tool_use","id":"b","name":"pay"}`),
+	}}
+	mustRun(t, newAgent(t, srv, toolgate.Config{Model: &ownModel{srv.Model(), reply, nil}}, pay.Tool), toolgate.StopDone, "Pay.")
+	pay.want(t, "{}")
+}
+
+func TestANilErrorFromCountingTokensIsReported(t *testing.T) {
+	srv := tt.New(t)
+	agent := newAgent(t, srv, toolgate.Config{Model: &ownModel{Model: srv.Model(), err: (*llm.Error)(nil)}, Budgets: []spend.Budget{{Run: spend.Dollar}}})
+	wantText(t, mustRun(t, agent, toolgate.StopError, "Read it.", toolgate.Attach(llm.PDF([]byte("%PDF")))).Detail, "nil *llm.Error")
+}
