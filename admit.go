@@ -10,9 +10,6 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-// stragglerPatience is how long a write waits for an abandoned handler before it is turned away.
-const stragglerPatience = time.Second
-
 // admit takes a call from its turn in the order to the start of its handler. If it does not
 // start, it has a result or the error says why the run must stop.
 func (f *flight) admit(ctx context.Context) (started bool, err error) {
@@ -141,9 +138,7 @@ func (r *runner) askApprover(ctx context.Context, call journal.Call) error {
 	if err := r.save(ctx); err != nil {
 		return err
 	}
-	if r.deliver != nil {
-		r.deliver()
-	}
+	r.deliver()
 	decision, err := r.approver(ctx, call)
 	if err != nil {
 		return err

@@ -84,9 +84,8 @@ func NewAgent(config Config) (*Agent, error) {
 		config:  config,
 		models:  append([]llm.Model{config.Model}, config.Fallbacks...),
 		backoff: retry.Backoff{First: cmp.Or(config.Retry.Wait, 500*time.Millisecond), Max: cmp.Or(config.Retry.MaxWait, time.Minute)},
-		home:    newHome(config.Store, config.Prices),
+		home:    newHome(config),
 	}
-	a.home.budgets, a.home.onAlert, a.home.observer = slices.Clone(config.Budgets), config.OnAlert, config.Observer
 
 	var gateErr, requestErr error
 	a.gate, gateErr = NewGate(config.Tools...)
@@ -119,6 +118,10 @@ type Result struct {
 	Cached   []spend.Total  // what replies from the response cache would have added, by model
 	Pending  []journal.Call // calls waiting for [Agent.Decide]
 	Messages []llm.Message  // the transcript; do not modify it
+}
+
+func resultOf(stop *journal.Stop) Result {
+	return Result{Run: stop.Run, Stop: stop.Reason, Detail: stop.Detail, Text: stop.Text, Cost: stop.Cost, Cached: stop.Cached, Pending: stop.Pending}
 }
 
 // CostWithoutCache returns what the run would have cost with no response cache.

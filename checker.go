@@ -52,7 +52,7 @@ func (c *Checker) add(tools []Tool) ([]*checkedTool, error) {
 	for _, tool := range tools {
 		t := &checkedTool{Tool: tool, schema: compiled[string(tool.Schema)]}
 		t.Effect = cmp.Or(t.Effect, Write)
-		t.readsHistory = slices.ContainsFunc(t.Checks, func(c Check) bool { return c.History })
+		t.readsHistory = t.needsHistory()
 		err := t.err
 		if err == nil && t.schema == nil && t.Schema != nil {
 			t.schema, err = schema.Compile(t.Schema)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 )
 
 // A Check is a contract on a tool: rules that its schema cannot state. Package ape compiles
@@ -23,6 +24,10 @@ type Check struct {
 	Explain func(call *Call, history *History) []Fault
 	// History says that the check reads history, so a call waits for those before it.
 	History bool
+}
+
+func (t Tool) needsHistory() bool {
+	return slices.ContainsFunc(t.Checks, func(c Check) bool { return c.History })
 }
 
 // Require adds a precondition. The model is shown the error, so it should say what to do instead.

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -40,7 +38,7 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 	if o.approver == nil {
 		o.approver = a.config.Approver
 	}
-	r, err := a.home.open(ctx, gate, o, listener != nil)
+	r, err := a.home.open(ctx, gate, o, listener)
 	if ended, ok := errors.AsType[*endedError](err); ok {
 		if listener != nil {
 			listener(ended.stop)
@@ -50,11 +48,10 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 	if err != nil {
 		return Result{}, err
 	}
-	l := a.newLoop(&runner{run: r, gate: gate, account: r.account, secrets: gate.secrets}, request)
+	l := a.newLoop(r, request)
 	if len(message) == 0 && len(l.transcript.Messages) == 0 {
 		return Result{}, errors.Join(errors.New("the prompt is empty"), r.release(ctx))
 	}
-	l.listen(listener)
 
 	// Deferred, so that a panic in the caller's own code still leaves the run free and whole.
 	stop := &halt{reason: StopError, detail: "the program panicked"}
@@ -70,23 +67,9 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 	return
 }
 
-// listen has the run's events delivered to listener, if it is not nil.
-func (r *runner) listen(listener func(Event)) {
-	if listener == nil {
-		return
-	}
-	r.deliver = func() {
-		events := r.takeUnseen()
-		for _, e := range events {
-			listener(e)
-		}
-		recycle(events)
-	}
-}
-
 func userMessage(prompt string, attachments llm.Content) (llm.Content, error) {
 	for i, block := range attachments {
-		if !jsontext.Value(block).IsValid() || block.Type() == "" {
+		if !isBlock(block) {
 			return nil, fmt.Errorf("attachment %d is not a content block", i+1)
 		}
 		if kind := block.Type(); kind == "tool_result" || kind == "tool_use" {
@@ -109,11 +92,10 @@ func (r *runner) rest(ctx context.Context, h *halt, text string) (Result, error)
 	if stopErr := r.stop(ctx, stop); stopErr != nil && !errors.Is(err, stopErr) {
 		err = errors.Join(err, stopErr)
 	}
-	if r.deliver != nil {
-		r.deliver()
-	}
-	return Result{Run: r.id, Stop: stop.Reason, Detail: stop.Detail, Text: stop.Text, Cost: stop.Cost,
-		Usage: r.account.ByModel(), Pending: stop.Pending, Cached: stop.Cached}, err
+	r.deliver()
+	result := resultOf(stop)
+	result.Usage = r.account.ByModel()
+	return result, err
 }
 
 // advance adds the message, if any, and takes turns until there is a reason to stop.
@@ -122,9 +104,7 @@ func (l *loop) advance(ctx context.Context, message llm.Content) *halt {
 	if len(t.Early) > 0 {
 		l.record(Event{Kind: journal.KindRetract, Text: "the program stopped before the reply ended"})
 	}
-	if t.Setup != l.request.digest {
-		l.record(Event{Kind: journal.KindSetup, Text: l.request.digest})
-	}
+	l.recordSetup()
 	if len(message) == 0 && len(t.Open) == 0 {
 		if t.Last != nil && isAnswer(t.Last.StopReason) {
 			return &halt{reason: StopDone}
@@ -140,6 +120,13 @@ func (l *loop) advance(ctx context.Context, message llm.Content) *halt {
 		if err := l.turn(ctx); err != nil {
 			return haltFor(ctx, err)
 		}
+	}
+}
+
+// recordSetup notes the models, system prompt and tools, unless the thread last had the same.
+func (l *loop) recordSetup() {
+	if l.transcript.Setup != l.request.digest {
+		l.record(Event{Kind: journal.KindSetup, Text: l.request.digest})
 	}
 }
 

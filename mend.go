@@ -145,6 +145,11 @@ func bytesIn[T ~[]byte](items []T) (size int) {
 	return size
 }
 
+func containsAny(text string, words ...string) bool {
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+}
+
 // mentions looks for whole words, or their plurals: "immediately" is not about media.
 func mentions(text string, words ...string) bool {
 	all := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })

@@ -53,7 +53,7 @@ func Prepare(ctx context.Context, store Store, prompt string, options ...RunOpti
 		return nil
 	}
 
-	r, err := newHome(store, nil).open(ctx, &Gate{}, o, false)
+	r, err := newHome(Config{Store: store}).open(ctx, &Gate{}, o, nil)
 	if _, ended := errors.AsType[*endedError](err); ended {
 		return o.id, nil
 	}
@@ -64,7 +64,7 @@ func Prepare(ctx context.Context, store Store, prompt string, options ...RunOpti
 		return o.id, err
 	}
 	if len(message) > 0 {
-		(&runner{run: r}).supersede()
+		r.supersede()
 		r.record(Event{Kind: journal.KindMessage, Content: message})
 	}
 	return r.id, r.stop(ctx, &journal.Stop{Reason: StopPaused, Detail: pausedText})
@@ -129,6 +129,7 @@ func unlessEnded(records []Event) error {
 	if stop == nil || !stop.Reason.Ended() {
 		return nil
 	}
-	return &endedError{Result{Run: stop.Run, Stop: stop.Reason, Detail: stop.Detail, Text: stop.Text, Cost: stop.Cost,
-		Messages: journal.Replay(records).Thread("").Messages}, records[len(records)-1]}
+	result := resultOf(stop)
+	result.Messages = journal.Replay(records).Thread("").Messages
+	return &endedError{result, records[len(records)-1]}
 }

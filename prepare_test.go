@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
@@ -90,4 +91,21 @@ func TestASubAgentPausesItsCaller(t *testing.T) {
 func afterOneTurn() toolgate.RunOption {
 	var asked atomic.Bool
 	return toolgate.PauseWhen(func() bool { return asked.Swap(true) })
+}
+
+// A rememberingModel has every reply in its response cache.
+type rememberingModel struct{ llm.Model }
+
+func (rememberingModel) Recall(*llm.Request) *llm.Reply {
+	return &llm.Reply{StopReason: llm.StopEndTurn, Content: llm.Content{llm.Text("Hi.")}, Usage: &llm.Usage{Tokens: llm.Tokens{Input: 10}}}
+}
+
+func TestFinishingAnEndedRunReportsWhatTheCacheSaved(t *testing.T) {
+	srv := tt.New(t)
+	agent := newAgent(t, srv, toolgate.Config{Model: rememberingModel{srv.Model()}})
+	first := mustRun(t, agent, toolgate.StopDone, "Hello.")
+	again := mustRun(t, agent, toolgate.StopDone, "", toolgate.Finish(first.Run))
+	if got, want := again.CostWithoutCache(), first.CostWithoutCache(); got != want || want.Exact == 0 {
+		t.Errorf("without the cache it cost %v, then %v", want, got)
+	}
 }

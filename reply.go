@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -104,10 +104,7 @@ func wellFormed(reply llm.Reply) (*llm.Reply, error) {
 
 // withoutLooseEnds removes what the API would expect an answer to, from a turn that gets none.
 func withoutLooseEnds(content llm.Content) llm.Content {
-	for _, i := range slices.Backward(content.UnfinishedServerCalls()) {
-		content = slices.Delete(content, i, i+1)
-	}
-	content = slices.DeleteFunc(content, isToolUse)
+	content = slices.DeleteFunc(content.WithoutUnfinishedServerCalls(), isToolUse)
 	// The API refuses a message that ends in thinking, and lets thinking be dropped from the end.
 	for len(content) > 0 && content[len(content)-1].IsThinking() {
 		content = content[:len(content)-1]
@@ -131,11 +128,8 @@ func isAnswer(reason llm.StopReason) bool {
 	return reason == llm.StopEndTurn || reason == llm.StopSequence
 }
 
+func isBlock(b llm.Block) bool { return jsontext.Value(b).IsValid() && b.Type() != "" }
+
 func isToolUse(b llm.Block) bool { return b.Type() == "tool_use" }
 
 func isBlankText(b llm.Block) bool { return b.Type() == "text" && llm.IsBlank(b.Text()) }
-
-func containsAny(text string, words ...string) bool {
-	text = strings.ToLower(text)
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
-}

@@ -9,8 +9,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -51,7 +49,7 @@ func (f *flight) tidy(out Output) (Output, error) {
 	}
 	for _, block := range media {
 		switch {
-		case !jsontext.Value(block).IsValid() || block.Type() == "":
+		case !isBlock(block):
 			return out, InvalidResult(Fault{Rule: "result", Message: "the result holds something that is not a content block"})
 		case block.Type() == "text":
 			texts = append(texts, block.Text())

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -41,11 +40,11 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 		shared.needStore = append(shared.needStore, a.gate.needStore...)
 	}
 	maps.Copy(prices, config.Prices)
-	h := &Host{home: newHome(config.Store, prices), approver: config.Approver, shared: shared}
-	h.home.budgets, h.home.onAlert, h.home.observer = slices.Clone(config.Budgets), config.OnAlert, config.Observer
+	config.Prices = prices
+	h := &Host{home: newHome(config), approver: config.Approver, shared: shared}
 	for _, t := range config.Tools {
 		shared.secrets = shared.secrets.With(t.Secrets...)
-		shared.readsHistory = shared.readsHistory || slices.ContainsFunc(t.Checks, func(c Check) bool { return c.History })
+		shared.readsHistory = shared.readsHistory || t.needsHistory()
 	}
 	if err := errors.Join(prices.Validate(), h.home.checkBudgets(config.Budgets)); err != nil {
 		return nil, err
@@ -74,12 +73,11 @@ func (h *Host) Run(ctx context.Context, lead func(*Room) (string, error), listen
 	if o.approver == nil {
 		o.approver = h.approver
 	}
-	r, err := h.home.open(ctx, h.shared, o, listener != nil)
+	r, err := h.home.open(ctx, h.shared, o, listener)
 	if err != nil {
 		return Result{}, err
 	}
-	room := &Room{approver: o.approver, runner: &runner{run: r, gate: h.shared, account: r.account, secrets: h.shared.secrets}}
-	room.runner.listen(listener)
+	room := &Room{approver: o.approver, runner: r}
 	if o.mode != journal.Create {
 		if room.past, err = h.home.store.Journal().Read(ctx, r.id, r.owner, 0); err != nil && !errors.Is(err, journal.ErrNotFound) {
 			return Result{}, errors.Join(fmt.Errorf("reading the run: %w", err), r.release(ctx))
@@ -93,7 +91,7 @@ func (h *Host) Run(ctx context.Context, lead func(*Room) (string, error), listen
 			result, err = Result{}, errors.Join(stop.err, r.release(ctx))
 			return
 		}
-		result, err = room.runner.rest(ctx, stop, text)
+		result, err = r.rest(ctx, stop, text)
 	}()
 	if text, err = lead(room); err != nil {
 		stop = haltFor(ctx, err)
@@ -117,9 +115,7 @@ func (r *Room) Past() []Event { return r.past }
 // came before it: at [Room.Save], and before any request or write.
 func (r *Room) Note(note journal.Note) {
 	r.runner.record(Event{Kind: journal.KindNote, Note: &note})
-	if r.runner.deliver != nil {
-		r.runner.deliver()
-	}
+	r.runner.deliver()
 }
 
 // Save makes all that was recorded durable.

@@ -1,19 +1,11 @@
 package toolgate
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -44,118 +36,6 @@ type run struct {
 
 	saving  sync.Mutex
 	saveErr error // once a save fails, nothing more may happen
-}
-
-// A home is where runs are kept and what they are held to.
-type home struct {
-	store   Store
-	private bool // the store is a default one, which nobody else can see
-	meter   *spend.Meter
-	budgets []spend.Budget
-	onAlert func(spend.Alert)
-
-	observer Observer
-}
-
-func (h *home) checkBudgets(budgets []spend.Budget) error {
-	var errs []error
-	for _, b := range budgets {
-		errs = append(errs, b.Validate())
-		if h.private && b.NeedsStore() {
-			errs = append(errs, errors.New("day, month and total caps need a Store, or a restart would forget what was spent; see package store"))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// newRunID begins with the second, so that the runs in progress share a few pages of a store's
-// indexes. The 80 random bits that follow keep it unguessable.
-func newRunID() string {
-	return "run_" + strconv.FormatInt(time.Now().Unix(), 36) + strings.ToLower(rand.Text()[:16])
-}
-
-// open takes the lease of a run and makes it safe to go on with.
-func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listen bool) (*run, error) {
-	id := o.id
-	if id == "" && o.mode == journal.Create {
-		id = newRunID()
-	}
-	values, err := recordable(o.context)
-	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), h.checkBudgets(o.budgets), h.checkSubAgents(gate)); err != nil {
-		return nil, err
-	}
-	lease, records, err := h.store.Journal().Acquire(ctx, id, o.owner, o.mode)
-	if err != nil {
-		return nil, err
-	}
-	if o.admit != nil {
-		if err := o.admit(records); err != nil {
-			return nil, cmp.Or(lease.Release(context.WithoutCancel(ctx)), err)
-		}
-	}
-	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, approver: o.approver, stragglers: gate.stragglers, readsHistory: gate.readsHistory,
-		state: journal.Replay(records), flights: map[*journal.Slot]*flight{}}
-	r.nextSeq = r.state.NextSeq()
-	if o.observer != nil {
-		r.watcher = o.observer(ctx, id, o.owner)
-	} else if h.observer != nil {
-		r.watcher = h.observer(ctx, id, o.owner)
-	}
-	if listen {
-		r.wake = make(chan struct{}, 1)
-	}
-
-	start := r.state.Start
-	start.Run, start.Owner = id, o.owner
-	if values != nil {
-		start.Context = values
-	}
-	if o.budgets != nil {
-		start.Budgets = o.budgets
-	}
-	if len(records) == 0 || values != nil || o.budgets != nil {
-		r.record(Event{Kind: journal.KindStart, Start: &start})
-	}
-	r.account, err = h.meter.Open(ctx, spend.Scope{Run: id, Owner: o.owner, Epoch: lease.Epoch(), Resumed: len(records) > 0,
-		Budgets: slices.Concat(h.budgets, start.Budgets), OnAlert: func(alert spend.Alert) {
-			r.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: "budget", Text: alert.String()}})
-			if h.onAlert != nil {
-				h.onAlert(alert)
-			}
-		}})
-	if err != nil {
-		return nil, errors.Join(err, r.release(ctx))
-	}
-	for _, slot := range r.state.Unfinished() {
-		if slot.Started() && slot.Call.Effect == Write {
-			r.record(unrun(slot, journal.StatusUnknown, unknownText(Write, "the program stopped while it was running")))
-		}
-	}
-	return r, nil
-}
-
-// recordable returns the context as the journal will give it back, so that contracts see the
-// same values before and after a resume.
-func recordable(values Context) (Context, error) {
-	if values == nil {
-		return nil, nil
-	}
-	var copied Context
-	data, err := json.Marshal(values)
-	if err == nil {
-		err = json.Unmarshal(data, &copied)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the run's context must be JSON: %w", err)
-	}
-	return copied, nil
-}
-
-func checkName(what, name string, shortest int) error {
-	if len(name) < shortest || len(name) > 256 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("the %s %.40q must be %d to 256 bytes of text, with no control characters", what, name, shortest)
-	}
-	return nil
 }
 
 func (r *run) record(e Event) {

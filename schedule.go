@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/journal"
@@ -15,12 +13,12 @@ import (
 // A runner takes the calls of one thread of a run through a gate, in the right order.
 type runner struct {
 	*run
-	gate    *Gate
-	account *spend.Account // a sub-agent's is nested in the run's
-	secrets redact.Secrets
-	thread  string
-	direct  bool   // the calls are the host's, and in no transcript of ours
-	deliver func() // hands events to the listener; set only on the listener's goroutine
+	gate     *Gate
+	account  *spend.Account // a sub-agent's is nested in the run's
+	secrets  redact.Secrets
+	thread   string
+	direct   bool        // the calls are the host's, and in no transcript of ours
+	listener func(Event) // set only on the goroutine that it must be called from
 
 	queue []*flight // calls that have a place in the order; guarded by run.mu
 }
@@ -28,6 +26,18 @@ type runner struct {
 func (r *runner) record(e Event) {
 	e.Thread = r.thread
 	r.run.record(e)
+}
+
+// deliver hands the listener, if this runner has it, the events that it has not seen.
+func (r *runner) deliver() {
+	if r.listener == nil {
+		return
+	}
+	events := r.takeUnseen()
+	for _, e := range events {
+		r.listener(e)
+	}
+	recycle(events)
 }
 
 // runCalls gives each call a result, or returns the reason to stop first. Either way it returns
@@ -116,11 +126,11 @@ func (r *runner) join(slot *journal.Slot) (f *flight, before []*flight, mine boo
 // await blocks until done closes or ctx ends, and keeps the listener informed meanwhile.
 func (r *runner) await(ctx context.Context, done <-chan struct{}) error {
 	var wake <-chan struct{}
+	if r.listener != nil {
+		wake = r.wake
+	}
 	for {
-		if r.deliver != nil {
-			wake = r.wake
-			r.deliver()
-		}
+		r.deliver()
 		select {
 		case <-done:
 			return nil
@@ -129,48 +139,4 @@ func (r *runner) await(ctx context.Context, done <-chan struct{}) error {
 		case <-wake:
 		}
 	}
-}
-
-// stragglers are handlers that changed something, were given up on, and are still running.
-// They outlive the call that drove their run, so the gate remembers them.
-type stragglers struct {
-	mu   sync.Mutex
-	runs map[string][]<-chan struct{} // each closes when its handler returns
-}
-
-func (s *stragglers) add(run string, returned <-chan struct{}) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.runs == nil {
-		s.runs = map[string][]<-chan struct{}{}
-	}
-	s.runs[run] = append(s.runs[run], returned)
-	go func() {
-		<-returned
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.runs[run] = slices.DeleteFunc(slices.Clone(s.runs[run]), func(c <-chan struct{}) bool { return c == returned }); len(s.runs[run]) == 0 {
-			delete(s.runs, run)
-		}
-	}()
-}
-
-// gone waits a while for a run's stragglers, and reports whether all have returned.
-func (s *stragglers) gone(ctx context.Context, run string, patience time.Duration) bool {
-	s.mu.Lock()
-	running := s.runs[run]
-	s.mu.Unlock()
-	if len(running) == 0 {
-		return true
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for _, returned := range running {
-		select {
-		case <-returned:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
 }

@@ -24,7 +24,7 @@ func (s *Seat) runner(gate *Gate) *runner {
 	if shared.approver = s.room.approver; shared.approver == nil && s.agent != nil {
 		shared.approver = s.agent.config.Approver
 	}
-	return &runner{run: shared.run, gate: gate, account: s.account, secrets: shared.secrets, thread: s.thread, deliver: shared.deliver}
+	return &runner{run: shared.run, gate: gate, account: s.account, secrets: shared.secrets, thread: s.thread, listener: shared.listener}
 }
 
 // loop has a gate without tools, so that no read starts before its executor has had a say.
@@ -51,9 +51,7 @@ func (s *Seat) Reply(ctx context.Context) (text string, calls []llm.ToolUse, err
 	l := s.loop()
 	t := l.transcript
 	for len(t.Open) == 0 && (t.Last == nil || !isAnswer(t.Last.StopReason)) {
-		if t.Setup != l.request.digest {
-			l.record(Event{Kind: journal.KindSetup, Text: l.request.digest})
-		}
+		l.recordSetup()
 		if !t.Sendable() {
 			l.record(Event{Kind: journal.KindMessage, Content: llm.Content{llm.Text(
 				"Your last reply was cut off. Nobody saw it and nothing in it ran. Give it again from the start, more briefly.")}})

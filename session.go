@@ -10,7 +10,6 @@ import (
 
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
-	"github.com/toolgate/toolgate/spend"
 )
 
 // A Session passes one conversation's calls through a [Gate], for a loop of your own. It holds
@@ -30,21 +29,12 @@ func (g *Gate) Open(ctx context.Context, store Store, options ...RunOption) (*Se
 	if err != nil {
 		return nil, err
 	}
-	h := newHome(store, g.prices)
-	r, err := h.open(ctx, g, o, false)
+	r, err := newHome(Config{Store: store, Prices: g.prices}).open(ctx, g, o, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Session{runner: &runner{run: r, gate: g, account: r.account, secrets: g.secrets, direct: true}}, nil
-}
-
-func newHome(store Store, prices spend.Prices) *home {
-	h := &home{store: store, private: store == nil}
-	if h.private {
-		h.store = NewMemoryStore()
-	}
-	h.meter = spend.NewMeter(h.store.Ledger(), prices)
-	return h
+	r.direct = true
+	return &Session{runner: r}, nil
 }
 
 // ID returns the id of the session's run.

@@ -99,18 +99,27 @@ func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
 	res, failure := post(attempt, &m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req.Betas)
+	var tokens int64
 	if failure == nil {
-		body, failure = attempt.ReadBody(res)
+		tokens, failure = readCount(attempt, res)
 	}
-	if failure == nil {
-		object, _ := rawjson.ParseObject(body)
-		if n, ok := object.Get("input_tokens").Count(); ok {
-			return n, nil
-		}
-		failure = wire.Malformed(errors.New("it has no input_tokens"))
+	if failure != nil {
+		failure.Unbilled = true
+		return 0, m.advise(failure)
 	}
-	failure.Unbilled = true
-	return 0, m.advise(failure)
+	return tokens, nil
+}
+
+func readCount(attempt *wire.Attempt, res *http.Response) (int64, *llm.Error) {
+	body, failure := attempt.ReadBody(res)
+	if failure != nil {
+		return 0, failure
+	}
+	object, _ := rawjson.ParseObject(body)
+	if n, ok := object.Get("input_tokens").Count(); ok {
+		return n, nil
+	}
+	return 0, wire.Malformed(errors.New("it has no input_tokens"))
 }
 
 // post returns the response, whatever its status.

@@ -3,7 +3,6 @@ package claude
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -185,13 +184,9 @@ func (c counter) CountTokens(ctx context.Context, request *llm.Request) (int64, 
 	if err != nil {
 		return 0, attempt.Fail(err)
 	}
-	body, failure := attempt.ReadBody(res)
+	tokens, failure := readCount(attempt, res)
 	if failure != nil {
 		return 0, failure
 	}
-	object, _ := rawjson.ParseObject(body)
-	if n, ok := object.Get("input_tokens").Count(); ok {
-		return n, nil
-	}
-	return 0, wire.Malformed(errors.New("it has no input_tokens"))
+	return tokens, nil
 }

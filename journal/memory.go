@@ -76,7 +76,7 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 	defer m.mu.Unlock()
 	var found []Summary
 	for _, run := range m.runs {
-		if len(run.records) > 0 && filter.Match(&run.summary) {
+		if len(run.records) > 0 && filter.matches(&run.summary) {
 			found = append(found, run.summary)
 		}
 	}

@@ -172,7 +172,7 @@ func (s *State) Pending() []Call {
 func (s *State) InDoubt(slot *Slot) bool { return s.unknown[slot.Use.Name] > slot.decided }
 
 func (s *State) find(thread, id string) *Slot {
-	if slot := s.Thread(thread).find(id); slot != nil {
+	if slot := s.Thread(thread).byID[id]; slot != nil {
 		return slot
 	}
 	return s.direct[id]

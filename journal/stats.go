@@ -61,11 +61,10 @@ func (t *ToolTally) Add(other *ToolTally, sign int64) {
 	}
 }
 
-// Days holds a tally for each day, under its [DayOf].
+// Days holds a tally for each day. The days are in UTC, and numbered from 1970.
 type Days map[int64]Tally
 
-// DayOf numbers the days, in UTC, from 1970.
-func DayOf(t time.Time) int64 { return t.Truncate(24*time.Hour).Unix() / 86400 }
+func dayOf(t time.Time) int64 { return t.Truncate(24*time.Hour).Unix() / 86400 }
 
 // Day returns a day's tally, which it adds if it is missing.
 func (d Days) Day(day int64) Tally {
@@ -79,9 +78,9 @@ func (d Days) Day(day int64) Tally {
 func (d Days) Count(r *Record, sign int64) {
 	switch {
 	case r.Kind == KindCall && r.Call.Verdict == Refused:
-		d.Day(DayOf(r.Time)).refusal(r.Call, sign)
+		d.Day(dayOf(r.Time)).refusal(r.Call, sign)
 	case r.Kind == KindResult && r.Result.Status != StatusRefused:
-		d.Day(DayOf(r.Time)).result(r.Result, sign)
+		d.Day(dayOf(r.Time)).result(r.Result, sign)
 	}
 }
 
@@ -145,10 +144,10 @@ type Period struct {
 	Until time.Time // up to this time, moved forward to a midnight; zero for no end
 }
 
-// Days returns the first and the last day of the period, as [DayOf] numbers them.
+// Days returns the first and the last day of the period, as [Days] numbers them.
 func (p Period) Days() (first, last int64) {
 	if p.Until.IsZero() {
-		return DayOf(p.Since), 1 << 62
+		return dayOf(p.Since), 1 << 62
 	}
-	return DayOf(p.Since), DayOf(p.Until.Add(-1))
+	return dayOf(p.Since), dayOf(p.Until.Add(-1))
 }

@@ -101,8 +101,7 @@ func (c Cursor) compare(d Cursor) int {
 // SearchText returns the text in which [Filter.Text] is looked for, in lower case.
 func (s *Summary) SearchText() string { return strings.ToLower(s.Run + "\n" + s.Prompt) }
 
-// Match reports whether the filter selects a run.
-func (f Filter) Match(s *Summary) bool {
+func (f Filter) matches(s *Summary) bool {
 	return (f.Run == "" || f.Run == s.Run) &&
 		(f.Owner == "" || f.Owner == s.Owner) &&
 		(f.Stop == "" || f.Stop == s.Stop) &&

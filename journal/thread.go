@@ -116,8 +116,6 @@ func (t *Thread) unthink() {
 	t.Messages, t.Prior = kept, spend.Prior{}
 }
 
-func (t *Thread) find(id string) *Slot { return t.byID[id] }
-
 func (t *Thread) slot(use llm.ToolUse) *Slot {
 	slot := t.byID[use.ID]
 	if slot == nil {
@@ -178,11 +176,7 @@ func (t *Thread) reply(r *llm.Reply) (dropped []*Slot) {
 func (t *Thread) abandonServerCalls() {
 	for i, m := range slices.Backward(t.Messages) {
 		if m.Role == llm.Assistant {
-			content := slices.Clone(m.Content)
-			for _, call := range slices.Backward(content.UnfinishedServerCalls()) {
-				content = slices.Delete(content, call, call+1)
-			}
-			t.Messages[i].Content = content
+			t.Messages[i].Content = m.Content.WithoutUnfinishedServerCalls()
 			break
 		}
 	}

@@ -75,6 +75,15 @@ func (c Content) UnfinishedServerCalls() []int {
 	return open
 }
 
+// WithoutUnfinishedServerCalls returns a copy of c that leaves the API nothing of its own to answer.
+func (c Content) WithoutUnfinishedServerCalls() Content {
+	kept := slices.Clone(c)
+	for _, i := range slices.Backward(c.UnfinishedServerCalls()) {
+		kept = slices.Delete(kept, i, i+1)
+	}
+	return kept
+}
+
 // AppendArray appends blocks or tool definitions to dst as a JSON array, without re-encoding them.
 func AppendArray[T ~[]byte](dst []byte, items []T) []byte {
 	dst = append(dst, '[')

@@ -8,10 +8,9 @@ import (
 	"sync"
 )
 
-// MaxEventBytes is the size of the largest event that a Reader accepts.
-const MaxEventBytes = 64 << 20
+const maxEventBytes = 64 << 20
 
-// ErrTooLarge reports an event over MaxEventBytes.
+// ErrTooLarge reports an event that is larger than a Reader accepts.
 var ErrTooLarge = errors.New("an event of the stream is over the limit of 64 MiB")
 
 // An Event is valid until the next call on its Reader.
@@ -82,7 +81,7 @@ func (r *Reader) Next() (Event, error) {
 func (r *Reader) fill() {
 	rest := r.buf[r.start:]
 	switch {
-	case len(rest) >= MaxEventBytes:
+	case len(rest) >= maxEventBytes:
 		r.err = ErrTooLarge
 		return
 	case len(rest) == cap(r.buf):
