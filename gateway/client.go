@@ -2,26 +2,19 @@ package gateway
 
 import (
 	"errors"
-	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/sse"
-	"github.com/toolgate/toolgate/internal/wire"
 )
 
 const (
 	pingEvery = time.Second
-	// leastRate, in bytes a second, is what a sender must average once its first timeout is used up.
-	leastRate = 32 << 10
 	// writeSize is how much a reader must take within each timeout.
 	writeSize = 256 << 10
-	// trustedBytes is the most memory that a declared length gets before the bytes come.
-	trustedBytes = 1 << 20
 )
 
 // A client is the connection of one request. It cuts off a sender or a reader that stalls.
@@ -30,8 +23,7 @@ type client struct {
 	control *http.ResponseController
 	request *http.Request
 	timeout time.Duration
-	openAI  bool      // the form of its errors and pings
-	buffers []*[]byte // hold a large body, and its translation
+	openAI  bool // the form of its errors and pings
 
 	mu        sync.Mutex // pings are written from a timer
 	status    int
@@ -51,61 +43,6 @@ func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *c
 		c.control.SetReadDeadline(time.Now().Add(timeout))
 	}
 	return c
-}
-
-// readBody takes memory only as bytes arrive, whatever length the client declared.
-func (c *client) readBody() ([]byte, *failure) {
-	declared := c.request.ContentLength
-	if declared > wire.MaxRequestBytes {
-		return nil, tooLarge()
-	}
-	body, began := c.newBuffer(int(min(max(declared, 511), trustedBytes))+1), time.Now()
-	for {
-		n, err := c.request.Body.Read(body[len(body):min(cap(body), wire.MaxRequestBytes+1)])
-		switch body = body[:len(body)+n]; {
-		case len(body) > wire.MaxRequestBytes:
-			return nil, tooLarge()
-		case err == io.EOF:
-			c.control.SetReadDeadline(time.Time{})
-			return body, nil
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			return nil, refusal(http.StatusRequestTimeout, "slow_request", "the request's body came too slowly")
-		case err != nil:
-			return nil, refusal(http.StatusBadRequest, "", "the request's body could not be read: %v", err)
-		case len(body) == cap(body):
-			body = slices.Grow(body, len(body))
-		}
-		if waited := time.Since(began); waited > c.timeout/16 {
-			earned := time.Duration(len(body)) * time.Second / leastRate
-			c.control.SetReadDeadline(began.Add(c.timeout + min(waited, earned)))
-		}
-	}
-}
-
-// largeBuffers spares the collector the bodies of long conversations, which come again with each turn.
-var largeBuffers sync.Pool
-
-func (c *client) newBuffer(size int) []byte {
-	if size < 32<<10 {
-		return make([]byte, 0, size)
-	}
-	buffer, _ := largeBuffers.Get().(*[]byte)
-	if buffer == nil || cap(*buffer) < size {
-		buffer = new(make([]byte, 0, size+size/8))
-	}
-	c.buffers = append(c.buffers, buffer)
-	return *buffer
-}
-
-// recycle gives up the body's memory. Only a whole reply shows that the transport has finished with it.
-func (c *client) recycle() {
-	for _, buffer := range c.buffers {
-		largeBuffers.Put(buffer)
-	}
-}
-
-func tooLarge() *failure {
-	return refusal(http.StatusRequestEntityTooLarge, "", "the request is over the limit of 32 MB")
 }
 
 // send answers with a whole body of JSON.

@@ -25,18 +25,19 @@ type openAIFormat struct {
 }
 
 func (x *exchange) serveCompletions(ctx context.Context) *failure {
-	body, failed := x.client.readBody()
+	body, failed := x.readBody()
 	if failed != nil {
 		return failed
 	}
-	asked, err := completions.ParseRequest(body, x.client.newBuffer(min(len(body), trustedBytes)), x.resolve)
+	asked, err := completions.ParseRequest(body, x.newBuffer(min(len(body), trustedBytes)))
 	if err != nil {
 		return invalid(err)
 	}
 	f := &openAIFormat{exchange: x, asked: asked}
-	x.format, x.model, x.stream, x.request, x.declared = f, asked.Model, asked.Stream, &asked.Request, asked.Declared
-	x.demands = demands{legacy: asked.Legacy, mustCall: asked.MustCall, tool: asked.MustCallTool}
-	if failed := x.checkModels(asked.AskedModel); failed != nil {
+	x.askedModel, x.model = asked.Model, x.resolve(asked.Model)
+	asked.Model = x.model // the answer names it
+	x.format, x.stream, x.request, x.declared, x.legacy = f, asked.Stream, &asked.Request, asked.Declared, asked.Legacy
+	if failed := x.checkModels(); failed != nil {
 		return failed
 	}
 	x.withholdStrays()

@@ -72,7 +72,7 @@ func (f *claudeFormat) pass(event sse.Event) error {
 	if !f.holding {
 		return f.client.stream(event.Raw)
 	}
-	if f.remake = f.remake || len(f.held) > maxHeld || len(f.hidden) > 0; !f.remake {
+	if f.remake = f.remake || len(f.held) > maxHeld || f.reasks > 0; !f.remake {
 		f.held = append(f.held, event.Raw...)
 	}
 	return nil

@@ -32,12 +32,16 @@ type exchange struct {
 	policy *policy
 	key    *store.Key
 
+	buffers []*[]byte // hold a large body, and its translation
+	room    int       // what the body counts against its key
+
 	// What the route read from the request.
-	format   format
-	model    string
-	stream   bool
-	request  *llm.Request
-	declared []llm.Tool // with the schemas to enforce
+	format     format
+	askedModel string // before any alias
+	model      string
+	stream     bool
+	request    *llm.Request
+	declared   []llm.Tool // with the schemas to enforce
 	demands
 
 	run      *recall.Run
@@ -49,6 +53,7 @@ type exchange struct {
 	account  *spend.Account
 	watcher  toolgate.Watcher // nil unless there is an observer
 	attempts int
+	reasks   int
 	usage    llm.Usage // of all attempts
 }
 
@@ -99,20 +104,8 @@ func (x *exchange) prepare(ctx context.Context) *failure {
 		x.run.Replay(x.past, &x.messages, x.withhold)
 	}
 	x.run.Restore(&x.messages)
-	x.settleThinking()
+	x.adapt()
 	return nil
-}
-
-// settleThinking turns off a fixed budget of thinking when a tool loop goes on without its
-// thinking, which the models that take such a budget demand.
-func (x *exchange) settleThinking() {
-	if rawjson.Value(x.request.Fields["thinking"]).Get("type").Text() != "enabled" || len(x.messages.List) == 0 ||
-		!x.messages.Stripped && !x.client.openAI || recall.HasThinking(x.messages.List) {
-		return
-	}
-	if last := x.messages.List[len(x.messages.List)-1].Content; len(last) > 0 && last[0].Type() == "tool_result" {
-		x.set("thinking", []byte(`{"type":"disabled"}`))
-	}
 }
 
 func (x *exchange) set(field string, value []byte) {
@@ -154,11 +147,11 @@ func (x *exchange) converse(ctx context.Context) (failed *failure) {
 		if turn.faults == nil {
 			x.client.close()
 			if x.format.deliver(turn.reply, body, turn.edited); x.attempts == 1 {
-				x.client.recycle()
+				x.recycle()
 			}
 			return nil
 		}
-		if len(x.hidden)/2 == maxReasks {
+		if x.reasks == maxReasks {
 			return refusal(http.StatusBadRequest, "tool_call_refused", "the model's tool calls were refused %d times, and none was delivered. The last faults:\n%s",
 				maxReasks+1, strings.Join(turn.faults, "\n"))
 		}
@@ -183,15 +176,20 @@ func (x *exchange) reask(reply *llm.Reply, feedback llm.Content) {
 	if !slices.ContainsFunc(said, func(b llm.Block) bool { return !b.IsThinking() }) {
 		said = llm.Content{llm.Text("(no message)")}
 	}
-	turns := []llm.Message{{Role: llm.Assistant, Content: said}, {Role: llm.User, Content: feedback}}
-	x.hidden = append(x.hidden, turns...)
-	x.messages.Append(turns...)
+	x.hide(llm.Message{Role: llm.Assistant, Content: said}, llm.Message{Role: llm.User, Content: feedback})
+	x.reasks++
 	if id := rawjson.Value(reply.Container).Get("id"); id != nil && rawjson.Value(x.request.Fields["container"]).IsNull() {
 		x.set("container", id)
 	}
 	if x.metrics.reasks.Inc(); x.stream {
 		x.client.keepAlive()
 	}
+}
+
+// hide adds messages that the client will not see, and that its later requests must get back.
+func (x *exchange) hide(messages ...llm.Message) {
+	x.hidden = append(x.hidden, messages...)
+	x.messages.Append(messages...)
 }
 
 // sendable leaves out the blank text that the API makes and then refuses.

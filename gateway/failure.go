@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -39,6 +40,12 @@ func typeFor(status int) string {
 // refusal returns a failure that clients are told not to retry.
 func refusal(status int, code, format string, args ...any) *failure {
 	return &failure{Error: llm.Error{Status: status, Type: typeFor(status), Code: code, Message: fmt.Sprintf(format, args...)}}
+}
+
+func tooMany(wait time.Duration, format string, args ...any) *failure {
+	f := refusal(http.StatusTooManyRequests, "rate_limit_exceeded", format, args...)
+	f.Retryable, f.RetryAfter = true, wait
+	return f
 }
 
 func invalid(err error) *failure { return refusal(http.StatusBadRequest, "", "%v", err) }

@@ -186,6 +186,40 @@ func TestAClientCannotEraseOrAlterARefund(t *testing.T) {
 	})
 }
 
+func TestAnInstanceSeesWhatAnotherAddedToARunThatItKnows(t *testing.T) {
+	r := newRig(t)
+	c := r.chat(plainClaude).lookUp()
+	before := c.copy()
+	r.api.Add(done)
+	c.copy().next()
+
+	c.rig = r.another()
+	r.api.Add(tt.Call("refund", refund30))
+	c.next()
+
+	r.api.Add(tt.Call("refund", refund30), done)
+	before.next().want(t, 200, "!refund")
+	contains(t, string(r.last().Body), "Already refunded")
+}
+
+func TestCallsFromElsewhereDoNotHideTheRun(t *testing.T) {
+	r := newRig(t)
+	c := r.chat(plainClaude)
+	madeUp := func(c *chat, id string) *chat {
+		use := llm.ToolUse{ID: id, Name: "get_order", Input: []byte(orderA)}
+		return c.hear(&llm.Reply{Content: llm.Content{use.Block()}}).answer(ownOrder)
+	}
+	c.fields = nil
+	madeUp(madeUp(c, "theirs_1"), "theirs_2").lookUp()
+	before := madeUp(c.copy(), "theirs_3")
+	r.api.Add(tt.Call("refund", refund30))
+	c.next()
+	for range 2 { // the second time, it is known which ids are not the gateway's
+		r.api.Add(tt.Call("refund", refund30), done)
+		before.copy().next().want(t, 200, "!refund")
+	}
+}
+
 func TestARunHeaderJoinsConversationsOfOneKey(t *testing.T) {
 	r := newRig(t)
 	refund := func(run string) string {

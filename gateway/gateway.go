@@ -87,6 +87,7 @@ type Gateway struct {
 	metrics   *metrics
 	catalogue catalogue
 	policy    atomic.Pointer[policy]
+	bodies    bodyBytes
 	commits   runLocks
 
 	draining atomic.Bool
@@ -114,6 +115,7 @@ func New(config Config) (*Gateway, error) {
 		config: config, log: cmp.Or(config.Logger, slog.Default()), upstream: upstream, metrics: newMetrics(),
 		keys: config.Store.Keys(), memory: recall.NewMemory(config.Store), meter: spend.NewMeter(config.Store.Ledger(), config.Prices),
 	}
+	g.bodies.byKey = map[string]int{}
 	g.SetPolicy(config.Policy)
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop
@@ -199,6 +201,7 @@ func (g *Gateway) serve(c *client, route string, handle func(*exchange, context.
 	g.metrics.open.Inc()
 	defer g.metrics.open.Dec()
 	x := &exchange{Gateway: g, client: c, policy: g.policy.Load()}
+	defer x.releaseRoom()
 	var failed *failure
 	if x.key, failed = g.admit(c.request); failed == nil {
 		failed = handle(x, ctx)

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/toolgate/toolgate"
@@ -17,7 +18,7 @@ import (
 
 const notRunText = "Not run, because another call of this turn was refused. Make this call again if it is still needed."
 
-// demands are what a client on the OpenAI route asks of a turn, and the API may not guarantee.
+// demands are what a client asks of a turn, and the API may not guarantee.
 type demands struct {
 	legacy   bool // one call at most, and it has no id
 	mustCall bool
@@ -36,6 +37,8 @@ type turn struct {
 }
 
 func isCall(b llm.Block) bool { return b.Type() == "tool_use" }
+
+func isServerCall(b llm.Block) bool { return strings.HasSuffix(b.Type(), "_tool_use") }
 
 // bind compiles the request's tools with the contracts.
 func (x *exchange) bind() *failure {
@@ -145,7 +148,7 @@ func (x *exchange) judge(reply *llm.Reply) *turn {
 	}
 	if refused {
 		t.refuse(reply)
-	} else if x.mustCall && !x.policy.Observe && reply.StopReason == llm.StopEndTurn {
+	} else if x.mustCall && !x.policy.Observe && reply.StopReason == llm.StopEndTurn && !slices.ContainsFunc(reply.Content, isServerCall) {
 		t.faults, t.feedback = []string{"- no tool was called, though tool_choice requires one"}, llm.Content{llm.Text("System: Answer by calling a tool.")}
 	}
 	return t

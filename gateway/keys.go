@@ -38,9 +38,7 @@ func (g *Gateway) admit(r *http.Request) (*store.Key, *failure) {
 		return key, unavailable(err)
 	}
 	if wait > 0 {
-		limited := refusal(http.StatusTooManyRequests, "rate_limit_exceeded", "this key may make %d requests a minute", key.PerMinute)
-		limited.Retryable, limited.RetryAfter = true, wait
-		return key, limited
+		return key, tooMany(wait, "this key may make %d requests a minute", key.PerMinute)
 	}
 	return key, nil
 }

@@ -177,6 +177,35 @@ func TestLargeBodiesAreRefused(t *testing.T) {
 	}
 }
 
+func TestOneKeysLargeBodiesCannotTakeAllMemory(t *testing.T) {
+	r := newRig(t)
+	r.api.Respond(func(*tt.Request) tt.Reply { return done })
+	unfinished := strings.Repeat(" ", wire.MaxRequestBytes-1)
+	var senders []net.Conn
+	for range 8 {
+		senders = append(senders, r.dial(wire.MaxRequestBytes, unfinished))
+	}
+	large := hello + strings.Repeat(" ", 12<<20)
+	status := func(r *rig, body string) int {
+		res, err := r.open(t.Context(), "/v1/messages", body)
+		if err != nil { // the refusal can overtake the body
+			return 0
+		}
+		defer res.Body.Close()
+		return res.StatusCode
+	}
+	eventually(t, "a further one is refused", func() bool { return status(r, large) == http.StatusTooManyRequests })
+	r.send("/v1/messages", hello).want(t, 200)
+	other := *r
+	other.key = r.newKey(store.Key{Name: "other"})
+	other.send("/v1/messages", large).want(t, 200)
+
+	for _, sender := range senders {
+		sender.Close()
+	}
+	eventually(t, "there is room again", func() bool { return status(r, large) == http.StatusOK })
+}
+
 func TestSlowClientsAreCutOff(t *testing.T) {
 	t.Parallel()
 	const patience = time.Second // a busy machine can stall an honest client for a good part of it

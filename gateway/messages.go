@@ -21,8 +21,7 @@ import (
 // has to change. What it does not know therefore survives.
 type claudeFormat struct {
 	*exchange
-	body  rawjson.Value
-	asked string // the model, before any alias
+	body rawjson.Value
 	events
 }
 
@@ -59,7 +58,7 @@ func (x *exchange) serveCount(ctx context.Context) *failure {
 }
 
 func (x *exchange) readMessages() (*claudeFormat, *failure) {
-	body, failed := x.client.readBody()
+	body, failed := x.readBody()
 	if failed != nil {
 		return nil, failed
 	}
@@ -78,11 +77,12 @@ func (x *exchange) readMessages() (*claudeFormat, *failure) {
 	if err := checkNames(&parsed.Request); err != nil {
 		return nil, invalid(err)
 	}
-	f := &claudeFormat{exchange: x, body: bytes.TrimSpace(body), asked: parsed.Model}
-	x.format, x.model, x.stream, x.request = f, x.resolve(parsed.Model), parsed.Stream, &parsed.Request
+	f := &claudeFormat{exchange: x, body: bytes.TrimSpace(body)}
+	x.askedModel, x.model = parsed.Model, x.resolve(parsed.Model)
+	x.format, x.stream, x.request = f, parsed.Stream, &parsed.Request
 	x.declared = declaredIn(x.request)
 	delete(x.request.Fields, "thread")
-	return f, x.checkModels(parsed.Model)
+	return f, x.checkModels()
 }
 
 // checkNames refuses a repeated name wherever the API, by reading the other value, could cost more
@@ -137,7 +137,7 @@ func declaredIn(request *llm.Request) []llm.Tool {
 func (f *claudeFormat) encode(request *llm.Request) (payload, *failure) {
 	body, changes := f.body, slices.Clip(f.changed)
 	change := func(name string, value []byte) { changes = append(changes, rawjson.Member{Name: name, Value: value}) }
-	if f.model != f.asked {
+	if f.model != f.askedModel {
 		change("model", rawjson.Quote(nil, "", f.model))
 		body = f.withoutSampling()
 	}
@@ -200,7 +200,7 @@ func (f *claudeFormat) deliver(reply *llm.Reply, body []byte, edited bool) {
 		f.deliverStream(reply, edited)
 		return
 	}
-	if edited || len(f.hidden) > 0 {
+	if edited || f.reasks > 0 {
 		content := rawjson.Member{Name: "content", Value: llm.AppendArray(nil, reply.Content)}
 		body = f.withUsage(rawjson.Value(bytes.TrimSpace(body)).With(content))
 	}
@@ -208,7 +208,7 @@ func (f *claudeFormat) deliver(reply *llm.Reply, body []byte, edited bool) {
 }
 
 func (f *claudeFormat) withUsage(object rawjson.Value) rawjson.Value {
-	if len(f.hidden) == 0 {
+	if f.reasks == 0 {
 		return object
 	}
 	usage, _ := json.Marshal(f.usage) // it has only numbers and strings

@@ -40,7 +40,7 @@ func (x *exchange) allows(model string) bool {
 
 // checkModels covers every model that a request can set to work: fallbacks and advisors too.
 // A key that names an alias may use what that stands for.
-func (x *exchange) checkModels(asked string) *failure {
+func (x *exchange) checkModels() *failure {
 	if len(x.model) > 200 || strings.ContainsFunc(x.model, unicode.IsControl) { // it goes in the ledger
 		return invalid(errors.New("model: must be at most 200 bytes of text"))
 	}
@@ -48,7 +48,7 @@ func (x *exchange) checkModels(asked string) *failure {
 		return nil
 	}
 	var models []string
-	if !slices.Contains(x.key.Models, asked) {
+	if !slices.Contains(x.key.Models, x.askedModel) {
 		models = append(models, x.model)
 	}
 	fallbacks := rawjson.Value(x.request.Fields["fallbacks"])

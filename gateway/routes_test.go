@@ -265,16 +265,6 @@ func TestParallelCallsAndSpeakersAreTranslated(t *testing.T) {
 	}
 }
 
-func TestADemandedCallIsEnforced(t *testing.T) {
-	r := newRig(t)
-	c := r.chat(style{openAI: true})
-	c.fields["tool_choice"] = `{"type":"function","function":{"name":"get_order"}}`
-	r.api.Add(tt.Text("No call."), tt.Call("refund", refund30), tt.Call("get_order", orderA), done)
-	c.next()
-	delete(c.fields, "tool_choice")
-	c.answer(ownOrder).next()
-}
-
 func TestANameThatTheAPIRefusesReachesTheClientAsItsOwn(t *testing.T) {
 	r := newRig(t)
 	r.api.Respond(func(req *tt.Request) tt.Reply {

@@ -20,8 +20,7 @@ const DefaultMaxTokens = 8192
 type Request struct {
 	llm.Request
 
-	AskedModel   string // as the client named it
-	Model        string // the one to send it to
+	Model        string // as the client named it
 	Stream       bool
 	IncludeUsage bool // the stream ends with a chunk of usage
 	Legacy       bool // the client gave functions, not tools, and expects a function_call
@@ -29,20 +28,15 @@ type Request struct {
 	// Declared has the tools with the client's own schemas, which are the ones to enforce. Tools
 	// differs where the API would refuse a schema; [schema.Schema.Check] maps an input back.
 	Declared []llm.Tool
-
-	// MustCall is set if the client demands a call, and MustCallTool if it names the tool. A model
-	// that refuses a forced choice is asked in words, so check its reply.
-	MustCall     bool
-	MustCallTool string
 }
 
 // members is a request's body by name, without its messages and the members that are null.
 type members map[string]rawjson.Value
 
 // ParseRequest translates a request's body. The blocks are built in room, as far as it goes.
-// Resolve, if not nil, maps the name that the client gave to a Claude model. Sampling parameters
-// are dropped, since the API refuses them. The error describes a fault of the request, for the client.
-func ParseRequest(body []byte, room rawjson.Room, resolve func(model string) string) (*Request, error) {
+// Sampling parameters are dropped, since the API refuses them. The error describes a fault of the
+// request, for the client.
+func ParseRequest(body []byte, room rawjson.Room) (*Request, error) {
 	m := members{}
 	var messages []llm.Message
 	messagesErr := errNoMessages
@@ -57,12 +51,10 @@ func ParseRequest(body []byte, room rawjson.Room, resolve func(model string) str
 	if err != nil {
 		return nil, err
 	}
-	r := &Request{AskedModel: m["model"].Text(), Stream: m["stream"].IsTrue()}
+	r := &Request{Model: m["model"].Text(), Stream: m["stream"].IsTrue()}
 	r.Fields, r.IncludeUsage = map[string]json.RawMessage{}, m["stream_options"].Get("include_usage").IsTrue()
-	if r.Model = r.AskedModel; r.Model == "" {
+	if r.Model == "" {
 		return nil, errors.New("model: must be the name of a model")
-	} else if resolve != nil {
-		r.Model = resolve(r.AskedModel)
 	}
 	setMessages := func(members) error { return cmp.Or(messagesErr, r.setMessages(messages)) }
 	for _, step := range []func(members) error{refuseUnsupported, setMessages, r.readLimits, r.readTools, r.readChoice, r.readFormat} {

@@ -21,7 +21,7 @@ import (
 
 func parse(t testing.TB, members string) *completions.Request {
 	t.Helper()
-	r, err := completions.ParseRequest([]byte(`{"model":"claude-sonnet-5-6",`+members+`}`), nil, nil)
+	r, err := completions.ParseRequest([]byte(`{"model":"claude-sonnet-5-6",`+members+`}`), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,10 +48,11 @@ func TestAutoGenRequestsAreAccepted(t *testing.T) {
 	}
 	for _, file := range files {
 		body, _ := os.ReadFile(file)
-		r, err := completions.ParseRequest(body, make([]byte, 0, len(body)/2), func(string) string { return "claude-sonnet-5-6" })
+		r, err := completions.ParseRequest(body, make([]byte, 0, len(body)/2))
 		if err != nil {
 			t.Fatalf("%s: %v", file, err)
 		}
+		r.Model = toolgatetest.ModelName
 		send(r)
 		sent, _ := wire.EncodeRequest(r.Model, false, &r.Request)
 		for _, content := range gjson.GetBytes(body, "messages.#.content").Array() {
@@ -154,23 +155,19 @@ func TestAnyConversationIsAcceptedAndKeepsItsHistory(t *testing.T) {
 
 func TestFields(t *testing.T) {
 	send := strict(t)
-	for _, c := range []struct{ model, members, fields, lastText string }{
-		{"claude-sonnet-5-6", oneTool + `,"top_p":1,"n":1,"stop":["END","\n"],"tool_choice":"auto"`, `{"stop_sequences":["END"]}`, "hi"},
-		{"claude-sonnet-5-6", oneTool + `,"tool_choice":"none","parallel_tool_calls":false`, `{"tool_choice":{"type":"none"}}`, "hi"},
-		{"claude-sonnet-5-6", legacy, `{"tool_choice":{"type":"auto","disable_parallel_tool_use":true}}`, "hi"},
-		{"claude-sonnet-5-6", oneTool + `,"tool_choice":"required"`, `{}`, "System: Answer by calling one of the tools."},
-		{"claude-opus-5-5", oneTool + `,"tool_choice":{"type":"function","function":{"name":"f"}}`, `{}`, "System: Answer by calling the tool f."},
-		{"claude-opus-5", oneTool + `,"tool_choice":"required"`, `{"tool_choice":{"type":"any"}}`, "hi"},
-		{"claude-haiku-4-5", legacy + `,"function_call":{"name":"f"}`, `{"tool_choice":{"type":"tool","name":"f","disable_parallel_tool_use":true}}`, "hi"},
-		{"claude-haiku-4-5", oneTool + `,"tool_choice":"required","thinking":{"type":"enabled","budget_tokens":9000}`,
-			`{"thinking":{"type":"enabled","budget_tokens":9000}}`, "System: Answer by calling one of the tools."},
+	for _, c := range []struct{ model, members, fields string }{
+		{"claude-sonnet-5-6", oneTool + `,"top_p":1,"n":1,"stop":["END","\n"],"tool_choice":"auto"`, `{"stop_sequences":["END"]}`},
+		{"claude-sonnet-5-6", oneTool + `,"tool_choice":"none","parallel_tool_calls":false`, `{"tool_choice":{"type":"none"}}`},
+		{"claude-sonnet-5-6", legacy, `{"tool_choice":{"type":"auto","disable_parallel_tool_use":true}}`},
+		{"claude-opus-5", oneTool + `,"tool_choice":"required"`, `{"tool_choice":{"type":"any"}}`},
+		{"claude-haiku-4-5", legacy + `,"function_call":{"name":"f"}`, `{"tool_choice":{"type":"tool","name":"f","disable_parallel_tool_use":true}}`},
+		{"claude-haiku-4-5", oneTool + `,"thinking":{"type":"enabled","budget_tokens":9000}`, `{"thinking":{"type":"enabled","budget_tokens":9000}}`},
 	} {
-		r, err := completions.ParseRequest(fmt.Appendf(nil, `{"model":%q,%s}`, c.model, c.members), nil, nil)
+		r, err := completions.ParseRequest(fmt.Appendf(nil, `{"model":%q,%s}`, c.model, c.members), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		content := r.Messages[0].Content
-		wiretest.Equal(t, []any{r.Fields, content[len(content)-1].Text()}, []any{json.RawMessage(c.fields), c.lastText})
+		wiretest.Equal(t, r.Fields, json.RawMessage(c.fields))
 		send(r)
 	}
 }
@@ -223,7 +220,7 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 		`"messages":[{"role":"user","content":[{"type":"input_audio"}]}]`: `"input_audio" is not supported`,
 		`"messages":[{"role":"user","content":[{"type":"image_url","image_url":"file:///a"}]}]`: "an image must be",
 	} {
-		if _, err := completions.ParseRequest([]byte(`{"model":"m",`+members+`}`), nil, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := completions.ParseRequest([]byte(`{"model":"m",`+members+`}`), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", members, err, want)
 		}
 	}
@@ -233,7 +230,7 @@ func FuzzParseRequest(f *testing.F) {
 	f.Add(`{"model":"m",` + oneTool + `,"stop":"x","response_format":{"type":"json_object"}}`)
 	f.Add(`{"model":"m","messages":[` + twoCalls + `,` + answerA + `,{"role":"user","name":"n","content":[{"type":"text","text":"a"}]}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		r, err := completions.ParseRequest([]byte(body), nil, nil)
+		r, err := completions.ParseRequest([]byte(body), nil)
 		if err != nil {
 			return
 		}
@@ -253,7 +250,7 @@ func BenchmarkParseRequest(b *testing.B) {
 		b.Run(fmt.Sprint(len(body)/1000, "KB"), func(b *testing.B) {
 			b.SetBytes(int64(len(body)))
 			for b.Loop() {
-				if _, err := completions.ParseRequest(body, nil, nil); err != nil {
+				if _, err := completions.ParseRequest(body, nil); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -146,11 +144,6 @@ func hasRefusedName(value rawjson.Value) bool {
 	return visit(value, 0)
 }
 
-// forceable matches the models that accept a forced tool choice. Newer ones answer 400.
-var forceable = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`claude-(3-|(opus|sonnet|haiku)-4|haiku-5-5|(opus|sonnet|fable)-5($|-\d{8}|@))`)
-})
-
 func (r *Request) readChoice(m members) error {
 	choice := m["tool_choice"]
 	if choice == nil {
@@ -166,42 +159,28 @@ func (r *Request) readChoice(m members) error {
 	case word == "none":
 		kind = word
 	case word == "required":
-		kind, r.MustCall = "any", true
+		kind = "any"
 	case named.Text() == "":
 		return errors.New(`tool_choice: must be "auto", "none", "required" or a named function`)
 	case slices.ContainsFunc(r.Tools, func(t llm.Tool) bool { return t.Name() == named.Text() }):
-		kind, r.MustCall, r.MustCallTool = "tool", true, named.Text()
+		kind = "tool"
 	default:
 		return fmt.Errorf("tool_choice: there is no function named %.140q", named.Text())
 	}
-	if r.MustCall && len(r.Tools) == 0 {
+	if kind == "any" && len(r.Tools) == 0 {
 		return errors.New("tool_choice: a call is required, but there are no tools")
 	}
-	if r.MustCall && (!forceable().MatchString(r.Model) || m["thinking"].Get("type").Text() == "enabled") {
-		kind = "auto"
-		r.askForCall()
-	}
-	r.setChoice(kind, r.Legacy || string(m["parallel_tool_calls"]) == "false")
+	r.setChoice(kind, named.Text(), r.Legacy || string(m["parallel_tool_calls"]) == "false")
 	return nil
 }
 
-// askForCall puts the demand last, where it leaves the cached prefix alone.
-func (r *Request) askForCall() {
-	demand := "System: Answer by calling one of the tools."
-	if r.MustCallTool != "" {
-		demand = "System: Answer by calling the tool " + r.MustCallTool + "."
-	}
-	last := &r.Messages[len(r.Messages)-1]
-	last.Content = append(last.Content, llm.Text(demand))
-}
-
-func (r *Request) setChoice(kind string, oneCall bool) {
+func (r *Request) setChoice(kind, tool string, oneCall bool) {
 	if len(r.Tools) == 0 || kind == "auto" && !oneCall {
 		return
 	}
 	b := rawjson.Quote(nil, `{"type":`, kind)
 	if kind == "tool" {
-		b = rawjson.Quote(b, `,"name":`, r.MustCallTool)
+		b = rawjson.Quote(b, `,"name":`, tool)
 	}
 	if oneCall && kind != "none" {
 		b = append(b, `,"disable_parallel_tool_use":true`...)
