@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -99,7 +98,7 @@ func (c *cached) path(req *llm.Request) string {
 // isWhole reports whether a reply can be used again as it is. One that the loop would retry must
 // not be kept, or every retry would get it back; a container does not last.
 func isWhole(reply *llm.Reply) bool {
-	if reply == nil || len(reply.Content) == 0 || len(reply.Container) > 0 && !slices.Equal(reply.Container, json.RawMessage("null")) {
+	if reply == nil || len(reply.Content) == 0 || len(reply.Container) > 0 && string(reply.Container) != "null" {
 		return false
 	}
 	ids := map[string]bool{"": true}

@@ -91,7 +91,7 @@ func (c *Chat) Stream(ctx context.Context, message string, options ...toolgate.R
 			if e.Kind == toolgate.EventStop {
 				last.Event = e
 			} else {
-				listener(Event{Event: e, Message: MessageOf(e)})
+				listener(Event{Event: e, Message: messageOf(e)})
 			}
 		})
 		if last.Stop != nil {

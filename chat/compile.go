@@ -190,19 +190,24 @@ func (c *compiler) group(where string, p *plan) {
 	g.Selection = cmp.Or(g.Selection, Auto)
 	c.demand(slices.Contains([]Selection{Auto, RoundRobin, Random, Manual}, g.Selection), where,
 		"the selection is %q; it must be auto, round_robin, random or manual", g.Selection)
-	if g.Selection != Auto || g.Select != nil {
-		return
+	if g.Selection == Auto && g.Select == nil {
+		p.manager = c.manager(where, g.Manager, p.members)
 	}
-	config := g.Manager
-	if first := firstWithModel(p.members); config.Model == nil && first != nil {
+}
+
+// manager returns the model that chooses among a group's members.
+func (c *compiler) manager(where string, stated toolgate.Config, members []*agent) *toolgate.Agent {
+	config := stated
+	if first := firstWithModel(members); config.Model == nil && first != nil {
 		config = modelOnly(first.LLM)
-		config.System, config.Budgets = g.Manager.System, g.Manager.Budgets
+		config.System, config.Budgets = stated.System, stated.Budgets
 	}
-	if c.demand(config.Model != nil, where, "choosing speakers needs a model, and no member has one"); config.Model != nil {
-		c.demand(len(config.Tools) == 0, where, "the manager cannot have tools")
-		config.System = managerPrompt(config.System, p.members)
-		p.manager = c.model(where+", manager", config)
+	if c.demand(config.Model != nil, where, "choosing speakers needs a model, and no member has one"); config.Model == nil {
+		return nil
 	}
+	c.demand(len(config.Tools) == 0, where, "the manager cannot have tools")
+	config.System = managerPrompt(config.System, members)
+	return c.model(where+", manager", config)
 }
 
 func (c *compiler) summary(where string, p *plan) {

@@ -1,9 +1,11 @@
 package chat
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
+	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/tools/code"
@@ -168,9 +170,9 @@ func (c *conversation) blocksFor(m *member) []code.Block {
 func (c *conversation) runCode(m *member, blocks []code.Block) (Message, error) {
 	var all code.Outcome
 	for i := 0; i < len(blocks) && all.ExitCode == 0; i++ {
-		input, _ := encode(blocks[i]) // two strings
+		input, _ := schema.Encode(blocks[i]) // two strings
 		id := fmt.Sprintf("code_%d_%d", c.run.taken, i+1)
-		result, err := m.seat.Call(c.run.ctx, m.code, llm.ToolUse{ID: id, Name: m.Code.Name, Input: input})
+		result, err := m.seat.Call(c.run.ctx, m.code, llm.ToolUse{ID: id, Name: m.Code.Name, Input: json.RawMessage(input)})
 		if err != nil {
 			return Message{}, err
 		}

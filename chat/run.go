@@ -104,12 +104,7 @@ func (r *run) seat(name string, model *toolgate.Agent) *toolgate.Seat {
 // ask returns a person's answer, without the white space around it.
 func (r *run) ask(q Question) (string, error) {
 	answer, err := r.outside(stepInput, q.Agent, func() (string, error) {
-		answer, err := r.takeMessage(), error(nil)
-		if answer == "" {
-			if err = ErrNoHuman; r.human != nil {
-				answer, err = r.human(r.ctx, q)
-			}
-		}
+		answer, err := r.answer(q)
 		if errors.Is(err, ErrNoHuman) {
 			err = toolgate.Pause(toolgate.StopInput, q.Prompt)
 		}
@@ -119,4 +114,15 @@ func (r *run) ask(q Question) (string, error) {
 		r.inputs = append(r.inputs, answer)
 	}
 	return answer, err
+}
+
+// answer takes the message of a resume before it asks anyone.
+func (r *run) answer(q Question) (string, error) {
+	if message := r.takeMessage(); message != "" {
+		return message, nil
+	}
+	if r.human == nil {
+		return "", ErrNoHuman
+	}
+	return r.human(r.ctx, q)
 }

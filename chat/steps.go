@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
-
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -40,11 +37,6 @@ type step struct {
 	Message
 }
 
-// encode leaves < and > as they are, since people read the JSON.
-func encode(value any) (json.RawMessage, error) {
-	return jsonv2.Marshal(value, jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
-}
-
 func decodeStep(note *journal.Note) (step, error) {
 	var s step
 	err := json.Unmarshal(note.Data, &s)
@@ -57,8 +49,8 @@ func isStep(e toolgate.Event) bool { return e.Kind == journal.KindNote && e.Note
 // IsChat reports whether records are those of a chat.
 func IsChat(records []toolgate.Event) bool { return slices.ContainsFunc(records, isStep) }
 
-// MessageOf returns the message that a record of a chat holds, or nil.
-func MessageOf(e toolgate.Event) *Message {
+// messageOf returns the message that a record of a chat holds, or nil.
+func messageOf(e toolgate.Event) *Message {
 	if !isStep(e) {
 		return nil
 	}
@@ -108,12 +100,12 @@ func (r *run) step(kind, who string, take func() (Message, error)) (Message, err
 	m.From = who
 	s := step{kind, m}
 	s.Text = ""
-	data, err := encode(s)
+	data, err := schema.Encode(s)
 	if err != nil {
 		return Message{}, err
 	}
 	r.taken++
-	r.room.Note(journal.Note{Topic: Topic, Text: m.Text, Data: data})
+	r.room.Note(journal.Note{Topic: Topic, Text: m.Text, Data: json.RawMessage(data)})
 	return m, nil
 }
 

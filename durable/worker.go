@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -148,14 +149,14 @@ func look(ctx context.Context, agent *toolgate.Agent, run Run) (outcome, error) 
 }
 
 func glance(ctx context.Context, store toolgate.Store, run Run) (outcome, error) {
-	found, err := store.Journal().List(ctx, journal.Filter{Run: run.ID, Limit: 1})
+	found, err := timeline.Find(ctx, store.Journal(), run.ID)
 	if err != nil {
 		return outcome{}, err
 	}
-	if len(found) == 0 || found[0].Run != run.ID || found[0].Owner != run.Owner {
+	if found.Owner != run.Owner {
 		return outcome{}, fmt.Errorf("%w: %q", journal.ErrNotFound, run.ID)
 	}
-	return outcome{found[0].Stop, found[0].Pending}, nil
+	return outcome{found.Stop, found.Pending}, nil
 }
 
 // recordCancel makes the journal say so of a run that was cancelled while nobody was driving it.

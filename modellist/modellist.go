@@ -8,15 +8,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/internal/textfile"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/spend"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // DefaultName is the usual name of the variable or file that holds a list.
@@ -50,17 +50,8 @@ func (e Entry) GoString() string { return fmt.Sprintf("modellist.Entry{Model: %q
 // If there is no such variable, name is itself the path. An empty name is [DefaultName].
 func Load(name string) (List, error) {
 	name = cmp.Or(name, DefaultName)
-	value := strings.TrimSpace(os.Getenv(name))
-	data, err := []byte(value), error(nil)
-	if start := strings.TrimPrefix(value, "\ufeff"); !strings.HasPrefix(start, "[") && !strings.HasPrefix(start, "{") {
-		data, err = os.ReadFile(cmp.Or(value, name))
-	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok && value != "" {
-		// The value is not shown: it may be JSON, keys and all, inside stray quotes.
-		return nil, fmt.Errorf("the variable %s holds neither a JSON array nor the path of a readable file: %w", name, e.Err)
-	} else if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no environment variable or file named %s: %w", name, fs.ErrNotExist)
-	} else if err != nil {
+	data, err := read(name)
+	if err != nil {
 		return nil, err
 	}
 	list, err := Parse(data)
@@ -70,9 +61,25 @@ func Load(name string) (List, error) {
 	return list, nil
 }
 
+func read(name string) ([]byte, error) {
+	value := strings.TrimSpace(strings.TrimPrefix(os.Getenv(name), "\ufeff"))
+	if strings.HasPrefix(value, "[") || strings.HasPrefix(value, "{") {
+		return []byte(value), nil
+	}
+	data, err := os.ReadFile(cmp.Or(value, name))
+	if e, ok := errors.AsType[*fs.PathError](err); ok && value != "" {
+		// The value is not shown: it may be JSON, keys and all, inside stray quotes.
+		return nil, fmt.Errorf("the variable %s holds neither a JSON array nor the path of a readable file: %w", name, e.Err)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no environment variable or file named %s: %w", name, fs.ErrNotExist)
+	}
+	return data, err
+}
+
 // Parse reads a JSON array of entries, in UTF-8 or, with a byte order mark, UTF-16.
 func Parse(data []byte) (List, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := io.ReadAll(textfile.NewReader(bytes.NewReader(data)))
 	if err != nil {
 		return nil, err
 	}

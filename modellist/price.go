@@ -39,12 +39,9 @@ func (e Entry) parsePrice(value rawjson.Value) (*spend.Price, error) {
 	if len(rates) != 2 {
 		return nil, errPrice
 	}
-	input, inputOK := new(big.Rat).SetString(string(rates[0]))
-	output, outputOK := new(big.Rat).SetString(string(rates[1]))
-	for _, rate := range []*big.Rat{input, output} {
-		if !inputOK || !outputOK || rate.Sign() < 0 || rate.Cmp(big.NewRat(1000, 1)) > 0 {
-			return nil, errPrice
-		}
+	input, output := parseRate(rates[0]), parseRate(rates[1])
+	if input == nil || output == nil {
+		return nil, errPrice
 	}
 	shape, known := spend.Prices(nil).Lookup(e.Model)
 	if !known || shape.Input <= 0 {
@@ -64,6 +61,15 @@ func (e Entry) parsePrice(value rawjson.Value) (*spend.Price, error) {
 		CacheWrite5m: inProportion(shape.CacheWrite5m), CacheWrite1h: inProportion(shape.CacheWrite1h),
 		FastMultiplier: shape.FastMultiplier,
 	}, nil
+}
+
+// parseRate returns nil unless value is a number from 0 to 1,000.
+func parseRate(value rawjson.Value) *big.Rat {
+	rate, ok := new(big.Rat).SetString(string(value))
+	if !ok || rate.Sign() < 0 || rate.Cmp(big.NewRat(1000, 1)) > 0 {
+		return nil
+	}
+	return rate
 }
 
 // perMillion rounds to the nearest unit, because Python writes 0.0003 as 0.00030000000000000003.

@@ -26,11 +26,7 @@ type Run struct {
 // Inspect reads a run from a journal, such as agent.Store().Journal().
 func Inspect(t TB, store journal.Store, id string) *Run {
 	t.Helper()
-	var records []journal.Record
-	found, err := timeline.Find(context.Background(), store, id)
-	if err == nil {
-		records, err = store.Read(context.Background(), id, found.Owner, 0)
-	}
+	records, err := timeline.Records(context.Background(), store, id)
 	if err != nil {
 		t.Fatalf("toolgatetest: %v", err)
 	}

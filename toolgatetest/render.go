@@ -119,9 +119,7 @@ func (s *Server) compose(reply Reply, c *checker) message {
 		"id": s.newID("msg"), "type": "message", "role": "assistant", "model": c.req.Model,
 		"stop_reason": string(cmp.Or(reply.stop, stop)), "stop_sequence": nil, "usage": wireUsage,
 	}
-	for _, f := range reply.fields {
-		m.fields[f.name] = f.value
-	}
+	maps.Copy(m.fields, reply.fields)
 	return m
 }
 
@@ -209,12 +207,4 @@ func (b outBlock) stream(deltaSize int) (opening object, deltas []object) {
 		deltas = append(deltas, changed(b.fields, object{"type": "compaction_delta"}))
 	}
 	return opening, deltas
-}
-
-// changed returns a copy of o with some members replaced.
-func changed(o, changes object) object {
-	result := make(object, len(o)+len(changes))
-	maps.Copy(result, o)
-	maps.Copy(result, changes)
-	return result
 }

@@ -1,9 +1,9 @@
 package toolgatetest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/toolgate/toolgate/llm"
@@ -20,7 +20,7 @@ type Reply struct {
 	parts    []part
 	stop     llm.StopReason
 	usage    *llm.Usage
-	fields   []field
+	fields   object
 	headers  [][2]string
 	failure  *failure
 	recorded *Exchange
@@ -34,11 +34,6 @@ type part struct {
 	input    *string // a call's input as it streams, which need not be JSON
 	unsigned bool    // thinking that the server is to sign
 	unclosed bool
-}
-
-type field struct {
-	name  string
-	value json.RawMessage
 }
 
 // Text returns a reply that opens with text.
@@ -121,7 +116,7 @@ func (r Reply) Field(name, valueJSON string) Reply {
 	if !json.Valid([]byte(valueJSON)) {
 		r.err = fmt.Errorf("the script's field %s is not JSON: %s", name, valueJSON)
 	}
-	r.fields = append(slices.Clip(r.fields), field{name, json.RawMessage(valueJSON)})
+	r.fields = changed(r.fields, object{name: json.RawMessage(valueJSON)})
 	return r
 }
 
@@ -166,29 +161,14 @@ func (f *failure) body(requestID string) []byte {
 	return encode(object{"type": "error", "error": details, "request_id": requestID})
 }
 
+var errorTypes = map[int]string{
+	401: "authentication_error", 402: "billing_error", 403: "permission_error", 404: "not_found_error", 409: "conflict_error",
+	413: "request_too_large", 429: "rate_limit_error", 504: "timeout_error", 529: "overloaded_error",
+}
+
 func errorType(status int) string {
-	switch status {
-	case http.StatusUnauthorized:
-		return "authentication_error"
-	case http.StatusPaymentRequired:
-		return "billing_error"
-	case http.StatusForbidden:
-		return "permission_error"
-	case http.StatusNotFound:
-		return "not_found_error"
-	case http.StatusConflict:
-		return "conflict_error"
-	case http.StatusRequestEntityTooLarge:
-		return "request_too_large"
-	case http.StatusTooManyRequests:
-		return "rate_limit_error"
-	case http.StatusGatewayTimeout:
-		return "timeout_error"
-	case 529:
-		return "overloaded_error"
-	}
 	if status >= 500 {
-		return "api_error"
+		return cmp.Or(errorTypes[status], "api_error")
 	}
-	return "invalid_request_error"
+	return cmp.Or(errorTypes[status], "invalid_request_error")
 }

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/toolgate/toolgate/internal/retry"
 )
 
 const (
@@ -180,7 +182,7 @@ func (res *response) send(ctx context.Context, w http.ResponseWriter, faults map
 		case sent < 0:
 			w.WriteHeader(res.status)
 		default:
-			if pace > 0 && (res.streamed || sent == 0) && sleep(ctx, pace) != nil {
+			if pace > 0 && (res.streamed || sent == 0) && retry.Sleep(ctx, pace) != nil {
 				return
 			}
 			if sent == len(res.events)-1 && faults[sent+1] == nil {
@@ -209,15 +211,6 @@ func (res *response) inject(ctx context.Context, w http.ResponseWriter, f fault)
 		writeFailure(w, f.failure)
 	}
 	return false
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 func writeFailure(w http.ResponseWriter, f *failure) {

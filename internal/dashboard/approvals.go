@@ -107,44 +107,8 @@ func (s *Server) resumeByHand(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if decided := r.PostForm.Has("decision"); run.Pending == 0 && (run.Stop == journal.StopApproval || decided) {
-		s.resume(run.Run, run.Owner, decided)
+		s.resumer.start(run.Run, run.Owner, decided)
 	}
 	http.Redirect(w, r, "/"+s.token+"/run?id="+url.QueryEscape(run.Run), http.StatusSeeOther)
 	return nil
-}
-
-// resume goes on with a run in the background. A decision can come while the last resume is still
-// winding up, and then it needs another.
-func (s *Server) resume(run, owner string, decided bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.config.Resume == nil || s.life.Err() != nil {
-		return
-	}
-	if failure, known := s.resumed[run]; known && failure == nil {
-		s.decided[run] = s.decided[run] || decided
-		return
-	}
-	s.resumed[run] = nil
-	s.resumes.Go(func() {
-		err := s.config.Resume(s.life, run, owner)
-		s.mu.Lock()
-		if s.resumed[run] = err; err == nil {
-			delete(s.resumed, run)
-		}
-		again := s.decided[run]
-		delete(s.decided, run)
-		s.mu.Unlock()
-		if again {
-			s.resume(run, owner, false)
-		}
-	})
-}
-
-// resumeOf reports whether this dashboard is going on with a run, or why it last could not.
-func (s *Server) resumeOf(run string) (going bool, failure error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	failure, known := s.resumed[run]
-	return known && failure == nil, failure
 }

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -54,8 +53,4 @@ func roundUp(amount spend.USD) spend.USD {
 		}
 	}
 	return amount
-}
-
-func share(part, whole int64) string {
-	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
 }

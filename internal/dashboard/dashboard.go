@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/redact"
@@ -44,12 +43,7 @@ type Server struct {
 	source   *timeline.Source
 	listener net.Listener
 	token    string
-	life     context.Context // of the runs that are resumed
-
-	resumes sync.WaitGroup
-	mu      sync.Mutex
-	resumed map[string]error // by run: nil while it goes on, or why it could not
-	decided map[string]bool  // the runs to go on with again, once they have stopped going on
+	resumer  *resumer
 }
 
 // ErrNotLoopback means that other machines could reach the address.
@@ -71,18 +65,16 @@ func Listen(address string, config Config) (*Server, error) {
 	// The token is the first part of every path. A cookie would also go to each other port of this machine.
 	token := strings.ToLower(rand.Text())
 	return &Server{URL: "http://" + listener.Addr().String() + "/" + token + "/", config: config, listener: listener, token: token,
-		source: &timeline.Source{Journal: config.Journal, Policy: config.Policy}, resumed: map[string]error{}, decided: map[string]bool{}}, nil
+		source: &timeline.Source{Journal: config.Journal, Policy: config.Policy}}, nil
 }
 
 // Serve answers until ctx ends. It then waits for the runs that it resumed to come to rest.
 func (s *Server) Serve(ctx context.Context) error {
-	s.life = ctx
+	s.resumer = &resumer{life: ctx, resume: s.config.Resume, resumed: map[string]error{}, decided: map[string]bool{}}
+	defer s.resumer.wait()
 	server := &http.Server{Handler: s.guard(s.routes()), ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	err := server.Serve(s.listener)
-	s.mu.Lock() // a resume that is starting now has been counted once this is held
-	defer s.resumes.Wait()
-	defer s.mu.Unlock()
 	if ctx.Err() != nil {
 		return nil
 	}

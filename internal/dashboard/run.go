@@ -60,7 +60,7 @@ func (s *Server) run(r *http.Request) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	going, failure := s.resumeOf(summary.Run)
+	going, failure := s.resumer.status(summary.Run)
 	version := fmt.Sprint(summary.Updated.UnixNano(), summary.Calls, timeline.Status(summary), going, failure != nil)
 	if r.Header.Get("Toolgate-Version") == version {
 		return nil, nil

@@ -60,7 +60,7 @@ func Variable(t testing.TB, name string) string {
 func ClearCredentials() {
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
-		for _, prefix := range []string{"ANTHROPIC_", "OPENAI_", "OAI_", "SERPAPI_", "TEMPORAL_", "TOOLGATE_STORE"} {
+		for _, prefix := range []string{"ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "OAI_", "OTEL_", "SERPAPI_", "TEMPORAL_", "TOOLGATE_STORE"} {
 			if strings.HasPrefix(name, prefix) {
 				os.Unsetenv(name)
 			}

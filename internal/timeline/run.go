@@ -92,5 +92,5 @@ func Status(s journal.Summary) string {
 }
 
 // StopReasons are the reasons that a list can be filtered by.
-var StopReasons = []journal.StopReason{journal.StopDone, journal.StopApproval, journal.StopError, journal.StopBudget, journal.StopCancelled,
-	journal.StopMaxTurns, journal.StopMaxTokens, journal.StopLoop, journal.StopContext, journal.StopRefusal, journal.StopPaused}
+var StopReasons = []journal.StopReason{journal.StopDone, journal.StopApproval, journal.StopInput, journal.StopError, journal.StopBudget,
+	journal.StopCancelled, journal.StopMaxTurns, journal.StopMaxTokens, journal.StopLoop, journal.StopContext, journal.StopRefusal, journal.StopPaused}

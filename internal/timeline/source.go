@@ -138,7 +138,7 @@ func (s *Source) prompt(ctx context.Context, run journal.Summary) string {
 	// Masked before it is shortened, so that the cut leaves no part of a secret.
 	var masked journal.Summary
 	if i := slices.IndexFunc(records, func(r journal.Record) bool { return r.Kind == journal.KindMessage && r.Content.Text() != "" }); i >= 0 {
-		first := rewriter(Learn(s.Policy, records...).Text).record(records[i])
+		first := RedactRecord(Learn(s.Policy, records...), records[i])
 		masked.Apply(&first)
 	}
 	s.mu.Lock()
