@@ -72,7 +72,7 @@ func read(name string) ([]byte, error) {
 		return nil, fmt.Errorf("the variable %s holds neither a JSON array nor the path of a readable file: %w", name, e.Err)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no environment variable or file named %s: %w", name, fs.ErrNotExist)
+		return nil, fmt.Errorf("there is no environment variable named %s, and the %w", name, fs.ErrNotExist)
 	}
 	return data, err
 }

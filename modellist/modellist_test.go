@@ -46,7 +46,7 @@ func TestLoad(t *testing.T) {
 			t.Errorf("%s: got %v, %v", form, list, err)
 		}
 	}
-	if _, err := modellist.Load(""); err == nil || !strings.Contains(err.Error(), "no environment variable or file named OAI_CONFIG_LIST") {
+	if _, err := modellist.Load(""); err == nil || !strings.Contains(err.Error(), "no environment variable named OAI_CONFIG_LIST, and the file does not exist") {
 		t.Errorf("got %v", err)
 	}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)

@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/chat"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/telemetry"
 	"github.com/toolgate/toolgate/toolgatetest"
@@ -112,5 +113,20 @@ func TestABudgetStopIsAnEvent(t *testing.T) {
 	paths, exported := observe(t, telemetry.Options{}, spend.Budget{Run: spend.Microdollar})
 	if paths[1] != "/caller/invoke_agent +toolgate.budget" || !strings.Contains(exported, "error.type=not_sent") {
 		t.Errorf("%q\n%s", paths, exported)
+	}
+}
+
+func TestAChatsOwnStepsAreNotLogged(t *testing.T) {
+	var logs bytes.Buffer
+	c, err := chat.New(chat.Config{
+		Agents:        []chat.Agent{{Name: "ann"}, {Name: "bob", DefaultReply: "Hello."}},
+		Conversations: []chat.Conversation{{From: "ann", To: "bob"}},
+		Observer:      telemetry.New(telemetry.Options{Logger: slog.New(slog.NewTextHandler(&logs, nil))}),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.Run(t.Context(), "Hi."); err != nil || strings.Count(logs.String(), "\n") != 1 || !strings.Contains(logs.String(), "run stopped") {
+		t.Errorf("%v, and logged:\n%s", err, &logs)
 	}
 }

@@ -59,10 +59,10 @@ func (r *Reader) Apply(record *journal.Record) *Step {
 	case journal.KindNote:
 		if step = r.calls[callKey{record.Thread, record.Note.Call}]; step != nil {
 			step.Notes = append(step.Notes, *record.Note)
-			break
+		} else if title := noteTitle(record.Note); title != "" {
+			step = begin(Note)
+			step.Topic, step.Text = title, record.Note.Text
 		}
-		step = begin(Note)
-		step.Topic, step.Text = record.Note.Topic, record.Note.Text
 	case journal.KindAmend, journal.KindUnthink:
 		step = begin(Note)
 		step.Topic, step.Text = "transcript mended", record.Text

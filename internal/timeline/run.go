@@ -60,11 +60,12 @@ func (r *Run) add(step *Step) {
 	r.Steps = slices.Insert(r.Steps, at, step)
 }
 
-// keepLatest leaves a call that was judged again, as after an approval, only where it last was.
+// keepLatest leaves a call that was judged again, as after an approval, only where it last was,
+// and a wait for a worker only while it lasts.
 func (r *Run) keepLatest() {
 	seen := map[*Step]bool{}
 	for i, step := range slices.Backward(r.Steps) {
-		if seen[step] {
+		if seen[step] || step.Kind == Stop && step.Stop.Reason == journal.StopPaused && i < len(r.Steps)-1 {
 			r.Steps[i] = nil
 		}
 		seen[step] = true

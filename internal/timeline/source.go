@@ -137,9 +137,9 @@ func (s *Source) prompt(ctx context.Context, run journal.Summary) string {
 	}
 	// Masked before it is shortened, so that the cut leaves no part of a secret.
 	var masked journal.Summary
-	if i := slices.IndexFunc(records, func(r journal.Record) bool { return r.Kind == journal.KindMessage && r.Content.Text() != "" }); i >= 0 {
-		first := RedactRecord(Learn(s.Policy, records...), records[i])
-		masked.Apply(&first)
+	policy := Learn(s.Policy, records...)
+	for i := 0; i < len(records) && masked.Prompt == ""; i++ {
+		masked.Apply(new(RedactRecord(policy, records[i])))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

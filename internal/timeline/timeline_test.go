@@ -74,3 +74,11 @@ func TestRedactionKeepsStructureAndTheOriginals(t *testing.T) {
 		}
 	}
 }
+
+func TestAWaitForAWorkerShowsOnlyWhileItLasts(t *testing.T) {
+	paused := journal.Record{Kind: journal.KindStop, Stop: &journal.Stop{Reason: journal.StopPaused}}
+	steps := timeline.Read([]journal.Record{paused, paused, reply("", "a", "look"), paused}).Steps
+	if len(steps) != 2 || steps[0].Kind != timeline.Model || steps[1].Status() != "paused" {
+		t.Errorf("got %+v", steps)
+	}
+}
