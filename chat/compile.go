@@ -123,8 +123,9 @@ func (c *compiler) link(a *agent) {
 			offered = append(offered, tool.Name)
 		}
 	}
+	slices.Sort(offered) // so that the hint is the same each time
 	for _, name := range a.Executes {
-		c.demand(slices.Contains(offered, name), where, "it executes %q, which no agent is offered%s", name, hint(name, offered))
+		c.demand(slices.Contains(offered, name), where, "it executes %q, which no agent is offered%s", name, suggest.Hint(name, offered))
 	}
 	for _, nested := range a.Nested {
 		c.find(where+", trigger", nested.Trigger...)
@@ -132,19 +133,12 @@ func (c *compiler) link(a *agent) {
 	}
 }
 
-func hint(name string, known []string) string {
-	if closest := suggest.Closest(name, slices.Sorted(slices.Values(known))); closest != "" {
-		return fmt.Sprintf("; did you mean %q?", closest)
-	}
-	return ""
-}
-
 func (c *compiler) find(where string, names ...string) []*agent {
 	var found []*agent
 	for _, name := range names {
 		a := c.agents[name]
 		if a == nil {
-			c.demand(false, where, "there is no agent named %q%s", name, hint(name, slices.Collect(maps.Keys(c.agents))))
+			c.demand(false, where, "there is no agent named %q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(c.agents))))
 			a = &agent{Agent: Agent{Name: name}}
 		}
 		c.demand(!slices.Contains(found, a), where, "%q is named twice", name)
