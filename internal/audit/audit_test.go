@@ -215,6 +215,19 @@ func TestBrokenDocuments(t *testing.T) {
 	}
 }
 
+func TestALogThatIsNotLinesOfTextSaysWhy(t *testing.T) {
+	lines := claude(lookup) + "\n" + claude(refund) + "\n"
+	unmarked, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(lines)
+	for want, log := range map[string]string{
+		"compressed": "\x1f\x8b\x08\x00\n\x96\n", "not UTF-8": unmarked, "carriage return": strings.ReplaceAll(lines, "\n", "\r"),
+	} {
+		reports := slices.Collect(shop(t).Log(t.Context(), strings.NewReader(log)))
+		if len(reports) != 1 || !strings.Contains(fmt.Sprint(reports[0].Err), want) {
+			t.Errorf("got %+v, want one error with %q", reports, want)
+		}
+	}
+}
+
 func TestOrderIsKept(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var log strings.Builder

@@ -25,10 +25,10 @@ var (
 type splitter struct {
 	in     *bufio.Reader
 	err    error // of the last read
-	line   int
-	indent int  // the white space before the latest value, on its line
-	inList bool // within an array of conversations
-	byLine bool // the log has shown itself to be JSON Lines
+	line   int   // 0 until the first read
+	indent int   // the white space before the latest value, on its line
+	inList bool  // within an array of conversations
+	byLine bool  // the log has shown itself to be JSON Lines
 
 	text     []byte
 	depth    int
@@ -38,11 +38,29 @@ type splitter struct {
 }
 
 func newSplitter(log io.Reader) *splitter {
-	return &splitter{in: bufio.NewReaderSize(textfile.NewReader(log), 64<<10), line: 1}
+	return &splitter{in: bufio.NewReaderSize(textfile.NewReader(log), 64<<10)}
+}
+
+// checkStart names what a log is instead of text, once, where each of its lines would be an error.
+func (s *splitter) checkStart() error {
+	ready := s.window()
+	switch start := ready[:min(2, len(ready))]; {
+	case string(start) == "\x1f\x8b":
+		return errors.New("the log is compressed; pipe it in, as in: gunzip -c LOG | toolgate audit")
+	case bytes.IndexByte(start, 0) >= 0:
+		return errors.New("the log is not UTF-8 text, and has no byte order mark; save it as UTF-8")
+	}
+	return nil
 }
 
 // next returns a conversation's text, valid until the next call, and the line where it starts.
 func (s *splitter) next() (text []byte, line int, err error) {
+	if s.line == 0 {
+		s.line = 1
+		if err := s.checkStart(); err != nil {
+			return nil, s.line, err
+		}
+	}
 	first, ok := s.skipSpace()
 	line, s.text = s.line, s.text[:0]
 	switch {

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
@@ -36,8 +38,10 @@ func Read(r io.Reader) ([]Line, error) {
 		return nil, err
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
 		return nil, errors.New(`it is a workbook or an archive; save it as "CSV UTF-8"`)
-	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
+	case !utf8.Valid(data):
 		return nil, errors.New(`it is not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")`)
+	case bytes.IndexByte(data, 0) >= 0:
+		return nil, errors.New(`it holds NUL bytes, so it is not UTF-8 text; remove them, or save it as UTF-8`)
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	read := readCSV
@@ -164,6 +168,9 @@ func readCSV(text string) (lines []Line, _ error) {
 	}
 }
 
+// pointedThousands matches 1.200. Spreadsheets put semicolons between cells where that means 1200.
+var pointedThousands = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[+-]?[1-9]\d{0,2}\.\d{3}$`) })
+
 func (l *Line) fill(header, cells []string, separator rune) error {
 	if strings.TrimPrefix(cells[0], "\ufeff") == header[0] && slices.Equal(cells[1:], header[1:]) {
 		return errors.New("it repeats the header; delete it")
@@ -174,6 +181,8 @@ func (l *Line) fill(header, cells []string, separator rune) error {
 			continue
 		case i >= len(header) || header[i] == "":
 			return fmt.Errorf("cell %d, %.40q, is under no heading; name its column or, if it belongs to the cell before, quote the cell that has a %q", i+1, cell, separator)
+		case separator == ';' && !strings.EqualFold(header[i], "id") && pointedThousands().MatchString(cell):
+			return fmt.Errorf("%s is %s, and in a file with semicolons the point may mark thousands; write it without one, or put commas between the cells", header[i], cell)
 		}
 		value, _ := jsonv2.Marshal(cell) // it is valid UTF-8
 		if err := l.set(header[i], value); err != nil {

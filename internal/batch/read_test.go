@@ -81,6 +81,8 @@ func TestWhatCannotBeReadForCertainIsRefused(t *testing.T) {
 		"id,prompt\n1,\n":                      `line 2 has no "prompt"`,
 		"prompt\nZo\xeb\n":                     "not UTF-8",
 		"p\x00r\x00":                           "not UTF-8",
+		"prompt\nhi\x00\n":                     "NUL bytes",
+		"prompt;limit\nhi;1.200\n":             "line 2: limit is 1.200",
 		"PK\x03\x04":                           "workbook",
 		`[{"prompt":"a"}]`:                     "line 1 is not a JSON object",
 		"{\n\"prompt\": \"a\"\n}":              "line 1: it is not a whole JSON object",

@@ -229,6 +229,14 @@ func TestContextTakesTheDeclaredTypes(t *testing.T) {
 	}
 }
 
+func TestALineOfTheWrongTypeShowsItsValue(t *testing.T) {
+	cfg, _ := mustOpen(t, "contracts: c.ape\n", "c.ape", "context: limit: Decimal\ntask t:\n  constraints: context.limit > 0\n")
+	_, err := cfg.LineContext(toolgate.Context{}, map[string]json.RawMessage{"limit": []byte(`"1,200"`)})
+	if want := `expected Decimal, but it is "1,200"`; !strings.Contains(fmt.Sprint(err), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "system: |\n  Grüße\n  again\nbudget:\n  run: 0.50\ntools:\n  - name: t\n    input_schema: {type: object}\n    command: [cat]\n"
 	utf16 := func(order unicode.Endianness) string {

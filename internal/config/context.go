@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -87,7 +88,7 @@ func (c *Config) LineContext(base toolgate.Context, fields map[string]json.RawMe
 			key = known[i]
 		}
 		if err := c.setContext(values, key, raw); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w, but it is %.60s", err, raw)
 		}
 	}
 	return values, nil
