@@ -54,7 +54,7 @@ there was no conversation.`,
 			return (&auditRun{app: a, auditor: auditor, json: flags.json, byRule: map[[2]string]int{}}).run(cmd.Context(), logs)
 		},
 	}
-	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts; repeatable")
 	contextFlag(cmd, &flags.context)
 	cmd.Flags().StringVar(&flags.timezone, "timezone", "", "the `ZONE` of dates, and of times with no offset (default UTC)")
 	cmd.Flags().StringVar(&flags.errorPattern, "error-pattern", review.DefaultErrorPattern, "a `REGEXP` that matches failed results in OpenAI's form")

@@ -40,24 +40,24 @@ var keyCaps = []struct {
 	flag, usage string
 	of          func(*spend.Budget) *spend.USD
 }{
-	{"budget", "the most that the key may ever spend", func(b *spend.Budget) *spend.USD { return &b.Total }},
-	{"month", "the most in a month, UTC", func(b *spend.Budget) *spend.USD { return &b.Month }},
-	{"day", "the most in a day, UTC", func(b *spend.Budget) *spend.USD { return &b.Day }},
-	{"run", "the most in one run", func(b *spend.Budget) *spend.USD { return &b.Run }},
-	{"call", "the most for one model call", func(b *spend.Budget) *spend.USD { return &b.Call }},
-	{"allowance", "what to hold for a request whose cost has no bound, as with server tools", func(b *spend.Budget) *spend.USD { return &b.Allowance }},
+	{"budget", "the most `USD` that the key may ever spend", func(b *spend.Budget) *spend.USD { return &b.Total }},
+	{"month", "the most `USD` in a month (UTC)", func(b *spend.Budget) *spend.USD { return &b.Month }},
+	{"day", "the most `USD` in a day (UTC)", func(b *spend.Budget) *spend.USD { return &b.Day }},
+	{"run", "the most `USD` in one run", func(b *spend.Budget) *spend.USD { return &b.Run }},
+	{"call", "the most `USD` for one model call", func(b *spend.Budget) *spend.USD { return &b.Call }},
+	{"allowance", "the `USD` to hold for a request whose cost has no bound, as with server tools", func(b *spend.Budget) *spend.USD { return &b.Allowance }},
 }
 
 func newKeyFlags(cmd *cobra.Command) *keyFlags {
 	f, flags := &keyFlags{cmd: cmd, caps: map[string]*string{}}, cmd.Flags()
 	flags.SortFlags = false
 	for _, c := range keyCaps {
-		f.caps[c.flag] = flags.String(c.flag, "", c.usage+", in `USD`, or none")
+		f.caps[c.flag] = flags.String(c.flag, "", c.usage+"; none removes it")
 	}
 	flags.Uint32Var(&f.perMinute, "rpm", 0, "allow `N` requests a minute; 0 is no limit")
-	flags.StringSliceVar(&f.models, "model", nil, "allow only this `MODEL`, where a final * matches any ending; may be repeated")
-	flags.StringArrayVar(&f.context, "context", nil, "what contracts know of the key's requests, as `KEY=VALUE`; may be repeated")
-	flags.StringSliceVar(&f.header, "allow-context", nil, "let the Toolgate-Context header set this `KEY`; may be repeated")
+	flags.StringSliceVar(&f.models, "model", nil, "allow only this `MODEL`, where a final * matches any ending; repeatable")
+	flags.StringArrayVar(&f.context, "context", nil, "what contracts know of the key's requests, as `KEY=VALUE`; repeatable")
+	flags.StringSliceVar(&f.header, "allow-context", nil, "let the Toolgate-Context header set this `KEY`; repeatable")
 	return f
 }
 

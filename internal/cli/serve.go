@@ -44,13 +44,13 @@ Logs are JSON, on stderr.`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), flags) },
 	}
-	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8787", "the `ADDR` to listen on; any but loopback needs TOOLGATE_STORE")
-	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts, beside the config's; may be repeated")
+	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8787", "the `ADDRESS` to listen on; any but loopback needs TOOLGATE_STORE")
+	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts, beside the config's; repeatable")
 	contextFlag(cmd, &flags.context)
 	flags.mode.register(cmd, "mode", "observe logs verdicts and changes nothing (default: the config's, or enforce)")
 	cmd.Flags().StringVar(&flags.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	cmd.Flags().StringVar(&flags.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
-	cmd.Flags().DurationVar(&flags.drain, "drain", 2*time.Minute, "how long requests may take to finish after SIGTERM")
+	cmd.Flags().DurationVar(&flags.drain, "drain", 2*time.Minute, "the `TIME` that requests have to finish after SIGTERM")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
