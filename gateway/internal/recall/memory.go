@@ -22,19 +22,24 @@ type Memory struct {
 	// strangers are the call ids that came from elsewhere. A client learns of ours only once they
 	// are stored, so these cannot turn out to be ours later.
 	strangers recent.Cache[uint64, struct{}]
+	results   recent.Cache[resultKey, *decodedResult]
 	seed      maphash.Seed
 }
+
+// entryOverhead is about what a cached thing takes beside its text.
+const entryOverhead = 256
 
 // NewMemory returns the memory that a store holds.
 func NewMemory(s *store.Store) *Memory {
 	m := &Memory{store: s.Deliveries(), seed: maphash.MakeSeed()}
-	m.runs.Limit, m.strangers.Limit = 32<<20, 100_000
+	m.runs.Limit, m.results.Limit, m.strangers.Limit = 32<<20, 64<<20, 100_000
 	return m
 }
 
-// Sweep erases what has expired, and lets go of the runs that have been idle since the last sweep.
+// Sweep erases what has expired, and lets go of what has been idle since the last sweep.
 func (m *Memory) Sweep(ctx context.Context) error {
 	m.runs.Age()
+	m.results.Age()
 	return m.store.Sweep(ctx)
 }
 
@@ -84,11 +89,10 @@ func (m *Memory) read(ctx context.Context, run string) ([]*delivery, error) {
 	}
 	known.deliveries = slices.Clip(known.deliveries)
 	for _, stored := range fresh {
-		const overhead = 256
 		if expires := now.Add(stored.Lasts); len(known.deliveries) == 0 || expires.Before(known.stale) {
 			known.stale = expires
 		}
-		known.deliveries, known.size = append(known.deliveries, decode(stored)), known.size+len(stored.Data)+overhead
+		known.deliveries, known.size = append(known.deliveries, decode(stored)), known.size+len(stored.Data)+entryOverhead
 	}
 	m.runs.Put(run, known, known.size)
 	return known.deliveries, nil
