@@ -62,7 +62,7 @@ func (d *decoder) appendText(blocks llm.Content, text rawjson.Value) llm.Content
 	if isBlank(text) {
 		return blocks
 	}
-	return append(blocks, wire.TextBlock(&d.room, wellFormed(text)))
+	return append(blocks, wire.TextBlock(&d.room, text))
 }
 
 // isBlank decodes a string only if its first character leaves the answer open.
@@ -71,16 +71,6 @@ func isBlank(text rawjson.Value) bool {
 		return false
 	}
 	return len(bytes.TrimSpace(text.Bytes())) == 0
-}
-
-// wellFormed replaces the halves of surrogate pairs that Python and JavaScript let through, and
-// the API refuses.
-func wellFormed(text rawjson.Value) rawjson.Value {
-	has := func(escape string) bool { return bytes.Contains(text, []byte(escape)) }
-	if utf8.Valid(text) && (!has(`\u`) || !has(`\ud`) && !has(`\uD`)) {
-		return text
-	}
-	return rawjson.Quote(nil, "", text.Bytes())
 }
 
 // label puts the speaker's name before the content, since Claude's messages have no place for it.

@@ -198,7 +198,7 @@ func (d *decoder) result(m message) (llm.Block, error) {
 	switch {
 	case m.content.IsNull(), m.content.IsString() && isBlank(m.content):
 	case m.content.IsString():
-		b = append(append(b, `,"content":`...), wellFormed(m.content)...)
+		b = append(append(b, `,"content":`...), m.content...)
 	case isParts(m.content):
 		blocks, err := d.content(m.content, true)
 		if err != nil {

@@ -37,10 +37,20 @@ type members map[string]rawjson.Value
 // Sampling parameters are dropped, since the API refuses them. The error describes a fault of the
 // request, for the client.
 func ParseRequest(body []byte, room rawjson.Room) (*Request, error) {
+	r, err := parseRequest(body, room)
+	if err != nil {
+		if mended := rawjson.Mend(body); mended != nil { // the API refuses bad Unicode
+			return parseRequest(mended, room)
+		}
+	}
+	return r, err
+}
+
+func parseRequest(body []byte, room rawjson.Room) (*Request, error) {
 	m := members{}
 	var messages []llm.Message
 	messagesErr := errNoMessages
-	err := wire.EachMember(body, func(name string, c *rawjson.Cursor) error {
+	err := wire.EachMember(rawjson.NewStrictCursor(body), func(name string, c *rawjson.Cursor) error {
 		if name == "messages" {
 			messages, messagesErr = (&decoder{room: room}).messages(c)
 		} else if value := c.Value(); !value.IsNull() {

@@ -28,15 +28,14 @@ type Request struct {
 // Members of a message other than role and content are not kept.
 func ParseRequest(body []byte) (*Request, error) {
 	r := &Request{}
-	if err := EachMember(body, r.read); err != nil {
+	if err := EachMember(rawjson.NewCursor(body), r.read); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
 // EachMember visits the members of a request's body, and refuses a name that is repeated.
-func EachMember(body []byte, visit func(name string, value *rawjson.Cursor) error) error {
-	c := rawjson.NewCursor(body)
+func EachMember(c *rawjson.Cursor, visit func(name string, value *rawjson.Cursor) error) error {
 	err := visitMembers(c, visit)
 	if invalid := c.End(); invalid != nil {
 		return fmt.Errorf("the request body is %w", invalid)

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"hash"
+	"hash/maphash"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -44,21 +46,46 @@ func (r *Run) prefix(index int) string {
 	if r.prefixes != nil {
 		return r.prefixes[index]
 	}
-	d := newDigest()
-	d.blocks(rawjson.Value(llm.AppendArray(nil, r.request.System)))
-	d.blocks(rawjson.Value(llm.AppendArray(nil, r.request.Tools)))
-	r.prefixes = make(map[int]string, len(r.turns)+1)
-	for i, message := range r.request.Messages {
-		if message.Role == llm.Assistant {
-			r.prefixes[i] = d.sum()
+	opening := slices.Clip(r.request.System)
+	for _, tool := range r.request.Tools {
+		opening = append(opening, llm.Block(tool))
+	}
+	messages := r.request.Messages
+	r.prefixes = make([]string, len(messages)+1)
+	prefix, from := r.memory.extend("", []llm.Message{{Content: opening}}), 0
+	for i := range r.prefixes {
+		if i == len(messages) || messages[i].Role == llm.Assistant {
+			prefix, from = r.memory.extend(prefix, messages[from:i]), i
+			r.prefixes[i] = prefix
 		}
+	}
+	return r.prefixes[index]
+}
+
+// extend returns the digest of a prefix and the messages after it. Messages come again in the same
+// spelling, so a quick hash of that finds the digest of most.
+func (m *Memory) extend(prefix string, messages []llm.Message) string {
+	spelling := maphash.String(m.seed, prefix)
+	for _, message := range messages {
+		spelling = maphash.Comparable(m.seed, [2]uint64{spelling, maphash.String(m.seed, string(message.Role))})
+		for _, block := range message.Content {
+			spelling = maphash.Comparable(m.seed, [2]uint64{spelling, maphash.Bytes(m.seed, block)})
+		}
+	}
+	if known, ok := m.prefixes.Get(spelling); ok {
+		return known
+	}
+	d := newDigest()
+	d.add([]byte(prefix))
+	for _, message := range messages {
 		d.add([]byte(message.Role))
 		for _, block := range message.Content {
 			d.block(rawjson.Value(block))
 		}
 	}
-	r.prefixes[len(r.request.Messages)] = d.sum()
-	return r.prefixes[index]
+	extended := d.sum()
+	m.prefixes.Put(spelling, extended, 1)
+	return extended
 }
 
 type digest struct {
@@ -78,12 +105,6 @@ func (d *digest) add(parts ...[]byte) {
 }
 
 func (d *digest) sum() string { return hex.EncodeToString(d.hash.Sum(nil)[:16]) }
-
-func (d *digest) blocks(array rawjson.Value) {
-	for block := range array.Elements() {
-		d.block(block)
-	}
-}
 
 func (d *digest) block(block rawjson.Value) {
 	var name, id, text, source rawjson.Value

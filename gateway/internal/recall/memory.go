@@ -14,16 +14,18 @@ import (
 )
 
 // A Memory is what the gateway remembers of runs. The store has it all, and is asked on every
-// request. Runs only grow, so an instance keeps what it has read, and asks just for what is new.
-// It is safe for concurrent use.
+// request. But each request repeats most of the one before, so an instance also keeps what it has
+// lately worked out. Nothing depends on that being kept. It is safe for concurrent use.
 type Memory struct {
 	store *store.Deliveries
-	runs  recent.Cache[string, log]
+	seed  maphash.Seed
+
+	runs     recent.Cache[string, log] // they only grow, so the store is asked just for what is new
+	results  recent.Cache[resultKey, *decodedResult]
+	prefixes recent.Cache[uint64, string]
 	// strangers are the call ids that came from elsewhere. A client learns of ours only once they
 	// are stored, so these cannot turn out to be ours later.
 	strangers recent.Cache[uint64, struct{}]
-	results   recent.Cache[resultKey, *decodedResult]
-	seed      maphash.Seed
 }
 
 // entryOverhead is about what a cached thing takes beside its text.
@@ -32,7 +34,8 @@ const entryOverhead = 256
 // NewMemory returns the memory that a store holds.
 func NewMemory(s *store.Store) *Memory {
 	m := &Memory{store: s.Deliveries(), seed: maphash.MakeSeed()}
-	m.runs.Limit, m.results.Limit, m.strangers.Limit = 32<<20, 64<<20, 100_000
+	m.runs.Limit, m.results.Limit = 32<<20, 64<<20         // bytes
+	m.prefixes.Limit, m.strangers.Limit = 100_000, 100_000 // entries
 	return m
 }
 

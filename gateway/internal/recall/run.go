@@ -37,8 +37,8 @@ type Run struct {
 	turns     []turn
 	records   []*record
 	byAnchor  map[string][]*record
-	prefixes  map[int]string
-	elsewhere bool // a turn of the conversation hid others, under another key
+	prefixes  []string // by message
+	elsewhere bool     // a turn of the conversation hid others, under another key
 }
 
 // A turn is an assistant message of the request.

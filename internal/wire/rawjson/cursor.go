@@ -11,6 +11,7 @@ import (
 // once for each level that it is nested in; a Cursor does so once in all, which suits a large text.
 type Cursor struct {
 	data    []byte
+	options []jsontext.Options
 	decoder *jsontext.Decoder
 	failed  bool
 }
@@ -18,17 +19,23 @@ type Cursor struct {
 // NewCursor returns a cursor before the value of data. What it reads counts only if [Cursor.End]
 // then returns nil.
 func NewCursor(data []byte) *Cursor {
-	return &Cursor{data: data, decoder: jsontext.NewDecoder(bytes.NewBuffer(data), lenient...)}
+	return newCursor(data, lenient)
 }
 
-// End returns the error that [Parse] has for the text, however much of it has been read.
+// NewStrictCursor is [NewCursor] for a text that must also be well-formed Unicode. See [Mend].
+func NewStrictCursor(data []byte) *Cursor { return newCursor(data, strict) }
+
+func newCursor(data []byte, options []jsontext.Options) *Cursor {
+	return &Cursor{data: data, options: options, decoder: jsontext.NewDecoder(bytes.NewBuffer(data), options...)}
+}
+
+// End says what is wrong with the text, however much of it has been read.
 func (c *Cursor) End() error {
 	read := c.offset()
 	if !c.failed && read > 0 && c.decoder.StackDepth() == 0 && len(bytes.TrimLeft(c.data[read:], " \t\r\n")) == 0 {
 		return nil
 	}
-	_, err := Parse(c.data)
-	return err
+	return check(c.data, c.options)
 }
 
 // Left returns how many bytes of the text have not been read.

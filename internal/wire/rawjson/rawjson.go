@@ -18,21 +18,44 @@ import (
 // Asked for a kind that it is not, it gives the zero value.
 type Value []byte
 
-var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+var (
+	strict  = []jsontext.Options{jsontext.AllowDuplicateNames(true)}
+	lenient = append(strict, jsontext.AllowInvalidUTF8(true))
+)
 
 // Parse checks that data is one JSON value.
 func Parse(data []byte) (Value, error) {
-	if jsontext.Value(data).IsValid(lenient...) {
-		return bytes.TrimSpace(data), nil
+	if err := check(data, lenient); err != nil {
+		return nil, err
 	}
-	_, err := jsontext.NewDecoder(bytes.NewReader(data), lenient...).ReadValue()
+	return bytes.TrimSpace(data), nil
+}
+
+func check(data []byte, options []jsontext.Options) error {
+	if jsontext.Value(data).IsValid(options...) {
+		return nil
+	}
+	_, err := jsontext.NewDecoder(bytes.NewReader(data), options...).ReadValue()
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return nil, fmt.Errorf("not valid JSON: %v at byte %d", e.Err, e.ByteOffset)
+		return fmt.Errorf("not valid JSON: %v at byte %d", e.Err, e.ByteOffset)
 	}
 	if err == io.EOF {
-		return nil, errors.New("empty")
+		return errors.New("empty")
 	}
-	return nil, errors.New("not valid JSON: it goes on after its value ends")
+	return errors.New("not valid JSON: it goes on after its value ends")
+}
+
+// Mend returns a copy of JSON with U+FFFD for each piece of bad Unicode, such as the halves of
+// surrogate pairs that Python and JavaScript let through. It returns nil if that is not what is wrong.
+func Mend(data []byte) []byte {
+	if jsontext.Value(data).IsValid(strict...) {
+		return nil
+	}
+	mended, err := jsontext.AppendFormat(nil, data, lenient...)
+	if err != nil {
+		return nil
+	}
+	return mended
 }
 
 // ParseObject checks that data is one JSON object.
