@@ -2,6 +2,7 @@ package completions
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -41,7 +42,7 @@ func isIDRune(r rune) bool {
 }
 
 func isValidID(id string, maxLength int) bool {
-	return id != "" && len(id) <= maxLength && !strings.ContainsFunc(id, func(r rune) bool { return !isIDRune(r) })
+	return id != "" && len(id) <= maxLength && !slices.ContainsFunc([]byte(id), func(c byte) bool { return !isIDRune(rune(c)) })
 }
 
 func (c *callIDs) call(given, name string) string {

@@ -20,7 +20,7 @@ func isContentAnchor(anchor string) bool { return strings.HasPrefix(anchor, cont
 
 // idAnchor is the id itself, unless that is not one that the API would make.
 func idAnchor(id string) string {
-	if len(id) <= 128 && !strings.ContainsFunc(id, func(r rune) bool { return r < '-' || r > 'z' }) {
+	if len(id) <= 128 && !slices.ContainsFunc([]byte(id), func(c byte) bool { return c < '-' || c > 'z' }) {
 		return id
 	}
 	d := newDigest()

@@ -33,8 +33,13 @@ func (r *Run) Commit(ctx context.Context, answer Answer, lifetime time.Duration)
 	err := r.memory.store.Add(ctx, r.request.Owner, r.ID, lifetime, deliveries)
 	if errors.Is(err, store.ErrOvertaken) {
 		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	return err == nil, err
+	for _, d := range deliveries {
+		r.memory.noteOrigin(r.request.Owner, d.Anchor, r.ID)
+	}
+	return true, nil
 }
 
 // CatchUp gives past the calls that other requests have added to the run.

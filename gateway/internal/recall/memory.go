@@ -23,9 +23,9 @@ type Memory struct {
 	runs     recent.Cache[string, log] // they only grow, so the store is asked just for what is new
 	results  recent.Cache[resultKey, *decodedResult]
 	prefixes recent.Cache[uint64, string]
-	// strangers are the call ids that came from elsewhere. A client learns of ours only once they
-	// are stored, so these cannot turn out to be ours later.
-	strangers recent.Cache[uint64, struct{}]
+	// origins has the run that delivered a call id, or "" for an id that came from elsewhere. A client
+	// learns of ours only once they are stored, so those cannot turn out to be ours later.
+	origins recent.Cache[uint64, string]
 }
 
 // entryOverhead is about what a cached thing takes beside its text.
@@ -35,7 +35,7 @@ const entryOverhead = 256
 func NewMemory(s *store.Store) *Memory {
 	m := &Memory{store: s.Deliveries(), seed: maphash.MakeSeed()}
 	m.runs.Limit, m.results.Limit = 32<<20, 64<<20         // bytes
-	m.prefixes.Limit, m.strangers.Limit = 100_000, 100_000 // entries
+	m.prefixes.Limit, m.origins.Limit = 100_000, 100_000 // entries
 	return m
 }
 
@@ -43,6 +43,7 @@ func NewMemory(s *store.Store) *Memory {
 func (m *Memory) Sweep(ctx context.Context) error {
 	m.runs.Age()
 	m.results.Age()
+	m.origins.Age()
 	return m.store.Sweep(ctx)
 }
 
@@ -108,12 +109,29 @@ func lastSeq(deliveries []*delivery) int64 {
 	return deliveries[len(deliveries)-1].Seq
 }
 
-// runsOfOlder returns the runs that delivered any of a conversation's older anchors, which it may reorder.
+func (m *Memory) originKey(owner, anchor string) uint64 {
+	return maphash.Comparable(m.seed, [2]string{owner, anchor})
+}
+
+func (m *Memory) noteOrigin(owner, anchor, run string) {
+	if !isContentAnchor(anchor) { // another conversation may yet come to the same content
+		m.origins.Put(m.originKey(owner, anchor), run, 1)
+	}
+}
+
+// runOfLatest returns the run that delivered a conversation's latest anchor, if there is one.
+func (m *Memory) runOfLatest(ctx context.Context, owner, anchor string) ([]string, error) {
+	if run, _ := m.origins.Get(m.originKey(owner, anchor)); run != "" {
+		return []string{run}, nil
+	}
+	return m.store.Runs(ctx, owner, []string{anchor})
+}
+
+// runsOfOlder returns the runs that delivered any of a conversation's other anchors, which it may reorder.
 func (m *Memory) runsOfOlder(ctx context.Context, owner string, anchors []string) ([]string, error) {
-	key := func(anchor string) uint64 { return maphash.Comparable(m.seed, [2]string{owner, anchor}) }
 	anchors = slices.DeleteFunc(anchors, func(anchor string) bool {
-		_, strange := m.strangers.Get(key(anchor))
-		return strange
+		run, known := m.origins.Get(m.originKey(owner, anchor))
+		return known && run == ""
 	})
 	if len(anchors) == 0 {
 		return nil, nil
@@ -121,9 +139,7 @@ func (m *Memory) runsOfOlder(ctx context.Context, owner string, anchors []string
 	runs, err := m.store.Runs(ctx, owner, anchors)
 	if err == nil && len(runs) == 0 {
 		for _, anchor := range anchors {
-			if !isContentAnchor(anchor) { // another conversation may yet come to the same content
-				m.strangers.Put(key(anchor), struct{}{}, 1)
-			}
+			m.noteOrigin(owner, anchor, "")
 		}
 	}
 	return runs, err

@@ -79,7 +79,7 @@ func (r *Run) find(ctx context.Context, anchors []string) (err error) {
 	if r.request.Run != "" {
 		runs = []string{r.request.Owner + ":" + r.request.Run}
 	} else if last := len(anchors) - 1; last >= 0 { // nearly always, the latest call is ours and its run has all the others
-		if runs, err = r.memory.store.Runs(ctx, r.request.Owner, anchors[last:]); err != nil {
+		if runs, err = r.memory.runOfLatest(ctx, r.request.Owner, anchors[last]); err != nil {
 			return err
 		}
 		anchors = anchors[:last]
