@@ -14,7 +14,7 @@ type Agent struct {
 	source
 
 	Name        string `yaml:"name" secrets:"refuse" doc:"What the others call it."`
-	Type        string `yaml:"type" doc:"assistant, the default, has a model; user_proxy has none, and stands for a person."`
+	Type        string `yaml:"type" jsonschema:"example=assistant,example=user_proxy" doc:"assistant, the default, has a model; user_proxy has none, and stands for a person."`
 	Description string `yaml:"description" secrets:"refuse" doc:"What it is for. Whoever chooses a group's speakers, or calls it as a tool, is told this."`
 
 	System         string   `yaml:"system" secrets:"refuse" doc:"The system prompt. In a chat, the default asks for code in fenced blocks and a closing TERMINATE."`
@@ -30,7 +30,7 @@ type Agent struct {
 
 	Executes       []string `yaml:"executes" doc:"The names of other agents' tools that it runs for them."`
 	Code           string   `yaml:"code" doc:"The name of the run_code tool with which it runs the fenced blocks that it is sent."`
-	HumanInput     string   `yaml:"human_input" doc:"When it asks a person: never, terminate or always. The default is always for a user_proxy, and otherwise never."`
+	HumanInput     string   `yaml:"human_input" jsonschema:"example=never,example=terminate,example=always" doc:"When it asks a person: never, terminate or always. The default is always for a user_proxy, and otherwise never."`
 	TerminateOn    string   `yaml:"terminate_on" doc:"A regular expression. A message that it receives and that matches ends the conversation, in place of one that ends in TERMINATE."`
 	MaxAutoReplies *int     `yaml:"max_auto_replies" doc:"The most replies in a row that no person gave. The default is 100."`
 	DefaultReply   string   `yaml:"default_reply" secrets:"refuse" doc:"What it says when it has nothing else to say."`

@@ -17,7 +17,7 @@ import (
 // Code is the keys of builtin: run_code.
 type Code struct {
 	WorkDir   Path   `yaml:"work_dir" doc:"For run_code, the one folder in which scripts can write. The default is coding."`
-	Sandbox   string `yaml:"sandbox" doc:"For run_code: bubblewrap, the default, docker, podman, or unconfined."`
+	Sandbox   string `yaml:"sandbox" jsonschema:"example=bubblewrap,example=docker,example=podman,example=unconfined" doc:"For run_code: bubblewrap, the default, docker, podman, or unconfined."`
 	UseDocker bool   `yaml:"use_docker" doc:"For run_code, true means sandbox: docker. false does not turn the sandbox off."`
 	Image     string `yaml:"image" doc:"For run_code, the container's image. The default is python:3-slim."`
 	Python    string `yaml:"python" doc:"For run_code, the Python interpreter, as the sandbox sees it."`

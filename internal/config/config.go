@@ -1,9 +1,10 @@
 // Package config turns toolgate.yaml into tools, an agent and the location of a store.
 //
 // The file's shape is that of [Config]: a field's yaml tag is its key, and its doc tag is its
-// description in the schema for editors. A field tagged secrets:"refuse" reaches the model or the
-// journal, so a secret in it is a fault. To add a key, add a field; a section that has rules of its
-// own implements [validator]. To add a kind of tool, add a field to [Tool] and a line to [kinds].
+// description in the schema for editors, which complete its examples. A field tagged secrets:"refuse"
+// reaches the model or the journal, so a secret in it is a fault. To add a key, add a field; a
+// section that has rules of its own implements [validator]. To add a kind of tool, add a field to
+// [Tool] and a line to [kinds].
 package config
 
 import (

@@ -30,16 +30,24 @@ func Schema() (json.RawMessage, error) {
 // place of a number or a switch.
 func allowShortForms(section *jsonschema.Schema) {
 	for pair := section.Properties.Oldest(); pair != nil; pair = pair.Next() {
-		s, description := pair.Value, pair.Value.Description
-		switch s.Type {
-		case "array":
-			pair.Value = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{s, s.Items}}
-		case "boolean", "integer", "number":
-			pair.Value = orVariable(s)
-		}
-		s.Description = ""
+		description := pair.Value.Description
+		pair.Value.Description = ""
+		pair.Value = withShortForms(pair.Value)
 		pair.Value.Description = description
 	}
+}
+
+func withShortForms(s *jsonschema.Schema) *jsonschema.Schema {
+	switch s.Type {
+	case "array":
+		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{s, s.Items}}
+	case "boolean", "integer", "number":
+		return orVariable(s)
+	}
+	if s.AdditionalProperties != nil {
+		s.AdditionalProperties = withShortForms(s.AdditionalProperties)
+	}
+	return s
 }
 
 func orVariable(s *jsonschema.Schema) *jsonschema.Schema {

@@ -25,7 +25,7 @@ type Tool struct {
 	Command []string `yaml:"command" doc:"A program and its arguments, run with no shell in this file's folder. It reads the input as JSON and prints the result."`
 	Env     Env      `yaml:"env" doc:"The command's whole environment, apart from PATH: a list of variables to pass on, or names and values."`
 
-	Builtin string `yaml:"builtin" doc:"A tool that comes with toolgate."`
+	Builtin string `yaml:"builtin" jsonschema:"example=web_search,example=run_code" doc:"A tool that comes with toolgate."`
 	Code
 	Agent      string `yaml:"agent" doc:"An agent of the agents list, to be handed tasks."`
 	AgentsOnly bool   `yaml:"agents_only" doc:"true offers the tool only to the agents that list it, and not to the config's own."`

@@ -8,8 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/schema"
 )
 
 // checks has every language that a block may be marked with.
@@ -47,7 +50,8 @@ func checkAPE(t *testing.T, b block) {
 	}
 }
 
-// checkConfig loads the block as a toolgate.yaml, beside the files that the docs name.
+// checkConfig loads the block as a toolgate.yaml, beside the files that the docs name, and holds it
+// to the schema for editors.
 func checkConfig(t *testing.T, b block) {
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS("testdata/project")); err != nil {
@@ -55,6 +59,13 @@ func checkConfig(t *testing.T, b block) {
 	}
 	if _, err := config.Load(write(t, dir, config.DefaultPath, b.code)); err != nil {
 		t.Error(err)
+	}
+	var document any
+	if err := yaml.Load([]byte(b.code), &document); err != nil {
+		t.Fatal(err)
+	}
+	if faults := must(schema.Compile(must(config.Schema()))).Check(must(json.Marshal(document)), false).Faults; len(faults) > 0 {
+		t.Errorf("an editor would mark it: %v", faults)
 	}
 }
 
