@@ -63,6 +63,37 @@ func TestARefusedCallIsNeverSeenAndLaterRequestsStayValid(t *testing.T) {
 	})
 }
 
+// The record is as store format 2 wrote it, and must never change.
+func TestAStoredHiddenTurnIsStillPutBack(t *testing.T) {
+	const record = `{"tool":"get_order","input":{"id":"A"},"turn":{"prefix":"a684e24a7647d7d5926dd24242d21429","messages":[` +
+		`{"role":"assistant","content":[{"id":"toolu_1","input":{"id":31337},"name":"get_order","type":"tool_use"}]},` +
+		`{"role":"user","content":[{"type":"tool_result","tool_use_id":"toolu_1","is_error":true,"content":"The call was refused"}]},` +
+		`{"role":"assistant","content":[{"id":"toolu_2","input":{"id":"A"},"name":"get_order","type":"tool_use"}]}]}}`
+	r := newRig(t)
+	ok(t, r.store.Deliveries().Add(t.Context(), "shop", "old", time.Hour, []store.Delivery{{Seq: 1, Anchor: "toolu_2", Hides: true, Data: []byte(record)}}))
+	call := llm.ToolUse{ID: "toolu_2", Name: "get_order", Input: []byte(orderA)}
+	r.api.Add(done)
+	r.chat(plainClaude).hear(&llm.Reply{Content: llm.Content{call.Block()}}).answer(ownOrder).next()
+	contains(t, string(r.last().Body), "31337", "The call was refused")
+}
+
+func TestAResultThatWasCheckedBeforeIsJudgedByEachRequestsOwnContext(t *testing.T) {
+	r := newRig(t)
+	r.key = r.newKey(store.Key{Name: "many", HeaderContext: []string{"customer"}})
+	c := r.chat(plainClaude).lookUp()
+	r.api.Respond(func(*tt.Request) tt.Reply { return done })
+	for _, customer := range []string{"c-17", "c-99", "c-17"} {
+		c.headers = []string{gateway.ContextHeader, "customer=" + customer}
+		c.copy().next()
+		if result := r.last().Results()[0]; result.IsError != (customer == "c-99") {
+			t.Errorf("for %s the model got %s", customer, result.Text)
+		}
+	}
+	c.messages[2] = strings.Replace(c.messages[2], "c-17", "c-18", 1)
+	c.next()
+	contains(t, r.last().Results()[0].Text, "No such order")
+}
+
 func TestATurnThatEndsInWordsKeepsItsHiddenTurns(t *testing.T) {
 	eachStyle(t, func(t *testing.T, s style) {
 		r := newRig(t)

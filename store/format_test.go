@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -8,22 +9,28 @@ import (
 	"github.com/toolgate/toolgate/internal/storetest"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
-// The fixtures are dumps of what format 1 wrote, and must never change. Each has a run that was
-// refused one call and waits for approval of another, and a hold whose process died.
-func TestFormatOneStillOpens(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, location string) {
-		fixture := "testdata/format1.sqlite.sql"
-		if isPostgres(location) {
-			fixture = "testdata/format1.postgres.sql"
-		}
-		dump, err := os.ReadFile(fixture)
+// openFormat opens a store as that format wrote it. The fixtures must never change.
+func openFormat(t *testing.T, location string, format int) *store.Store {
+	dialect := "sqlite"
+	if isPostgres(location) {
+		dialect = "postgres"
+	}
+	for i := range format {
+		dump, err := os.ReadFile(fmt.Sprintf("testdata/format%d.%s.sql", i+1, dialect))
 		ok(t, err)
 		execute(t, direct(t, location), string(dump))
+	}
+	return storetest.Open(t, location)
+}
 
-		s := storetest.Open(t, location)
+// It has a run that was refused one call and waits for approval of another, and a hold whose process died.
+func TestFormatOneStillOpens(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		s := openFormat(t, location, 1)
 		j := s.Journal()
 		equal(t, "the list", ids(t, j, journal.Filter{Pending: true, Refused: true, Text: "invoice"}), []string{"waiting"})
 		equal(t, "refusals", stats(t, j, journal.Period{}).Refusals, []journal.Refusals{{Tool: "look", Rule: "schema", Calls: 1}})
@@ -38,5 +45,25 @@ func TestFormatOneStillOpens(t *testing.T) {
 		equal(t, "the effects", r.effects(t), map[string]int{"waiting/pay/0": 1})
 		ok(t, j.Delete(t.Context(), "waiting", ""))
 		equal(t, "the statistics after a delete", stats(t, j, journal.Period{}), journal.Stats{})
+	})
+}
+
+func TestFormatTwoStillOpens(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		s := openFormat(t, location, 2)
+		equal(t, "the list", ids(t, s.Journal(), journal.Filter{Pending: true}), []string{"waiting"})
+		key, err := s.Keys().Find(t.Context(), "tg_UEUNETHIZEADT6SKH3PGAONLKT")
+		ok(t, err)
+		equal(t, "the key", *key, store.Key{
+			Name: "shop", Created: time.Date(2027, 1, 2, 10, 17, 59, 0, time.UTC), PerMinute: 600, Models: []string{"claude-sonnet-*"},
+			Budget:  spend.Budget{Name: "key:shop", Day: 5 * spend.Dollar, Total: 20 * spend.Dollar},
+			Context: map[string]string{"region": "eu"}, HeaderContext: []string{"customer"},
+		})
+		runs, err := s.Deliveries().Runs(t.Context(), "shop", []string{"toolu_1"})
+		ok(t, err)
+		equal(t, "the call's run", runs, []string{"shop:x"})
+		deliveries, err := s.Deliveries().Read(t.Context(), "shop:x", 0)
+		ok(t, err)
+		equal(t, "the call", string(deliveries[0].Data), `{"tool":"get_order","input":{"id":"A"}}`)
 	})
 }
