@@ -6,8 +6,9 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 )
 
 // A Block is one content block, held as its JSON in the Messages API's form. It is never
@@ -18,7 +19,7 @@ type Block []byte
 // Text returns a text block.
 func Text(text string) Block {
 	b := make([]byte, 0, len(text)+32)
-	return append(quote(b, `{"type":"text","text":`, text), '}')
+	return append(rawjson.Quote(b, `{"type":"text","text":`, text), '}')
 }
 
 // Image returns an image block. The media type is image/png, image/jpeg, image/gif or image/webp.
@@ -35,12 +36,12 @@ func PDFURL(url string) Block { return linked("document", url) }
 
 func inline(kind, mediaType string, data []byte) Block {
 	b := make([]byte, 0, base64.StdEncoding.EncodedLen(len(data))+128)
-	b = quote(quote(b, `{"type":`, kind), `,"source":{"type":"base64","media_type":`, mediaType)
+	b = rawjson.Quote(rawjson.Quote(b, `{"type":`, kind), `,"source":{"type":"base64","media_type":`, mediaType)
 	return append(base64.StdEncoding.AppendEncode(append(b, `,"data":"`...), data), `"}}`...)
 }
 
 func linked(kind, url string) Block {
-	return append(quote(quote(nil, `{"type":`, kind), `,"source":{"type":"url","url":`, url), "}}"...)
+	return append(rawjson.Quote(rawjson.Quote(nil, `{"type":`, kind), `,"source":{"type":"url","url":`, url), "}}"...)
 }
 
 // Type returns the block's kind, such as "text" or "tool_use".
@@ -61,7 +62,7 @@ func (b Block) Type() string {
 func (b Block) Text() string {
 	switch b.Type() {
 	case "text":
-		return gjson.GetBytes(b, "text").Str
+		return object(b).Get("text").Text()
 	case "tool_result":
 		content := gjson.GetBytes(b, "content")
 		if !content.IsArray() {
@@ -91,9 +92,10 @@ func (b *Block) UnmarshalJSON(data []byte) error { return (*json.RawMessage)(b).
 // String returns the block's JSON.
 func (b Block) String() string { return string(b) }
 
-// quote appends prefix, then s as a JSON string. Invalid UTF-8 becomes U+FFFD, which is all
-// that the ignored error reports.
-func quote(dst []byte, prefix, s string) []byte {
-	dst, _ = jsontext.AppendQuote(append(dst, prefix...), s)
-	return dst
+// object returns data for reading in place, or nil if it is so damaged that a walk could pass its end.
+func object(data []byte) rawjson.Value {
+	if data = bytes.TrimSpace(data); bytes.HasSuffix(data, []byte("}")) {
+		return data
+	}
+	return nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 )
 
 // A Tool is a tool definition, held as its JSON in the Messages API's form.
@@ -19,15 +21,15 @@ type Tool []byte
 // NewTool returns the definition of a tool that the client runs. Fields holds any further
 // members, such as "strict". Equal arguments give equal bytes, which the prompt cache needs.
 func NewTool(name, description string, schema json.RawMessage, fields map[string]json.RawMessage) Tool {
-	b := quote(nil, `{"name":`, name)
+	b := rawjson.Quote(nil, `{"name":`, name)
 	if description != "" {
-		b = quote(b, `,"description":`, description)
+		b = rawjson.Quote(b, `,"description":`, description)
 	}
 	if schema != nil {
 		b = append(append(b, `,"input_schema":`...), schema...)
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		b = append(append(quote(b, ",", key), ':'), fields[key]...)
+		b = append(append(rawjson.Quote(b, ",", key), ':'), fields[key]...)
 	}
 	return append(b, '}')
 }
@@ -39,7 +41,7 @@ func (t Tool) Name() string { return gjson.GetBytes(t, "name").Str }
 func (t Tool) Description() string { return gjson.GetBytes(t, "description").Str }
 
 // Schema returns the input schema. It is nil for a tool that the API defines.
-func (t Tool) Schema() json.RawMessage { return member(t, "input_schema") }
+func (t Tool) Schema() json.RawMessage { return json.RawMessage(object(t).Get("input_schema")) }
 
 // MarshalJSON returns the definition itself.
 func (t Tool) MarshalJSON() ([]byte, error) { return json.RawMessage(t).MarshalJSON() }
@@ -65,12 +67,13 @@ func (b Block) ToolUse() (ToolUse, bool) {
 	if b.Type() != "tool_use" {
 		return ToolUse{}, false
 	}
-	return ToolUse{ID: gjson.GetBytes(b, "id").Str, Name: gjson.GetBytes(b, "name").Str, Input: member(b, "input")}, true
+	o := object(b)
+	return ToolUse{ID: string(o.Get("id").Bytes()), Name: string(o.Get("name").Bytes()), Input: json.RawMessage(o.Get("input"))}, true
 }
 
 // Block returns the call as a tool_use block, with its input passed through [SafeInput].
 func (u ToolUse) Block() Block {
-	b := quote(quote(nil, `{"type":"tool_use","id":`, u.ID), `,"name":`, u.Name)
+	b := rawjson.Quote(rawjson.Quote(nil, `{"type":"tool_use","id":`, u.ID), `,"name":`, u.Name)
 	return append(append(append(b, `,"input":`...), SafeInput(u.Input)...), '}')
 }
 
@@ -85,7 +88,7 @@ func SafeInput(input []byte) json.RawMessage {
 		return json.RawMessage("{}")
 	}
 	if err := checkInput(input); err != nil {
-		return append(quote(nil, `{"`+brokenInput+`":`, err.Error()), '}')
+		return append(rawjson.Quote(nil, `{"`+brokenInput+`":`, err.Error()), '}')
 	}
 	return input
 }
@@ -163,7 +166,7 @@ func (r ToolResult) Block() Block {
 		r.Text = "The tool failed without a message."
 	}
 	b := make([]byte, 0, len(r.ID)+len(r.Text)+len(r.Text)/8+80)
-	b = quote(b, `{"type":"tool_result","tool_use_id":`, r.ID)
+	b = rawjson.Quote(b, `{"type":"tool_result","tool_use_id":`, r.ID)
 	if r.IsError {
 		b = append(b, `,"is_error":true`...)
 	}
@@ -173,17 +176,7 @@ func (r ToolResult) Block() Block {
 	case len(r.Media) > 0:
 		b = AppendArray(append(b, `,"content":`...), append([]Block{Text(r.Text)}, r.Media...))
 	case !IsBlank(r.Text):
-		b = quote(b, `,"content":`, r.Text)
+		b = rawjson.Quote(b, `,"content":`, r.Text)
 	}
 	return append(b, '}')
-}
-
-// member returns the JSON of one member of an object, sharing the object's memory.
-func member(object []byte, name string) json.RawMessage {
-	r := gjson.GetBytes(object, name)
-	if !r.Exists() {
-		return nil
-	}
-	end := r.Index + len(r.Raw)
-	return object[r.Index:end:end]
 }

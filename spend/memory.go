@@ -19,37 +19,62 @@ type MemoryLedger struct {
 	mu       sync.Mutex
 	balances map[string]*Balance
 	runs     map[string]*memoryRun
+	sums     map[sumKey]*memorySum // all but the first of each run, which is mostly its only one
 	open     map[string]*memoryRow // the kept rows that may still change
 	finished []*memoryRow          // a ring, once it is full
 	oldest   int
 }
 
-type memoryRow struct {
-	Row
-	expires time.Time
-	run     *memoryRun
-}
-
 type memoryRun struct {
+	id        string
 	epoch     int64
-	sums      map[sumKey]*memorySum
+	sums      []*memorySum
 	forgotten bool
 }
 
-// A sumKey holds all that Totals can select or group by, apart from the run.
+// A sumKey holds all that Totals can select or group by.
 type sumKey struct {
+	run                               *memoryRun
 	day                               int64
 	owner, part, model, tool, budgets string
 }
 
 type memorySum struct {
-	Row
+	sumKey
+	Amounts
 	rows, unknown int64
+}
+
+// A memoryRow is a Row without what it shares with the others of its sum.
+type memoryRow struct {
+	sum           *memorySum
+	id, replyID   string
+	state         State
+	epoch         int64
+	time, expires time.Time
+	amounts       Amounts
+}
+
+const secondsInADay = int64(day / time.Second)
+
+// row returns the sum as a row.
+func (s *memorySum) row() Row {
+	r := Row{Time: time.Unix(s.day*secondsInADay, 0).UTC(), Run: s.run.id, Owner: s.owner, Part: s.part, Model: s.model, Tool: s.tool, Amounts: s.Amounts}
+	if s.budgets != "" {
+		r.Budgets = strings.Split(s.budgets, "\n")
+	}
+	return r
+}
+
+func (m *memoryRow) row() Row {
+	r := m.sum.row()
+	r.ID, r.ReplyID, r.State, r.Epoch, r.Time, r.Amounts = m.id, m.replyID, m.state, m.epoch, m.time, m.amounts
+	return r
 }
 
 // NewMemoryLedger returns an empty ledger.
 func NewMemoryLedger() *MemoryLedger {
-	return &MemoryLedger{balances: map[string]*Balance{}, runs: map[string]*memoryRun{}, open: map[string]*memoryRow{}}
+	return &MemoryLedger{balances: map[string]*Balance{}, runs: map[string]*memoryRun{}, sums: map[sumKey]*memorySum{}, open: map[string]*memoryRow{}}
 }
 
 // Hold implements [Ledger]. A run's lease is at the last epoch given to Resume.
@@ -63,12 +88,12 @@ func (l *MemoryLedger) Hold(_ context.Context, claim Claim) error {
 	if err := claim.Admit(l.balancesOf(&claim.Row)); err != nil {
 		return err
 	}
-	row := &memoryRow{Row: claim.Row, run: run}
+	row := new(memoryRow)
+	l.enter(row, run, &claim.Row)
 	if claim.TTL != 0 {
 		row.expires = time.Now().Add(claim.TTL)
 	}
-	l.open[row.ID] = row
-	l.count(run, &row.Row, 1)
+	l.open[row.id] = row
 	return nil
 }
 
@@ -80,14 +105,16 @@ func (l *MemoryLedger) Settle(_ context.Context, outcome []Row) ([]Alert, error)
 	if stored == nil {
 		return nil, nil
 	}
-	rows, alerts := stored.Settle(outcome, l.balancesOf(&stored.Row))
+	was := stored.row()
+	rows, alerts := was.Settle(outcome, l.balancesOf(&was))
 	for i := range rows {
 		if i == 0 {
 			l.replace(stored, &rows[0])
 			continue
 		}
-		l.count(stored.run, &rows[i], 1)
-		l.keep(&memoryRow{Row: rows[i]})
+		further := new(memoryRow)
+		l.enter(further, stored.sum.run, &rows[i])
+		l.keep(further)
 	}
 	return alerts, nil
 }
@@ -112,7 +139,7 @@ func (l *MemoryLedger) Resume(_ context.Context, run string, epoch int64) error 
 	defer l.mu.Unlock()
 	state := l.run(run)
 	state.epoch = max(state.epoch, epoch)
-	l.expire(func(row *memoryRow) bool { return row.run == state && row.Epoch < epoch })
+	l.expire(func(row *memoryRow) bool { return row.sum.run == state && row.epoch < epoch })
 	return nil
 }
 
@@ -127,7 +154,8 @@ func (l *MemoryLedger) Forget(run string) {
 	delete(l.runs, run)
 	state.forgotten = true
 	for _, sum := range state.sums {
-		rest := l.sum(state, &sum.Row)
+		delete(l.sums, sum.sumKey)
+		rest := l.counted(sum)
 		rest.Amounts, rest.rows, rest.unknown = rest.Add(sum.Amounts), rest.rows+sum.rows, rest.unknown+sum.unknown
 	}
 	state.sums = nil
@@ -161,8 +189,8 @@ func (l *MemoryLedger) Totals(_ context.Context, filter Filter, by ...Group) ([]
 	var rows []Row
 	for _, run := range runs {
 		for _, sum := range run.sums {
-			if sum.rows > 0 && filter.matches(&sum.Row) {
-				rows = append(rows, sum.Row)
+			if row := sum.row(); sum.rows > 0 && filter.matches(&row) {
+				rows = append(rows, row)
 			}
 		}
 	}
@@ -174,22 +202,22 @@ func (l *MemoryLedger) Rows(_ context.Context, filter Filter) ([]Row, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var rows []Row
-	for _, row := range l.open {
-		if row.State == Held && filter.matches(&row.Row) {
-			rows = append(rows, row.Row)
+	add := func(stored *memoryRow) {
+		if row := stored.row(); filter.matches(&row) {
+			rows = append(rows, row)
 		}
 	}
-	for _, row := range l.finished {
-		if filter.matches(&row.Row) {
-			rows = append(rows, row.Row)
+	for _, stored := range l.open {
+		if stored.state == Held {
+			add(stored)
 		}
+	}
+	for _, stored := range l.finished {
+		add(stored)
 	}
 	slices.SortFunc(rows, func(a, b Row) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.ID, a.ID)) })
 	if filter.Limit > 0 {
 		rows = rows[:min(len(rows), filter.Limit)]
-	}
-	for i := range rows {
-		rows[i].Budgets = slices.Clone(rows[i].Budgets)
 	}
 	return rows, nil
 }
@@ -197,7 +225,7 @@ func (l *MemoryLedger) Rows(_ context.Context, filter Filter) ([]Row, error) {
 func (l *MemoryLedger) run(id string) *memoryRun {
 	run := l.runs[id]
 	if run == nil {
-		run = &memoryRun{sums: map[sumKey]*memorySum{}}
+		run = &memoryRun{id: id}
 		l.runs[id] = run
 	}
 	return run
@@ -215,20 +243,27 @@ func (l *MemoryLedger) balancesOf(row *Row) []*Balance {
 }
 
 func (l *MemoryLedger) expire(due func(*memoryRow) bool) {
-	for _, row := range l.open {
-		if row.State == Held && due(row) {
-			l.replace(row, new(row.Expire(l.balancesOf(&row.Row))))
+	for _, stored := range l.open {
+		if stored.state == Held && due(stored) {
+			was := stored.row()
+			l.replace(stored, new(was.Expire(l.balancesOf(&was))))
 		}
 	}
 }
 
+// enter makes stored hold row, and counts it.
+func (l *MemoryLedger) enter(stored *memoryRow, run *memoryRun, row *Row) {
+	key := sumKey{run, row.Time.Unix() / secondsInADay, row.Owner, row.Part, row.Model, row.Tool, strings.Join(row.Budgets, "\n")}
+	*stored = memoryRow{sum: l.sum(key), id: row.ID, replyID: row.ReplyID, state: row.State, epoch: row.Epoch, time: row.Time, amounts: row.Amounts}
+	l.count(stored, 1)
+}
+
 func (l *MemoryLedger) replace(stored *memoryRow, row *Row) {
-	l.count(stored.run, &stored.Row, -1)
-	l.count(stored.run, row, 1)
-	if stored.State == Held {
+	l.count(stored, -1)
+	if stored.state == Held {
 		l.keep(stored)
 	}
-	if stored.Row = *row; row.State == Settled {
+	if l.enter(stored, stored.sum.run, row); row.State == Settled {
 		delete(l.open, row.ID)
 	}
 }
@@ -238,29 +273,45 @@ func (l *MemoryLedger) keep(row *memoryRow) {
 		l.finished = append(l.finished, row)
 		return
 	}
-	if dropped := l.finished[l.oldest]; dropped.State == Bounded {
-		delete(l.open, dropped.ID)
+	if dropped := l.finished[l.oldest]; dropped.state == Bounded {
+		delete(l.open, dropped.id)
 	}
 	l.finished[l.oldest] = row
 	l.oldest = (l.oldest + 1) % keptRows
 }
 
-// count adds a row to its run's sums, or with a sign of -1 takes it out.
-func (l *MemoryLedger) count(run *memoryRun, row *Row, sign int64) {
-	sum := l.sum(run, row)
+// count adds a row to the totals, or with a sign of -1 takes it out.
+func (l *MemoryLedger) count(row *memoryRow, sign int64) {
+	sum := l.counted(row.sum)
 	sum.rows += sign
-	sum.post(&row.Amounts, sign, &sum.unknown)
+	sum.post(&row.amounts, sign, &sum.unknown)
 }
 
-func (l *MemoryLedger) sum(run *memoryRun, row *Row) *memorySum {
-	id, key := row.Run, sumKey{row.Time.Unix() / 86400, row.Owner, row.Part, row.Model, row.Tool, strings.Join(row.Budgets, "\n")}
-	if run.forgotten {
-		run, id, key.owner, key.part = l.run(""), "", "", ""
+// counted returns the sum that Totals reads: this one, unless its run was forgotten.
+func (l *MemoryLedger) counted(sum *memorySum) *memorySum {
+	if !sum.run.forgotten {
+		return sum
 	}
-	sum := run.sums[key]
-	if sum == nil {
-		sum = &memorySum{Row: Row{Time: row.Time, Run: id, Owner: key.owner, Part: key.part, Model: row.Model, Tool: row.Tool, Budgets: row.Budgets}}
-		run.sums[key] = sum
+	key := sum.sumKey
+	key.run, key.owner, key.part = l.run(""), "", ""
+	return l.sum(key)
+}
+
+// sum returns the sum with that key. One of a forgotten run is not listed: it only names a row.
+func (l *MemoryLedger) sum(key sumKey) *memorySum {
+	run := key.run
+	if len(run.sums) > 0 && run.sums[0].sumKey == key {
+		return run.sums[0]
+	}
+	if sum := l.sums[key]; sum != nil {
+		return sum
+	}
+	sum := &memorySum{sumKey: key}
+	if run.forgotten {
+		return sum
+	}
+	if run.sums = append(run.sums, sum); len(run.sums) > 1 {
+		l.sums[key] = sum
 	}
 	return sum
 }

@@ -22,7 +22,7 @@ type Assembler struct {
 
 	reply      llm.Reply
 	blocks     []*block
-	emitted    int // blocks[:emitted] have ended and are in reply.Content
+	emitted    int // blocks[:emitted] have ended, are in reply.Content, and are nil here
 	size       int
 	started    bool
 	finalUsage bool
@@ -155,7 +155,7 @@ func (a *Assembler) open(index int, start rawjson.Value) error {
 	}
 	const overhead = 256
 	a.size += len(start) + overhead
-	a.blocks = append(a.blocks, &block{kind: kind, start: bytes.Clone(start)})
+	a.blocks = append(a.blocks, newBlock(kind, start))
 	if kind == "text" && a.OnChunk != nil {
 		if text := start.Get("text").Text(); text != "" {
 			a.OnChunk(llm.Chunk{Text: text})
@@ -165,7 +165,7 @@ func (a *Assembler) open(index int, start rawjson.Value) error {
 }
 
 func (a *Assembler) openBlock(index int) (*block, error) {
-	if index < 0 || index >= len(a.blocks) || a.blocks[index].ended {
+	if index < a.emitted || index >= len(a.blocks) || a.blocks[index].ended {
 		return nil, fmt.Errorf("block %d is not open", index)
 	}
 	return a.blocks[index], nil
@@ -228,10 +228,12 @@ func (a *Assembler) close(index int) error {
 		return err
 	}
 	b.ended = true
-	for ; a.emitted < len(a.blocks) && a.blocks[a.emitted].ended; a.emitted++ {
+	for a.emitted < len(a.blocks) && a.blocks[a.emitted].ended {
 		b := a.blocks[a.emitted]
 		whole := b.finish(false)
-		*b = block{ended: true}
+		a.blocks[a.emitted] = nil
+		a.emitted++
+		b.release()
 		if whole == nil {
 			continue
 		}

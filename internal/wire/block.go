@@ -3,6 +3,7 @@ package wire
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -14,11 +15,30 @@ type block struct {
 	start      rawjson.Value // as content_block_start gave it
 	part       part          // what pieces holds
 	pieces     Pieces
-	hasInput   bool // a delta of input was not empty
+	quoted     []byte // room for pieces as a JSON string
+	hasInput   bool   // a delta of input was not empty
 	signature  []byte
 	citations  []rawjson.Value
 	compaction rawjson.Value // the last compaction_delta
 	ended      bool
+}
+
+// Most blocks are small, and their buffers would otherwise be most of what a reply allocates.
+var spareBlocks = sync.Pool{New: func() any { return new(block) }}
+
+func newBlock(kind string, start rawjson.Value) *block {
+	b := spareBlocks.Get().(*block)
+	b.kind, b.start = kind, append(b.start, start...)
+	return b
+}
+
+// release lets another block use b's buffers. What finish returned shares none of them.
+func (b *block) release() {
+	const small = 4 << 10
+	if cap(b.start)+cap(b.pieces.text)+cap(b.quoted) <= small {
+		*b = block{start: b.start[:0], pieces: Pieces{text: b.pieces.text[:0]}, quoted: b.quoted[:0]}
+		spareBlocks.Put(b)
+	}
 }
 
 func (b *block) isCall() bool { return strings.HasSuffix(b.kind, "tool_use") }
@@ -45,7 +65,8 @@ func (b *block) finish(replyEnded bool) llm.Block {
 		set("input", b.input())
 	case b.part != "":
 		text := b.pieces.Text()
-		set(string(b.part), rawjson.Quote(make([]byte, 0, len(text)+len(text)/16+2), "", text))
+		b.quoted = rawjson.Quote(slices.Grow(b.quoted[:0], len(text)+len(text)/16+2), "", text)
+		set(string(b.part), b.quoted)
 	}
 	if b.kind == "thinking" {
 		signature := slices.Concat(b.start.Get("signature").Bytes(), b.signature)
@@ -63,7 +84,7 @@ func (b *block) finish(replyEnded bool) llm.Block {
 		}
 	}
 	if len(changes) == 0 {
-		return llm.Block(b.start)
+		return llm.Block(slices.Clone(b.start))
 	}
 	return llm.Block(b.start.With(changes...))
 }
