@@ -2,7 +2,8 @@
 // this folder, on Linux:
 //
 //	go run . [-only REGEXP] [-reps N]
-//	go run . -only 'W4' -cpuprofile cpu.out && go tool pprof -top cpu.out
+//	go run . -only W1 -cpuprofile cpu.out && go tool pprof -top cpu.out
+//	go run . -only W4 -reps 1 -driver floor -memprofile heap.out && go tool pprof -top heap.out
 //
 // Each run of a driver is a process of its own with an empty environment, and the drivers take
 // turns so that noise falls on all alike. A driver that does other work than the workload
@@ -56,14 +57,26 @@ func main() {
 	log.SetFlags(0)
 	only := flag.String("only", "", "run the workloads whose id matches this regular expression")
 	reps := flag.Int("reps", 3, "runs of each driver; the median is reported")
-	profile := flag.String("cpuprofile", "", "run toolgate alone, and write its CPU profile over all runs to this file")
+	cpu := flag.String("cpuprofile", "", "run one driver alone, and write its CPU profile over all runs to this file")
+	heap := flag.String("memprofile", "", "the same for what is live as the first conversation ends, summed over all runs")
+	name := flag.String("driver", toolgate.name, "the driver to profile")
 	flag.Parse()
-	if err := run(*only, *reps, *profile); err != nil {
+	p := profile{"-cpuprofile", *cpu, *name}
+	if *heap != "" {
+		p.flag, p.file = "-memprofile", *heap
+	}
+	if *cpu != "" && *heap != "" {
+		log.Fatal("bench: give -cpuprofile or -memprofile, since taking one disturbs the other")
+	}
+	if err := run(*only, *reps, p); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
 
-func run(only string, reps int, profile string) error {
+// A profile is asked of one driver with a flag. There is none if file is empty.
+type profile struct{ flag, file, driver string }
+
+func run(only string, reps int, p profile) error {
 	match, err := regexp.Compile(only)
 	if err != nil {
 		return err
@@ -80,9 +93,12 @@ func run(only string, reps int, profile string) error {
 	}
 	defer os.RemoveAll(dir)
 
-	r := &runner{dir: dir, drivers: allDrivers, reps: reps, profiling: profile != ""}
-	if r.profiling {
-		r.drivers = []driver{toolgate}
+	r := &runner{dir: dir, drivers: allDrivers, reps: reps, profile: p}
+	if p.file != "" {
+		r.drivers = slices.DeleteFunc(slices.Clone(allDrivers), func(d driver) bool { return d.name != p.driver })
+		if len(r.drivers) == 0 {
+			return fmt.Errorf("no driver is called %q: give a column of the table, such as floor", p.driver)
+		}
 	}
 	if err := r.build(ctx); err != nil {
 		return err
@@ -97,18 +113,18 @@ func run(only string, reps int, profile string) error {
 		rows = append(rows, measured...)
 	}
 	fmt.Print(table(r.drivers, rows))
-	if r.profiling {
-		return goCommand(ctx, ".", append([]string{"tool", "pprof", "-proto", "-output", profile}, r.profiles...)...)
+	if p.file != "" {
+		return goCommand(ctx, ".", append([]string{"tool", "pprof", "-proto", "-output", p.file}, r.profiles...)...)
 	}
 	return nil
 }
 
 type runner struct {
-	dir       string // for binaries and profiles
-	drivers   []driver
-	reps      int
-	profiling bool
-	profiles  []string
+	dir      string // for binaries and profiles
+	drivers  []driver
+	reps     int
+	profile  profile
+	profiles []string
 }
 
 func (r *runner) binary(d driver) string { return filepath.Join(r.dir, path.Base(d.pkg)) }
@@ -157,9 +173,9 @@ func (r *runner) drive(ctx context.Context, d driver, srv *server) (report workl
 	defer cancel()
 	w := srv.workload
 	args := append([]string{"-workload", w.ID, "-url", srv.URL, "-cert", srv.certificatePEM()}, d.args...)
-	if r.profiling {
+	if r.profile.file != "" {
 		file := filepath.Join(r.dir, fmt.Sprintf("%d.pprof", len(r.profiles)))
-		r.profiles, args = append(r.profiles, file), append(args, "-cpuprofile", file)
+		r.profiles, args = append(r.profiles, file), append(args, r.profile.flag, file)
 	}
 	cmd := exec.CommandContext(ctx, r.binary(d), args...)
 	cmd.Env = []string{"HOME=" + r.dir} // or a library could find the user's saved login

@@ -33,7 +33,7 @@ func newRow(w workload.Workload, measure workload.Measure, reports map[string][]
 func table(drivers []driver, rows []row) string {
 	var out strings.Builder
 	line := func(cells []string) { fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | ")) }
-	compared := slices.ContainsFunc(drivers, func(d driver) bool { return d.peer })
+	compared := len(drivers) > 1
 
 	header := []string{"Workload", "Measure"}
 	for _, d := range drivers {

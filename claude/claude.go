@@ -74,10 +74,7 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 	}
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
-	client, content := &m.lean, io.Reader(sharedBody{body.Reader(), body})
-	if body.Len() <= smallBody || !m.proven.Load() {
-		client, content = &m.client, bytes.NewBuffer(body.Bytes())
-	}
+	client, content := m.carrier(body)
 	res, failure := post(attempt, client, "v1/messages", content, req.Betas)
 	if failure != nil {
 		return nil, failure
@@ -88,6 +85,14 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 		return reply, m.advise(failure)
 	}
 	return reply, nil
+}
+
+// carrier returns the client to send a body with, and the body in the form that it takes.
+func (m *Model) carrier(body *wire.Body) (*anthropic.Client, io.Reader) {
+	if body.Len() <= smallBody || !m.proven.Load() {
+		return &m.client, bytes.NewBuffer(body.Bytes())
+	}
+	return &m.lean, sharedBody{body.Reader(), body}
 }
 
 // CountTokens returns the API's estimate of the request's input tokens, which is free.

@@ -17,14 +17,24 @@ type packed struct {
 func pack(r *Record) packed {
 	p := packed{seq: r.Seq, time: r.Time}
 	switch kind := r.Kind; {
-	case r.Thread == "" && kind == KindAttempt:
+	case r.Thread != "":
+		p.body = new(*r)
+	case kind == KindStart:
+		p.body = r.Start
+	case kind == KindSetup:
+		p.body = r.Text
+	case kind == KindMessage:
+		p.body = r.Content
+	case kind == KindAttempt:
 		p.body = r.Attempt
-	case r.Thread == "" && kind == KindReply:
+	case kind == KindReply:
 		p.body = r.Reply
-	case r.Thread == "" && kind == KindCall:
+	case kind == KindCall:
 		p.body = r.Call
-	case r.Thread == "" && kind == KindResult:
+	case kind == KindResult:
 		p.body = r.Result
+	case kind == KindStop:
+		p.body = r.Stop
 	default:
 		p.body = new(*r)
 	}
@@ -40,6 +50,12 @@ func unpack(all []packed) []Record {
 		r := &records[i]
 		r.Seq, r.Time = p.seq, p.time
 		switch body := p.body.(type) {
+		case *Start:
+			r.Kind, r.Start = KindStart, body
+		case string:
+			r.Kind, r.Text = KindSetup, body
+		case llm.Content:
+			r.Kind, r.Content = KindMessage, body
 		case *Attempt:
 			r.Kind, r.Attempt = KindAttempt, body
 		case *llm.Reply:
@@ -48,6 +64,8 @@ func unpack(all []packed) []Record {
 			r.Kind, r.Call = KindCall, body
 		case *Result:
 			r.Kind, r.Result = KindResult, body
+		case *Stop:
+			r.Kind, r.Stop = KindStop, body
 		case *Record:
 			*r = *body
 		}

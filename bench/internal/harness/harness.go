@@ -95,6 +95,7 @@ func Main(setup func(*Bench) Conversation) {
 	url := flag.String("url", "", "the server's URL, on 127.0.0.1")
 	certificate := flag.String("cert", "", "the server's certificate, as PEM")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	heap := flag.String("memprofile", "", "write a heap profile to this file as the first conversation ends")
 	flag.Parse()
 	i := slices.IndexFunc(workload.All, func(w workload.Workload) bool { return w.ID == *id })
 	if i < 0 {
@@ -103,6 +104,9 @@ func Main(setup func(*Bench) Conversation) {
 	b := &Bench{Workload: workload.All[i], URL: *url, Client: newClient(*certificate), result: workload.All[i].Result()}
 	Must(b.Client.Get(b.URL + "/ping")).Body.Close() // the first handshake is nobody's work
 	converse := setup(b)
+	if *heap != "" {
+		converse = withHeapProfile(converse, *heap)
+	}
 
 	runtime.GC()
 	if *profile != "" {
@@ -110,6 +114,22 @@ func Main(setup func(*Bench) Conversation) {
 		defer pprof.StopCPUProfile()
 	}
 	check(json.NewEncoder(os.Stdout).Encode(b.measure(converse)))
+}
+
+// withHeapProfile also logs the size of the stacks, which a profile leaves out.
+func withHeapProfile(converse Conversation, file string) Conversation {
+	runtime.MemProfileRate = 4 << 10
+	write := sync.OnceFunc(func() {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		log.Printf("goroutine stacks: %d MB", stats.StackInuse>>20)
+		runtime.GC()
+		check(pprof.WriteHeapProfile(Must(os.Create(file))))
+	})
+	return func(ctx context.Context) error {
+		defer write()
+		return converse(ctx)
+	}
 }
 
 func (b *Bench) measure(converse Conversation) workload.Report {
