@@ -1,18 +1,17 @@
 package mcpserver
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/inert"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -40,8 +39,10 @@ func ask(ctx context.Context, request *mcp.CallToolRequest, call journal.Call) t
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
+	var input bytes.Buffer           // without blank lines that could push part of it out of sight
+	json.Compact(&input, call.Input) // the gate has parsed it
 	answer, err := request.Session.Elicit(ctx, &mcp.ElicitParams{
-		Message:         fmt.Sprintf("%s: %s\n%s", call.Tool, call.Reason, visible(call.Input)),
+		Message:         fmt.Sprintf("%s: %s\n%s", call.Tool, call.Reason, inert.Exact(input.String())),
 		RequestedSchema: json.RawMessage(approvalForm),
 	})
 	if err != nil {
@@ -53,22 +54,4 @@ func ask(ctx context.Context, request *mcp.CallToolRequest, call journal.Call) t
 		decision.Reason = "the user did not approve it"
 	}
 	return decision
-}
-
-// visible escapes the characters with which an input could hide or reorder what a person reads.
-func visible(input json.RawMessage) string {
-	var b strings.Builder
-	for _, r := range string(input) {
-		switch {
-		case unicode.IsPrint(r):
-			b.WriteRune(r)
-		case r < ' ': // in JSON, only the space between values
-			b.WriteByte(' ')
-		default:
-			for _, unit := range utf16.AppendRune(nil, r) {
-				fmt.Fprintf(&b, `\u%04x`, unit)
-			}
-		}
-	}
-	return b.String()
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/inert"
 	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/journal"
 )
@@ -74,7 +75,7 @@ func (a *app) showCall(call journal.Call) {
 	if indented := new(bytes.Buffer); len(input) > 72 && json.Indent(indented, call.Input, "  ", "  ") == nil {
 		input = indented.String()
 	}
-	a.stderr.line(bold("  "+call.Tool), plain(" "+input))
+	a.stderr.line(bold("  "+call.Tool), plain(" "+inert.Exact(input)))
 }
 
 // showHowToDecide prints the commands that settle a run's pending calls.

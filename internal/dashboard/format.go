@@ -27,15 +27,15 @@ func shown(text string) string {
 func indented(data json.RawMessage) string {
 	var out bytes.Buffer
 	if len(data) > shownBytes || json.Indent(&out, data, "", "  ") != nil {
-		return inert.Text(string(data))
+		return inert.Exact(string(data))
 	}
-	return inert.Text(out.String())
+	return inert.Exact(out.String())
 }
 
 // brief leaves JSON that fits on a line as it is.
 func brief(data json.RawMessage) string {
 	if len(data) <= 60 {
-		return string(data)
+		return inert.Exact(string(data))
 	}
 	return indented(data)
 }

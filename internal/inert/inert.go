@@ -12,13 +12,23 @@ import (
 // Text spells out the characters that could command a terminal, reorder what an approver reads,
 // or carry words that nobody sees. Newlines and tabs stay. The escapes are JSON's, so JSON keeps
 // its meaning.
-func Text(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, harmful) {
+func Text(text string) string { return spell(text, harmful) }
+
+// Exact is [Text] for what a person must judge, such as a call's input. It also spells out what
+// prose needs but nobody sees, such as a joiner, so that two values cannot pass for one by those.
+func Exact(text string) string {
+	return spell(text, func(r rune) bool {
+		return harmful(r) || r >= 0xa0 && (!unicode.IsPrint(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point))
+	})
+}
+
+func spell(text string, escaped func(rune) bool) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, escaped) {
 		return text
 	}
 	var out strings.Builder
 	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
-		if !harmful(r) {
+		if !escaped(r) {
 			out.WriteRune(r)
 			continue
 		}

@@ -19,6 +19,13 @@ func TestText(t *testing.T) {
 	}
 }
 
+func TestExactShowsWhatNobodySees(t *testing.T) {
+	const text, want = "é\nal\u200bi\u200dc\ufe0fe\u00a0\u3164", "é\n" + `al\u200bi\u200dc\ufe0fe\u00a0\u3164`
+	if got := inert.Exact(text); got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestCell(t *testing.T) {
 	for text, want := range map[string]string{"=1+1": "'=1+1", " @x": "' @x", "＝1": "'＝1", "a=b": "a=b", "": ""} {
 		if got := inert.Cell(text); got != want {
