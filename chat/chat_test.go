@@ -192,6 +192,18 @@ func TestSequenceCarriesSummariesOver(t *testing.T) {
 	}
 }
 
+func TestAReflectionRunsWhereItsAgentDoes(t *testing.T) {
+	srv := toolgatetest.New(t, says("one"), toolgatetest.Text("reflected"))
+	b := thinker("b", srv.Model())
+	b.LLM.Fields = map[string]any{"inference_geo": "us", "stop_sequences": []string{"HALT"}}
+	config := pair(chat.Agent{Name: "a"}, b)
+	config.Conversations[0].Summary.Method = chat.Reflection
+	run(t, build(t, config), "first")
+	if body := string(srv.Requests()[1].Body); !strings.Contains(body, `"inference_geo":"us"`) || strings.Contains(body, "HALT") {
+		t.Errorf("the reflection's request is %s", body)
+	}
+}
+
 func TestNestedChatAnswersWithItsSummary(t *testing.T) {
 	srv := toolgatetest.New(t, says("review of the draft"))
 	editor := parrot("editor")

@@ -229,7 +229,11 @@ func firstWithModel(agents []*agent) *agent {
 	return nil
 }
 
-// modelOnly keeps how to reach an agent's model, and drops its role and tools.
+// modelOnly keeps how to reach an agent's model, and where and for whom it runs. It drops its role and tools.
 func modelOnly(c toolgate.Config) toolgate.Config {
-	return toolgate.Config{Model: c.Model, Fallbacks: c.Fallbacks, MaxTokens: c.MaxTokens, Retry: c.Retry, Store: c.Store}
+	fields := maps.Clone(c.Fields)
+	maps.DeleteFunc(fields, func(name string, _ any) bool {
+		return name != "inference_geo" && name != "service_tier" && name != "metadata"
+	})
+	return toolgate.Config{Model: c.Model, Fallbacks: c.Fallbacks, MaxTokens: c.MaxTokens, Retry: c.Retry, Store: c.Store, Fields: fields}
 }
