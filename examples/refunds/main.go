@@ -3,7 +3,7 @@
 //
 //	go run ./examples/refunds
 //
-// It calls the API if ANTHROPIC_API_KEY is set, and otherwise a scripted stand-in.
+// A scripted server stands in for Claude; with -live it uses ANTHROPIC_API_KEY.
 package main
 
 import (
@@ -11,6 +11,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -57,9 +58,13 @@ func pay(_ context.Context, in Refund) (string, error) {
 }
 
 func main() {
-	var model llm.Model = claude.New("claude-sonnet-5-6")
-	if os.Getenv("ANTHROPIC_API_KEY") == "" {
-		fmt.Println("ANTHROPIC_API_KEY is not set, so a script stands in for the model.")
+	live := flag.Bool("live", false, "ask Claude")
+	flag.Parse()
+	var model llm.Model
+	if *live {
+		model = claude.New("claude-sonnet-5-6")
+	} else {
+		fmt.Println("A script stands in for the model. To ask Claude, add -live.")
 		server, err := toolgatetest.Start(script()...)
 		if err != nil {
 			log.Fatal(err)
