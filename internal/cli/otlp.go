@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"strings"
@@ -50,7 +51,9 @@ func (a *app) observe(cfg *config.Config) toolgate.Observer {
 	a.onExit(func() error {
 		ctx, cancel := context.WithTimeout(ctx, flushPatience)
 		defer cancel()
-		if err := provider.Shutdown(ctx); err != nil {
+		if err := provider.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
+			a.warn("telemetry: the collector did not take the last spans within " + flushPatience.String() + "; check OTEL_EXPORTER_OTLP_ENDPOINT")
+		} else if err != nil {
 			warn(err)
 		}
 		return nil

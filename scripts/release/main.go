@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -90,10 +91,12 @@ func build(version, target string) (name string, archive []byte, err error) {
 	}
 	folder := fmt.Sprintf("toolgate_%s_%s_%s", version, goos, goarch)
 	var members []member
-	for _, path := range []string{binary, "LICENSE", "README.md"} {
-		m := member{name: folder + "/" + filepath.Base(path), mode: 0o644}
+	pages, _ := filepath.Glob("docs/*.md") // the patterns are valid
+	images, _ := filepath.Glob("docs/images/*")
+	for _, path := range slices.Concat([]string{binary, "LICENSE", "README.md", "CHANGELOG.md"}, pages, images) {
+		m := member{name: folder + "/" + filepath.ToSlash(path), mode: 0o644}
 		if path == binary {
-			m.mode = 0o755 // stated, because a Windows builder's files have no such bit
+			m.name, m.mode = folder+"/"+filepath.Base(path), 0o755 // stated, because a Windows builder's files have no such bit
 		}
 		if m.content, err = os.ReadFile(path); err != nil {
 			return "", nil, err
