@@ -18,8 +18,13 @@ type Block []byte
 
 // Text returns a text block.
 func Text(text string) Block {
-	b := make([]byte, 0, len(text)+32)
+	b := make([]byte, 0, len(`{"type":"text","text":""}`)+quotedLen(text))
 	return append(rawjson.Quote(b, `{"type":"text","text":`, text), '}')
+}
+
+// quotedLen is how long most text is once escaped. A block lasts as long as its run, so spare room adds up.
+func quotedLen(text string) int {
+	return len(text) + strings.Count(text, `"`) + strings.Count(text, `\`) + strings.Count(text, "\n") + strings.Count(text, "\t")
 }
 
 // Image returns an image block. The media type is image/png, image/jpeg, image/gif or image/webp.

@@ -165,7 +165,7 @@ func (r ToolResult) Block() Block {
 	if r.IsError && IsBlank(r.Text) {
 		r.Text = "The tool failed without a message."
 	}
-	b := make([]byte, 0, len(r.ID)+len(r.Text)+len(r.Text)/8+80)
+	b := make([]byte, 0, len(`{"type":"tool_result","tool_use_id":"","is_error":true,"content":""}`)+len(r.ID)+quotedLen(r.Text))
 	b = rawjson.Quote(b, `{"type":"tool_result","tool_use_id":`, r.ID)
 	if r.IsError {
 		b = append(b, `,"is_error":true`...)
