@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -43,14 +44,15 @@ func bareProxy(upstream string) http.Handler {
 }
 
 // reportUse prints the process's CPU time in nanoseconds and its peak memory in KiB, for each line of stdin.
+// GATEWAY_TEST_PROFILE begins the names of CPU profiles, one for each pair of lines.
 func reportUse(role string) {
-	if path := os.Getenv("GATEWAY_TEST_PROFILE"); path != "" && role == "gateway" {
-		file, err := os.Create(path)
-		must(err)
-		must(pprof.StartCPUProfile(file))
-		defer pprof.StopCPUProfile()
-	}
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+	profiles := os.Getenv("GATEWAY_TEST_PROFILE")
+	for n, lines := 0, bufio.NewScanner(os.Stdin); lines.Scan(); n++ {
+		if pprof.StopCPUProfile(); profiles != "" && role == "gateway" && n%2 == 0 {
+			file, err := os.Create(profiles + strconv.Itoa(n/2))
+			must(err)
+			must(pprof.StartCPUProfile(file))
+		}
 		status, _ := os.ReadFile("/proc/self/status")
 		var use syscall.Rusage
 		must(syscall.Getrusage(syscall.RUSAGE_SELF, &use))
@@ -67,17 +69,19 @@ func (p *process) use(b *testing.B) (cpu time.Duration, peakKiB int) {
 
 const sentence = `The parcel left the depot on Monday, and the customer says \"it never came\".\n`
 
-// order matches the end of a user's message, which tells quickAPI what to call.
-var order = regexp.MustCompile(`Please (\w+) (A\d+)\.`)
+// order matches the end of a user's message, which tells quickAPI what to call, and under which id.
+var order = regexp.MustCompile(`Please (\w+) (A\d+) as (\w+)\.`)
 
-func inputFor(tool, id string) string {
+func callOf(tool, orderID, id string) llm.ToolUse {
 	if tool == "refund" {
-		return fmt.Sprintf(`{"id":%q,"amount":30}`, id)
+		return llm.ToolUse{ID: id, Name: tool, Input: fmt.Appendf(nil, `{"id":%q,"amount":30}`, orderID)}
 	}
-	return fmt.Sprintf(`{"id":%q}`, id)
+	return llm.ToolUse{ID: id, Name: tool, Input: fmt.Appendf(nil, `{"id":%q}`, orderID)}
 }
 
-// quickAPI answers at once, with some text and the call that it is asked for, under a new id.
+var remark = llm.Block(`{"type":"text","text":"` + strings.Repeat(sentence, 4) + `"}`)
+
+// quickAPI answers at once, with some text and the call that it is asked for.
 // With a pause, a stream waits after its text.
 func quickAPI(b *testing.B, pause func()) string {
 	const usage = `"usage":{"input_tokens":500,"output_tokens":60}`
@@ -89,23 +93,23 @@ func quickAPI(b *testing.B, pause func()) string {
 		event("content_block_start", `,"index":0,"content_block":{"type":"text","text":""}`) +
 		strings.Repeat(event("content_block_delta", `,"index":0,"delta":{"type":"text_delta","text":"Let me look at it. "}`), 20) +
 		event("content_block_stop", `,"index":0`)
-	closing := event("content_block_start", `,"index":1,"content_block":{"type":"tool_use","id":"toolu_%s","name":%q,"input":{}}`) +
+	closing := event("content_block_start", `,"index":1,"content_block":{"type":"tool_use","id":%q,"name":%q,"input":{}}`) +
 		event("content_block_delta", `,"index":1,"delta":{"type":"input_json_delta","partial_json":%q}`) +
 		event("content_block_stop", `,"index":1`) + event("message_delta", `,"delta":{"stop_reason":"tool_use"},`+usage) + event("message_stop", "")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		head := make([]byte, 200)
 		io.ReadFull(r.Body, head)
-		io.CopyN(io.Discard, r.Body, r.ContentLength-350)
+		io.CopyN(io.Discard, r.Body, r.ContentLength-400)
 		tail, _ := io.ReadAll(r.Body)
 		asked := order.FindStringSubmatch(string(tail))
-		tool, input := asked[1], inputFor(asked[1], asked[2])
+		call := callOf(asked[1], asked[2], asked[3])
 		if bytes.Contains(head, []byte(`"stream":true`)) {
 			w.Header().Set("Content-Type", "text/event-stream")
 			io.WriteString(w, opening)
 			if w.(http.Flusher).Flush(); pause != nil {
 				pause()
 			}
-			fmt.Fprintf(w, closing, rand.Text(), tool, input)
+			fmt.Fprintf(w, closing, call.ID, call.Name, call.Input)
 			return
 		}
 		thinking := ""
@@ -113,43 +117,29 @@ func quickAPI(b *testing.B, pause func()) string {
 			thinking = fmt.Sprintf(`{"type":"thinking","thinking":"%s","signature":"%s"},`, sentence, strings.Repeat("c2ln", 80))
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, message+`"content":[%s{"type":"text","text":"%s"},{"type":"tool_use","id":"toolu_%s","name":%q,"input":%s}],"stop_reason":"tool_use",%s}`,
-			thinking, strings.Repeat(sentence, 4), rand.Text(), tool, input, usage)
+		fmt.Fprintf(w, message+`"content":[%s%s,%s],"stop_reason":"tool_use",%s}`, thinking, remark, call.Block(), usage)
 	}))
 	b.Cleanup(server.Close)
 	return server.URL
 }
 
-// A customer's conversation grows by turns of 2 KB, each with a call and its result.
-type customer struct {
-	*chat
-	looked int
-}
-
-func (c *customer) size() (bytes int) {
-	for _, message := range c.messages {
-		bytes += len(message)
+// conversation returns the requests of one, in order. Its turns of 2 KB each look up an order until
+// it has about that size. Then come the refunds, from the oldest order on, so that a contract reads
+// all of the history to find each.
+func conversation(c *chat, size, refunds int) (lookups, refunding []string) {
+	turn := func(tool string, n int, result string) (request string) {
+		call := callOf(tool, fmt.Sprint("A", n), "toolu_"+rand.Text())
+		request = c.say(fmt.Sprintf("%sPlease %s A%d as %s.", strings.Repeat("Where is my order? ", 8), tool, n, call.ID)).body()
+		c.hear(&llm.Reply{Content: llm.Content{remark, call.Block()}}).answer(result)
+		return request
 	}
-	return bytes
-}
-
-func (c *customer) ask(tool string, n int) {
-	c.say(fmt.Sprintf("%sPlease %s A%d.", strings.Repeat("Where is my order? ", 10), tool, n))
-}
-
-// lookUpUntil adds turns until the next request will have about that size. If they are imported,
-// the gateway does not see them, and so has not delivered their calls.
-func (c *customer) lookUpUntil(size int, imported bool) {
-	for ; c.looked == 0 || c.size() < size-1500; c.looked++ {
-		id := fmt.Sprintf("A%d", c.looked)
-		if c.ask("get_order", c.looked); imported {
-			use := llm.ToolUse{ID: "toolu_" + rand.Text(), Name: "get_order", Input: []byte(inputFor("get_order", id))}
-			c.hear(&llm.Reply{Content: llm.Content{llm.Block(`{"type":"text","text":"` + strings.Repeat(sentence, 4) + `"}`), use.Block()}})
-		} else {
-			c.next()
-		}
-		c.answer(fmt.Sprintf(`{"id":%q,"customer":"c-17","total":40,"notes":"%s"}`, id, strings.Repeat(sentence, 9)))
+	for n := 0; n == 0 || len(lookups[n-1])+1800+400*refunds < size; n++ {
+		lookups = append(lookups, turn("get_order", n, fmt.Sprintf(`{"id":"A%d","customer":"c-17","total":40,"notes":"%s"}`, n, strings.Repeat(sentence, 9))))
 	}
+	for n := range refunds {
+		refunding = append(refunding, turn("refund", n, "Refunded."))
+	}
+	return lookups, refunding
 }
 
 // pair starts a gateway with a capped key on SQLite, and the bare proxy, in processes of their own.
@@ -178,10 +168,8 @@ func inParallel(clients, n int, job func(i int)) {
 // A load is the requests that went through one process, and what they cost.
 type load struct {
 	*rig
-	process *process
-	cpu     time.Duration
-
-	mu        sync.Mutex
+	process   *process
+	cpu       time.Duration
 	latencies []time.Duration
 }
 
@@ -190,21 +178,19 @@ func loadOn(p *process, r rig) *load {
 	return &load{rig: &r, process: p}
 }
 
-func (l *load) measure(b *testing.B, clients, n int, job func(i int)) {
+// add has the clients share the conversations, and send the requests of each in order.
+func (l *load) add(b *testing.B, clients int, path string, conversations [][]string) {
 	before, _ := l.process.use(b)
-	inParallel(clients, n, job)
+	latencies := make([][]time.Duration, len(conversations))
+	inParallel(clients, len(conversations), func(i int) {
+		for _, body := range conversations[i] {
+			began := time.Now()
+			l.send(path, body).want(b, http.StatusOK, "amount")
+			latencies[i] = append(latencies[i], time.Since(began))
+		}
+	})
 	after, _ := l.process.use(b)
-	l.cpu += after - before
-}
-
-func (l *load) refund(path, body string) (answer string) {
-	began := time.Now()
-	answer = l.send(path, body).want(l.t, http.StatusOK, "amount").text
-	took := time.Since(began)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.latencies = append(l.latencies, took)
-	return answer
+	l.cpu, l.latencies = l.cpu+after-before, append(l.latencies, slices.Concat(latencies...)...)
 }
 
 func (l *load) percentile(p int) float64 {
@@ -213,7 +199,8 @@ func (l *load) percentile(p int) float64 {
 }
 
 // BenchmarkOverhead sets the gateway's CPU time against the bare proxy's, in alternating rounds.
-// Each request is the next turn of a conversation, so none is sent to the gateway twice.
+// Each request is the next turn of a conversation, so none is sent to the gateway twice. The earlier
+// turns have gone through it too, unless the conversation is imported.
 func BenchmarkOverhead(b *testing.B) {
 	for _, clients := range []int{32, 1} {
 		for _, kb := range []int{2, 200} {
@@ -228,34 +215,28 @@ func BenchmarkOverhead(b *testing.B) {
 func overhead(b *testing.B, clients, size int, route string) {
 	has := func(word string) bool { return strings.Contains(route, word) }
 	r, gate, proxy := pair(b, quickAPI(b, nil), map[bool]string{true: "testdata/shop.ape"}[has("contracts")])
-	customers, turns := make([]*customer, 320/max(8/clients, 1)), 1
+	c := chat{rig: r, style: style{openAI: has("openai"), stream: has("streamed")}}
+	if has("thinking") {
+		c.fields = map[string]string{"thinking": `{"type":"adaptive"}`}
+	}
+	count, refunds := 40*min(clients, 8), 1
 	if size > 10_000 {
-		customers, turns = customers[:clients], 20
+		count, refunds = max(clients, 4), 20
 	}
 	ours, floor := loadOn(gate, *r), loadOn(proxy, *r)
 	for b.Loop() {
-		inParallel(32, len(customers), func(i int) {
-			c := &chat{rig: r, style: style{openAI: has("openai"), stream: has("streamed")}}
-			if has("thinking") {
-				c.fields = map[string]string{"thinking": `{"type":"adaptive"}`}
-			}
-			customers[i] = &customer{chat: c}
-			customers[i].lookUpUntil(size-400*(turns-1), has("imported"))
-		})
-		bodies := make([][]string, len(customers))
-		ours.measure(b, clients, len(customers), func(i int) {
-			c := customers[i]
-			for oldest := range turns { // a contract reads all of the history to find that order
-				c.ask("refund", oldest)
-				bodies[i] = append(bodies[i], c.body())
-				c.hear(c.parse(ours.refund(c.path(), bodies[i][oldest]))).answer("Refunded.")
+		conversations := make([][]string, count)
+		inParallel(32, count, func(i int) {
+			var lookups []string
+			if lookups, conversations[i] = conversation(c.copy(), size, refunds); !has("imported") {
+				for _, body := range lookups {
+					r.send(c.path(), body).want(b, http.StatusOK, "get_order")
+				}
 			}
 		})
-		floor.measure(b, clients, len(customers), func(i int) {
-			for _, body := range bodies[i] {
-				floor.refund(customers[i].path(), body)
-			}
-		})
+		runtime.GC() // or this process would collect during the first one's round
+		ours.add(b, clients, c.path(), conversations)
+		floor.add(b, clients, c.path(), conversations)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(ours.cpu)/float64(floor.cpu), "cpu-ratio")
@@ -274,13 +255,13 @@ func BenchmarkOpenStreams(b *testing.B) {
 		arrived.Done()
 		arrived.Wait()
 	}), "testdata/shop.ape")
-	c := &customer{chat: &chat{rig: r, style: style{stream: true}}}
-	c.lookUpUntil(2000, true)
-	c.ask("refund", 0)
-	body, open := c.body(), loadOn(gate, *r)
 	for b.Loop() {
+		conversations := make([][]string, streams)
+		for i := range conversations {
+			_, conversations[i] = conversation(&chat{rig: r, style: style{stream: true}}, 2000, 1)
+		}
 		arrived.Add(streams)
-		inParallel(streams, streams, func(int) { open.refund(c.path(), body) })
+		loadOn(gate, *r).add(b, streams, "/v1/messages", conversations)
 	}
 	_, peak := gate.use(b)
 	b.ReportMetric(0, "ns/op")

@@ -34,7 +34,7 @@ const entryOverhead = 256
 // NewMemory returns the memory that a store holds.
 func NewMemory(s *store.Store) *Memory {
 	m := &Memory{store: s.Deliveries(), seed: maphash.MakeSeed()}
-	m.runs.Limit, m.results.Limit = 32<<20, 64<<20         // bytes
+	m.runs.Limit, m.results.Limit = 32<<20, 64<<20       // bytes
 	m.prefixes.Limit, m.origins.Limit = 100_000, 100_000 // entries
 	return m
 }
