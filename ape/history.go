@@ -42,30 +42,11 @@ type (
 	checkedKey struct{ task *compile.Task }
 )
 
-// A checked is a result as it was decoded for its postconditions. Calls with equal inputs can be
-// taken for each other there, so it stands for an entry's result only if the text is the same.
+// A checked is a result as its postconditions decoded it. Calls with equal inputs can be taken
+// for each other there, so it stands for an entry's result only if the text is the same.
 type checked struct {
-	text   string
-	output value.Value
-	entry  value.Value // as the history shows it; null if the output does not fit its type
-	faults []compile.Fault
-}
-
-// readOutput decodes a call's result, and keeps that with its entry if the history may be asked for it.
-func readOutput(e *journal.Entry, t *compile.Task, in *compile.Input, text string) *checked {
-	read := func() *checked {
-		c := &checked{text: text}
-		if c.output, c.faults = t.ReadOutput(text); c.faults == nil && t.ResultsAreRead {
-			c.entry = t.EntryOf(e.Seq, in, c.output)
-		}
-		return c
-	}
-	if t.ResultsAreRead {
-		if known := journal.Memo(e, checkedKey{t}, read); known != nil && known.text == text {
-			return known
-		}
-	}
-	return read()
+	text  string
+	entry value.Value
 }
 
 func (h historyView) Entries(q *compile.Query) ([]value.Value, error) {
@@ -99,8 +80,8 @@ func decodeEntry(e *journal.Entry, t *compile.Task, withOutput bool) value.Value
 		if known := journal.Memo(e, checkedKey{t}, func() *checked { return nil }); known != nil && known.text == text {
 			return known.entry
 		}
-		if output, faults := t.ReadOutput(text); faults == nil {
-			return t.WithOutput(decodeEntry(e, t, false), output)
+		if v, valid := t.WithOutput(decodeEntry(e, t, false), text); valid {
+			return v
 		}
 		return value.Value{}
 	})

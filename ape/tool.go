@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape/internal/compile"
+	"github.com/toolgate/toolgate/journal"
 )
 
 // Tools returns each task that has steps as a tool whose effect is [toolgate.Read].
@@ -103,10 +104,10 @@ func (t *Task) after(call *toolgate.Call, output toolgate.Output, history *toolg
 	if faults != nil {
 		return gateFaults(faults)
 	}
-	entry := entryOf(call, history)
-	result := readOutput(entry, t.compiled, &in, output.Value())
-	if faults = result.faults; faults == nil {
-		faults = t.compiled.CheckOutput(&in, result.output, t.program.env(&Env{call.Context, call.Now, history}, entry.Seq))
+	entry, text := entryOf(call, history), output.Value()
+	v, faults := t.compiled.CheckOutput(&in, text, t.program.env(&Env{call.Context, call.Now, history}, entry.Seq))
+	if faults == nil && t.compiled.ResultsAreRead {
+		journal.Memo(entry, checkedKey{t.compiled}, func() *checked { return &checked{text, t.compiled.EntryOf(entry.Seq, &in, v)} })
 	}
 	return gateFaults(faults)
 }

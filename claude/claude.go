@@ -28,11 +28,13 @@ type Model struct {
 	// minutes, and a negative value no limit. Set it before the first request.
 	IdleTimeout time.Duration
 
-	name   string
-	client anthropic.Client
+	name string
+	// client and lean are the options of an [anthropic.Client]. A field of that type would keep all
+	// of the SDK's services in any binary that calls methods by reflection.
+	client []option.RequestOption
 	// lean sends a body without copying it. That takes a middleware, beside which the SDK no
 	// longer notices a missing key, so it is used only once client has had a response.
-	lean   anthropic.Client
+	lean   []option.RequestOption
 	proven atomic.Bool
 }
 
@@ -43,7 +45,7 @@ func New(model string, opts ...option.RequestOption) *Model {
 	first, last := []option.RequestOption{option.WithHTTPClient(wire.Client())}, []option.RequestOption{option.WithMaxRetries(0)}
 	opts = anthropic.NewClient(slices.Concat(first, opts, last)...).Options
 	lean := append([]option.RequestOption{option.WithMiddleware(describeBody)}, opts...)
-	return &Model{name: model, client: anthropic.Client{Options: opts}, lean: anthropic.Client{Options: lean}}
+	return &Model{name: model, client: opts, lean: lean}
 }
 
 // smallBody is the size up to which a copy is cheaper: it leaves in one write with the headers.
@@ -88,11 +90,11 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 }
 
 // carrier returns the client to send a body with, and the body in the form that it takes.
-func (m *Model) carrier(body *wire.Body) (*anthropic.Client, io.Reader) {
+func (m *Model) carrier(body *wire.Body) ([]option.RequestOption, io.Reader) {
 	if body.Len() <= smallBody || !m.proven.Load() {
-		return &m.client, bytes.NewBuffer(body.Bytes())
+		return m.client, bytes.NewBuffer(body.Bytes())
 	}
-	return &m.lean, sharedBody{body.Reader(), body}
+	return m.lean, sharedBody{body.Reader(), body}
 }
 
 // CountTokens returns the API's estimate of the request's input tokens, which is free.
@@ -103,7 +105,7 @@ func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error
 	}
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
-	res, failure := post(attempt, &m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req.Betas)
+	res, failure := post(attempt, m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req.Betas)
 	var tokens int64
 	if failure == nil {
 		tokens, failure = readCount(attempt, res)
@@ -128,7 +130,7 @@ func readCount(attempt *wire.Attempt, res *http.Response) (int64, *llm.Error) {
 }
 
 // post returns the response, whatever its status.
-func post(attempt *wire.Attempt, client *anthropic.Client, path string, body io.Reader, betas []string) (*http.Response, *llm.Error) {
+func post(attempt *wire.Attempt, client []option.RequestOption, path string, body io.Reader, betas []string) (*http.Response, *llm.Error) {
 	if failure := attempt.Stopped(); failure != nil {
 		return nil, failure
 	}
@@ -137,7 +139,7 @@ func post(attempt *wire.Attempt, client *anthropic.Client, path string, body io.
 		opts = append(opts, option.WithHeaderAdd("anthropic-beta", strings.Join(betas, ",")))
 	}
 	var res *http.Response
-	err := client.Post(attempt.Context, path, body, &res, opts...)
+	err := (&anthropic.Client{Options: client}).Post(attempt.Context, path, body, &res, opts...)
 	switch {
 	case err == nil, res != nil && res.StatusCode >= 400:
 		return res, nil
@@ -153,7 +155,7 @@ func (m *Model) advise(e *llm.Error) *llm.Error {
 	switch {
 	case e.Advice != "":
 	case e.Status == http.StatusUnauthorized:
-		e.Advice = "the key is missing, wrong or revoked: set ANTHROPIC_API_KEY to " + aKey
+		e.Advice = "the key is missing, wrong or revoked: set ANTHROPIC_API_KEY, or the model's own api_key, to " + aKey
 	case e.Status == http.StatusPaymentRequired:
 		e.Advice = "check the account's billing in the Claude Console"
 	case e.Status == http.StatusForbidden:

@@ -73,7 +73,8 @@ func (b Block) ToolUse() (ToolUse, bool) {
 
 // Block returns the call as a tool_use block, with its input passed through [SafeInput].
 func (u ToolUse) Block() Block {
-	b := rawjson.Quote(rawjson.Quote(nil, `{"type":"tool_use","id":`, u.ID), `,"name":`, u.Name)
+	b := make([]byte, 0, len(u.ID)+len(u.Name)+len(u.Input)+48)
+	b = rawjson.Quote(rawjson.Quote(b, `{"type":"tool_use","id":`, u.ID), `,"name":`, u.Name)
 	return append(append(append(b, `,"input":`...), SafeInput(u.Input)...), '}')
 }
 

@@ -55,13 +55,11 @@ func (c *Conversation) CheckLogged(use llm.ToolUse) journal.Call {
 	return journal.Call{ID: use.ID, Tool: use.Name, Input: use.Input, Verdict: journal.Admitted}
 }
 
-// Awaiting returns the entry of an unanswered call, if contracts have any use for its result. If
-// not, the caller can spare itself decoding that.
-func (c *Conversation) Awaiting(id []byte) *journal.Entry {
-	if open, ok := c.open[string(id)]; ok && c.rules.binder.Covers(open.use.Name) {
-		return open.entry
-	}
-	return nil
+// Reads reports whether contracts have any use for the result of a call. If not, the caller can
+// spare itself decoding it.
+func (c *Conversation) Reads(id string) bool {
+	open, ok := c.open[id]
+	return ok && c.rules.binder.Covers(open.use.Name)
 }
 
 // Called enters a call in the history. A later result with its id answers it.

@@ -168,9 +168,11 @@ func (t *Task) EntryOf(seq int, in *Input, output value.Value) value.Value {
 	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(seq)), value.OfEntity(t.Input, in.fields), output})
 }
 
-// WithOutput returns an entry as results shows it.
-func (t *Task) WithOutput(entry, output value.Value) value.Value {
+// WithOutput returns an entry as results shows it. It reports false if the output is not valid.
+func (t *Task) WithOutput(entry value.Value, output string) (value.Value, bool) {
+	m := t.program.machine(&Env{})
+	defer m.release()
 	fields := slices.Clone(entry.Values())
-	fields[3] = output
-	return value.OfEntity(t.entry, fields)
+	faults := m.protect(func() { fields[3] = m.readOutput(t, output) })
+	return value.OfEntity(t.entry, fields), faults == nil
 }

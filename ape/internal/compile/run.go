@@ -138,30 +138,24 @@ func (t *Task) Run(in *Input, env *Env) (result []byte, faults []Fault) {
 	return result, faults
 }
 
-// CheckOutput runs the task's postconditions on the result of a tool, as [Task.ReadOutput] gave it.
+// CheckOutput runs the task's postconditions on the result of a tool, which it returns decoded.
 // The task must declare its outputs.
-func (t *Task) CheckOutput(in *Input, v value.Value, env *Env) []Fault {
+func (t *Task) CheckOutput(in *Input, output string, env *Env) (v value.Value, faults []Fault) {
 	m := t.program.machine(env)
 	defer m.release()
-	return m.protect(func() {
+	faults = m.protect(func() {
 		m.enter(t, in)
+		v = m.readOutput(t, output)
 		outputs := m.vars[len(in.fields):]
 		if outputs[0] = v; t.Output == t.routine.outputs {
 			copy(outputs, v.Values())
 		}
 		refuse(m.check(t.routine.recheck, Postcondition, true))
 	})
-}
-
-// ReadOutput decodes a tool's result, and checks it against its type. That depends on nothing but the text.
-func (t *Task) ReadOutput(output string) (v value.Value, faults []Fault) {
-	m := t.program.machine(&Env{})
-	defer m.release()
-	faults = m.protect(func() { v = m.readOutput(t, output) })
 	return v, faults
 }
 
-// readOutput takes text as it is where the type is one of text.
+// readOutput decodes a tool's result. Text is taken as it is where the type is one of text.
 func (m *machine) readOutput(t *Task, output string) value.Value {
 	typ := t.outputOrAny()
 	if typ.NotNull().Kind == value.String && (typ.Kind != value.Optional || output != "null") {

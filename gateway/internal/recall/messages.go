@@ -88,7 +88,7 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 		if message.Role == llm.Assistant {
 			next = r.replayCalls(past, turns[0], next)
 			turns = turns[1:]
-		} else if content := r.replayResults(past, message.Content, withhold); content != nil {
+		} else if content := replayResults(past, message.Content, withhold); content != nil {
 			m.edit(i, content)
 		}
 	}

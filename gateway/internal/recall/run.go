@@ -152,14 +152,14 @@ func (r *Run) read(ctx context.Context, runs ...string) error {
 	return nil
 }
 
-func (r *Run) add(deliveries []*delivery) {
+func (r *Run) add(deliveries []delivery) {
 	if r.byAnchor == nil {
 		r.byAnchor = make(map[string][]*record, len(deliveries))
 	}
 	records := make([]record, len(deliveries))
 	r.records = slices.Grow(r.records, len(deliveries))
-	for i, d := range deliveries {
-		place := len(r.records)
+	for i := range deliveries {
+		d, place := &deliveries[i], len(r.records)
 		records[i] = record{delivery: d, place: place}
 		r.records = append(r.records, &records[i])
 		if earlier := r.byAnchor[d.Anchor]; earlier != nil {
