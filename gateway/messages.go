@@ -62,7 +62,7 @@ func (x *exchange) readMessages() (*claudeFormat, *failure) {
 	if failed != nil {
 		return nil, failed
 	}
-	parsed, err := wire.ParseRequest(body)
+	parsed, err := wire.ParseRequestIn(body[len(body):], body) // the end of its buffer is spare
 	switch {
 	case err != nil:
 		return nil, invalid(err)

@@ -26,9 +26,13 @@ type Request struct {
 // ParseRequest reads a request's body. The blocks, tools and fields are slices of it. A name that
 // is repeated in the body or in a message is refused, since the API might read the other value.
 // Members of a message other than role and content are not kept.
-func ParseRequest(body []byte) (*Request, error) {
-	r := &Request{}
-	if err := EachMember(rawjson.NewCursor(body), r.read); err != nil {
+func ParseRequest(body []byte) (*Request, error) { return ParseRequestIn(nil, body) }
+
+// ParseRequestIn is [ParseRequest] with room for the blocks that it makes of plain strings.
+func ParseRequestIn(room rawjson.Room, body []byte) (*Request, error) {
+	r, c := &Request{}, rawjson.NewCursor(body)
+	c.Room = room
+	if err := EachMember(c, r.read); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -166,7 +170,7 @@ func readTurn(c *rawjson.Cursor, room llm.Content) (m llm.Message, err error) {
 
 func appendContent(content llm.Content, c *rawjson.Cursor) (llm.Content, error) {
 	if c.AtString() {
-		return append(content, TextBlock(new(rawjson.Room), c.Value())), nil
+		return append(content, TextBlock(&c.Room, c.Value())), nil
 	}
 	return appendObjects(content, c)
 }

@@ -44,15 +44,15 @@ func (r *Run) Commit(ctx context.Context, answer Answer, lifetime time.Duration)
 
 // CatchUp gives past the calls that other requests have added to the run.
 func (r *Run) CatchUp(ctx context.Context, past *review.Conversation) error {
-	known := len(r.records)
+	known := len(r.records.all)
 	err := r.read(ctx, r.ID)
-	replayOmitted(past, r.records[known:])
+	replayOmitted(past, r.records.all[known:])
 	return err
 }
 
 func (r *Run) has(deliveries []store.Delivery) bool {
 	return !slices.ContainsFunc(deliveries, func(d store.Delivery) bool {
-		return !slices.ContainsFunc(r.byAnchor[d.Anchor], func(rec *record) bool { return bytes.Equal(rec.Data, d.Data) })
+		return !slices.ContainsFunc(r.records.all, func(rec *record) bool { return rec.Anchor == d.Anchor && bytes.Equal(rec.Data, d.Data) })
 	})
 }
 

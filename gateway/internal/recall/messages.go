@@ -92,24 +92,25 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 			m.edit(i, content)
 		}
 	}
-	replayOmitted(past, r.records[next:])
+	replayOmitted(past, r.records.all[next:])
 }
 
 // replayCalls takes a call as it was admitted, whatever the client now says of it.
 func (r *Run) replayCalls(past *review.Conversation, t turn, next int) int {
 	for _, p := range t.parts {
-		if !p.isCall {
+		if p.call == nil {
 			continue
 		}
-		if rec := p.record; rec != nil {
-			if rec.place > next {
-				replayOmitted(past, r.records[next:rec.place])
-			}
-			if next = max(next, rec.place+1); rec.isCall() {
-				p.call.Name, p.call.Input = rec.call.Name, rec.call.Input
-			}
+		rec := p.record
+		if rec != nil {
+			replayOmitted(past, r.records.all[min(next, rec.place):rec.place])
+			next = max(next, rec.place+1)
 		}
-		past.Called(p.call)
+		if rec != nil && rec.isCall() {
+			past.Called(llm.ToolUse{ID: idOf(p.call), Name: rec.call.Name, Input: rec.call.Input})
+		} else {
+			past.Called(readCall(p.call))
+		}
 	}
 	return next
 }
@@ -169,7 +170,7 @@ func (r *Run) stored(t turn) (hidden []llm.Message, final llm.Content, ok bool) 
 	if len(kept.turn) == 0 || kept.prefix != r.prefix(t.index) {
 		return nil, nil, false
 	}
-	if !calls[0].isCall {
+	if calls[0].call == nil {
 		calls = nil
 	}
 	hidden, final = kept.turn[:len(kept.turn)-1], slices.Clone(kept.turn[len(kept.turn)-1].Content)
@@ -177,10 +178,10 @@ func (r *Run) stored(t turn) (hidden []llm.Message, final llm.Content, ok bool) 
 		switch {
 		case block.Type() != "tool_use":
 			continue
-		case len(calls) == 0, !r.request.Legacy && idOf(block) != calls[0].call.ID:
+		case len(calls) == 0, !r.request.Legacy && idOf(block) != idOf(calls[0].call):
 			return nil, nil, false
 		case r.request.Legacy:
-			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: rawjson.Quote(nil, "", calls[0].call.ID)}))
+			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: rawjson.Quote(nil, "", idOf(calls[0].call))}))
 		}
 		calls = calls[1:]
 	}

@@ -3,7 +3,6 @@
 package recall
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -35,8 +34,7 @@ type Run struct {
 	memory    *Memory
 	seq       int64 // the last delivery of ID that was read
 	turns     []turn
-	records   []*record
-	byAnchor  map[string][]*record
+	records   records
 	prefixes  []string // by message
 	elsewhere bool     // a turn of the conversation hid others, under another key
 }
@@ -49,17 +47,9 @@ type turn struct {
 
 // A part is something of a turn that the gateway may have delivered.
 type part struct {
-	call   llm.ToolUse
-	isCall bool
-	anchor string  // empty if it has none, or none yet
-	record *record // nil if there is none
-}
-
-// A record is a delivery as this request sees it.
-type record struct {
-	*delivery
-	place int  // in Run.records
-	seen  bool // the request has it
+	call   llm.Block // nil if the part is its content
+	anchor string    // empty if it has none, or none yet
+	record *record   // nil if there is none
 }
 
 // Open finds the run that a request belongs to, or else begins one.
@@ -87,7 +77,7 @@ func (r *Run) find(ctx context.Context, anchors []string) (err error) {
 	if err := r.read(ctx, runs...); err != nil {
 		return err
 	}
-	unknown := slices.DeleteFunc(anchors, func(anchor string) bool { return r.byAnchor[anchor] != nil })
+	unknown := r.records.lacking(anchors)
 	if runs, err = r.memory.runsOfOlder(ctx, r.request.Owner, unknown); err != nil {
 		return err
 	}
@@ -105,12 +95,15 @@ func (r *Run) findTurns() (anchors []string) {
 			continue
 		}
 		for _, block := range message.Content {
-			if use, isCall := readCall(block); isCall && r.request.Legacy {
-				parts = append(parts, part{call: use, isCall: true})
-			} else if isCall {
-				anchors = append(anchors, idAnchor(use.ID))
-				parts = append(parts, part{call: use, isCall: true, anchor: anchors[len(anchors)-1]})
+			if block.Type() != "tool_use" {
+				continue
 			}
+			p := part{call: block}
+			if !r.request.Legacy {
+				p.anchor = idAnchor(idOf(block))
+				anchors = append(anchors, p.anchor)
+			}
+			parts = append(parts, p)
 		}
 		r.turns, parts = append(r.turns, turn{i, slices.Clip(parts)}), parts[len(parts):]
 	}
@@ -147,32 +140,14 @@ func (r *Run) read(ctx context.Context, runs ...string) error {
 			}
 			r.seq = max(r.seq, lastSeq(deliveries))
 		}
-		r.add(deliveries)
+		r.records.add(deliveries)
 	}
 	return nil
 }
 
-func (r *Run) add(deliveries []delivery) {
-	if r.byAnchor == nil {
-		r.byAnchor = make(map[string][]*record, len(deliveries))
-	}
-	records := make([]record, len(deliveries))
-	r.records = slices.Grow(r.records, len(deliveries))
-	for i := range deliveries {
-		d, place := &deliveries[i], len(r.records)
-		records[i] = record{delivery: d, place: place}
-		r.records = append(r.records, &records[i])
-		if earlier := r.byAnchor[d.Anchor]; earlier != nil {
-			r.byAnchor[d.Anchor] = append(earlier, &records[i])
-		} else {
-			r.byAnchor[d.Anchor] = slices.Clip(r.records[place:])
-		}
-	}
-}
-
 // match pairs the request's turns with the records of them.
 func (r *Run) match(ctx context.Context) (err error) {
-	if slices.ContainsFunc(r.records, func(rec *record) bool { return isContentAnchor(rec.Anchor) }) {
+	if slices.ContainsFunc(r.records.all, func(rec *record) bool { return isContentAnchor(rec.Anchor) }) {
 		r.anchorTheRest()
 	}
 	var unknown []string
@@ -183,8 +158,8 @@ func (r *Run) match(ctx context.Context) (err error) {
 			if p.anchor == "" {
 				continue
 			}
-			if p.record = claim(r.byAnchor[p.anchor], nil); p.record == nil && r.request.Legacy && p.isCall {
-				p.record = claim(r.records, &p.call) // its anchor changes when the client trims
+			if p.record = r.records.claim(p.anchor); p.record == nil && r.request.Legacy && p.call != nil {
+				p.record = claimFirst(r.records.all, new(readCall(p.call))) // its anchor changes when the client trims
 			}
 			if p.record == nil && thinks {
 				unknown = append(unknown, p.anchor)
@@ -197,23 +172,9 @@ func (r *Run) match(ctx context.Context) (err error) {
 	return err
 }
 
-// claim returns the first of the records that the request has not shown yet, and that is of the given call, if any.
-func claim(records []*record, like *llm.ToolUse) *record {
-	for _, rec := range records {
-		if !rec.seen && (like == nil || rec.call.Name == like.Name && bytes.Equal(rec.call.Input, like.Input)) {
-			rec.seen = true
-			return rec
-		}
-	}
-	return nil
-}
-
 // readCall is [llm.Block.ToolUse] in one pass and without copies, since each request brings all of
 // its conversation's calls again.
-func readCall(block llm.Block) (use llm.ToolUse, isCall bool) {
-	if block.Type() != "tool_use" {
-		return use, false
-	}
+func readCall(block llm.Block) llm.ToolUse {
 	var id, tool, input rawjson.Value
 	for name, value := range rawjson.Value(block).Members() {
 		switch {
@@ -225,7 +186,7 @@ func readCall(block llm.Block) (use llm.ToolUse, isCall bool) {
 			input = value
 		}
 	}
-	return llm.ToolUse{ID: id.Text(), Name: tool.Text(), Input: []byte(input)}, true
+	return llm.ToolUse{ID: id.Text(), Name: tool.Text(), Input: []byte(input)}
 }
 
 func idOf(call llm.Block) string { return rawjson.Value(call).Get("id").Text() }
