@@ -49,12 +49,11 @@ func (s *survey) addContent(content llm.Content) {
 }
 
 // isMarked looks for a piece of everything that makes a block more than its bytes, and for the
-// escapes that could hide one. A search is quick when its first byte is rare, so the slow ones
-// are left to the blocks that can have the objects which they stand for.
+// escapes that could hide one. Each of those is an object within the block, which few blocks have.
 func isMarked(block []byte) bool {
 	has := func(mark string) bool { return bytes.Contains(block, []byte(mark)) }
-	return has(`_reference"`) || rawjson.EscapesALetter(block) ||
-		rawjson.NestsAnObject(block) && (has(`_control"`) || has(`_addition"`) || has(`source"`))
+	return rawjson.NestsAnObject(block) &&
+		(has(`_reference"`) || has(`_control"`) || has(`_addition"`) || has(`source"`) || rawjson.EscapesALetter(block))
 }
 
 // inspect looks at every member rather than looking names up, so a repeated key hides nothing.

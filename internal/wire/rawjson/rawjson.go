@@ -96,11 +96,16 @@ func (v Value) Bytes() []byte { return v.unquote(nil) }
 
 // Text returns the text of a string.
 func (v Value) Text() string {
-	if len(v) > 256 && len(v) <= 4096 { // worth the space on the stack, to be copied to the heap only once
-		return string(v.unquote(make([]byte, 0, 4096)))
+	if len(v) > 256 && len(v) <= 4096 {
+		return v.longText()
 	}
 	return string(v.unquote(make([]byte, 0, 256)))
 }
+
+// longText spends stack to copy to the heap only once. It is apart so that short texts do not.
+//
+//go:noinline
+func (v Value) longText() string { return string(v.unquote(make([]byte, 0, 4096))) }
 
 // unquote uses space only if the string has escapes.
 func (v Value) unquote(space []byte) []byte {
