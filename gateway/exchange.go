@@ -108,6 +108,12 @@ func (x *exchange) prepare(ctx context.Context) *failure {
 	return nil
 }
 
+func (x *exchange) close() {
+	if x.releaseRoom(); x.run != nil {
+		x.run.Close()
+	}
+}
+
 func (x *exchange) set(field string, value []byte) {
 	if x.request.Fields == nil {
 		x.request.Fields = map[string]json.RawMessage{}

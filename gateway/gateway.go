@@ -201,7 +201,7 @@ func (g *Gateway) serve(c *client, route string, handle func(*exchange, context.
 	g.metrics.open.Inc()
 	defer g.metrics.open.Dec()
 	x := &exchange{Gateway: g, client: c, policy: g.policy.Load()}
-	defer x.releaseRoom()
+	defer x.close()
 	var failed *failure
 	if x.key, failed = g.admit(c.request); failed == nil {
 		failed = handle(x, ctx)

@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 )
 
@@ -47,6 +48,17 @@ func Memo[T any](e *Entry, key any, compute func() T) T {
 	value := compute()
 	e.memos = append(e.memos, memo{key, value})
 	return value
+}
+
+// Clone returns a history that can go on apart from h. The two share their entries, so they must
+// not be used at once, and a call that succeeds in one must not be left open in the other.
+func (h *History) Clone() History {
+	clone := *h
+	clone.calls, clone.results = maps.Clone(h.calls), maps.Clone(h.results)
+	for tool := range h.calls {
+		clone.calls[tool], clone.results[tool] = slices.Clone(h.calls[tool]), slices.Clone(h.results[tool])
+	}
+	return clone
 }
 
 // Len returns the number of calls.

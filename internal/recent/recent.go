@@ -31,6 +31,24 @@ func (c *Cache[K, V]) Get(key K) (value V, ok bool) {
 	return e.value, ok
 }
 
+// Take is [Cache.Get] for a value that only one may use at a time. It is no longer kept.
+func (c *Cache[K, V]) Take(key K) (value V, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, ok := c.remove(key)
+	return e.value, ok
+}
+
+func (c *Cache[K, V]) remove(key K) (entry[V], bool) {
+	e, ok := c.young[key]
+	if c.size -= e.size; !ok {
+		e, ok = c.old[key]
+	}
+	delete(c.young, key)
+	delete(c.old, key)
+	return e, ok
+}
+
 // Put keeps a value, unless its size is over half of the limit.
 func (c *Cache[K, V]) Put(key K, value V, size int) {
 	c.mu.Lock()
@@ -39,10 +57,7 @@ func (c *Cache[K, V]) Put(key K, value V, size int) {
 }
 
 func (c *Cache[K, V]) put(key K, e entry[V]) {
-	c.size -= c.young[key].size
-	delete(c.young, key)
-	delete(c.old, key)
-	if e.size > c.Limit/2 {
+	if c.remove(key); e.size > c.Limit/2 {
 		return
 	}
 	if c.young == nil || c.size+e.size > c.Limit/2 {

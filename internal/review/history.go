@@ -3,6 +3,9 @@
 package review
 
 import (
+	"encoding/json"
+	"hash/maphash"
+	"maps"
 	"regexp"
 
 	"github.com/toolgate/toolgate"
@@ -30,6 +33,29 @@ type openCall struct {
 // Begin starts a conversation. Its calls take their Run, Owner, Context and Now from shared.
 func (r *Rules) Begin(shared toolgate.Call) *Conversation {
 	return &Conversation{rules: r, shared: shared, open: map[string]openCall{}}
+}
+
+// Basis is a hash of all that the verdict on a result depends on, beside the calls and results
+// before it and the time.
+func (c *Conversation) Basis(seed maphash.Seed) uint64 {
+	context, _ := json.Marshal(c.shared.Context) // contracts refuse a value that cannot be written
+	return maphash.Comparable(seed, struct {
+		binder         *Binder
+		errors         *regexp.Regexp
+		owner, context string
+	}{c.rules.binder, c.ErrorPattern, c.shared.Owner, string(context)})
+}
+
+// Clone returns the conversation as it stands, for another with the same [Conversation.Basis] to adopt.
+func (c *Conversation) Clone() *Conversation {
+	clone := *c
+	clone.history, clone.open = c.history.Clone(), maps.Clone(c.open)
+	return &clone
+}
+
+// Adopt takes over the calls and results of a conversation that is not used again.
+func (c *Conversation) Adopt(earlier *Conversation) {
+	c.history, c.open = earlier.history, earlier.open
 }
 
 func (c *Conversation) call(use llm.ToolUse) toolgate.Call {

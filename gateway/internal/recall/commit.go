@@ -46,7 +46,9 @@ func (r *Run) Commit(ctx context.Context, answer Answer, lifetime time.Duration)
 func (r *Run) CatchUp(ctx context.Context, past *review.Conversation) error {
 	known := len(r.records.all)
 	err := r.read(ctx, r.ID)
-	replayOmitted(past, r.records.all[known:])
+	for call := range omitted(r.records.all[known:]) {
+		past.Called(call)
+	}
 	return err
 }
 

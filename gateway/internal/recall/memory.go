@@ -17,6 +17,7 @@ type Memory struct {
 	seed  maphash.Seed
 
 	runs     recent.Cache[string, *log] // they only grow, so the store is asked just for what is new
+	replays  recent.Cache[uint64, *replay]
 	prefixes recent.Cache[uint64, string]
 	// origins has the run that delivered a call id, or "" for an id that came from elsewhere. A client
 	// learns of ours only once they are stored, so those cannot turn out to be ours later.
@@ -26,7 +27,7 @@ type Memory struct {
 // NewMemory returns the memory that a store holds.
 func NewMemory(s *store.Store) *Memory {
 	m := &Memory{store: s.Deliveries(), seed: maphash.MakeSeed()}
-	m.runs.Limit = 32 << 20                              // bytes
+	m.runs.Limit, m.replays.Limit = 32<<20, 64<<20       // bytes
 	m.prefixes.Limit, m.origins.Limit = 100_000, 100_000 // entries
 	return m
 }
@@ -34,6 +35,7 @@ func NewMemory(s *store.Store) *Memory {
 // Sweep erases what has expired, and lets go of what has been idle since the last sweep.
 func (m *Memory) Sweep(ctx context.Context) error {
 	m.runs.Age()
+	m.replays.Age()
 	m.origins.Age()
 	return m.store.Sweep(ctx)
 }

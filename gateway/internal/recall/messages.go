@@ -3,8 +3,6 @@ package recall
 import (
 	"slices"
 
-	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/review"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -38,6 +36,13 @@ func (m *Messages) own() {
 func (m *Messages) edit(i int, content llm.Content) {
 	m.own()
 	m.List[i].Content, m.Origins[i].Edited = content, true
+}
+
+func (m *Messages) replace(message, at int, block llm.Block) {
+	if m.own(); !m.Origins[message].Edited {
+		m.edit(message, slices.Clone(m.List[message].Content))
+	}
+	m.List[message].Content[at] = block
 }
 
 // Append adds messages that the client does not have.
@@ -77,50 +82,6 @@ func (m *Messages) StripThinking() bool {
 	}
 	*m = kept
 	return true
-}
-
-// Replay gives past the request's calls and results, and in their places the admitted calls that
-// the client has left out. A result that breaks its contract is replaced in m if withhold agrees.
-// It must come before [Run.Restore].
-func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool string, faults []toolgate.Fault) bool) {
-	turns, next := r.turns, 0
-	for i, message := range r.request.Messages {
-		if message.Role == llm.Assistant {
-			next = r.replayCalls(past, turns[0], next)
-			turns = turns[1:]
-		} else if content := replayResults(past, message.Content, withhold); content != nil {
-			m.edit(i, content)
-		}
-	}
-	replayOmitted(past, r.records.all[next:])
-}
-
-// replayCalls takes a call as it was admitted, whatever the client now says of it.
-func (r *Run) replayCalls(past *review.Conversation, t turn, next int) int {
-	for _, p := range t.parts {
-		if p.call == nil {
-			continue
-		}
-		rec := p.record
-		if rec != nil {
-			replayOmitted(past, r.records.all[min(next, rec.place):rec.place])
-			next = max(next, rec.place+1)
-		}
-		if rec != nil && rec.isCall() {
-			past.Called(llm.ToolUse{ID: idOf(p.call), Name: rec.call.Name, Input: rec.call.Input})
-		} else {
-			past.Called(readCall(p.call))
-		}
-	}
-	return next
-}
-
-func replayOmitted(past *review.Conversation, records []*record) {
-	for _, rec := range records {
-		if !rec.seen && rec.isCall() {
-			past.Called(rec.call)
-		}
-	}
 }
 
 // markedLike gives a block the cache marker of any of those that it replaces.

@@ -35,6 +35,7 @@ type Run struct {
 	seq       int64 // the last delivery of ID that was read
 	turns     []turn
 	records   records
+	replay    *replay
 	prefixes  []string // by message
 	elsewhere bool     // a turn of the conversation hid others, under another key
 }
