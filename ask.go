@@ -14,7 +14,10 @@ import (
 // ask gets one reply into the transcript, from the first model that gives one. This is the only
 // place where a request is retried, and it is outside the meter, so every attempt is paid for.
 func (l *loop) ask(ctx context.Context) (err error) {
-	for _, model := range l.agent.models {
+	for i, model := range l.agent.models {
+		if i > 0 {
+			l.notePlan("fallback", "asking "+model.Name()+" instead", err)
+		}
 		err = l.askModel(ctx, model)
 		if _, failed := errors.AsType[*modelError](err); !failed || ctx.Err() != nil {
 			break
@@ -52,13 +55,17 @@ func (l *loop) askModel(ctx context.Context, model llm.Model) error {
 		if !failure.Retryable || !worthwhile || failures >= l.agent.config.Retry.Attempts {
 			return err
 		}
-		l.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: "retry",
-			Text: "trying again in " + wait.Round(time.Millisecond).String() + ": " + l.secrets.Hide(failure.Error())}})
-		l.deliver()
+		l.notePlan("retry", "trying again in "+wait.Round(time.Millisecond).String(), failure)
 		if err := retry.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}
+}
+
+// notePlan notes what the loop is about to do after a failure.
+func (l *loop) notePlan(topic, plan string, failure error) {
+	l.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: topic, Text: plan + ": " + l.secrets.Hide(failure.Error())}})
+	l.deliver()
 }
 
 // attempt sends one request. It returns nil if the reply entered the transcript and the loop goes on.

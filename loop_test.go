@@ -221,8 +221,18 @@ func TestRetriesAreBounded(t *testing.T) {
 
 func TestFallbacksAreTriedInOrder(t *testing.T) {
 	down, up := tt.New(t, tt.HTTPError(403, "no")), tt.New(t, tt.Text("from the second"))
-	result := mustRun(t, newAgent(t, down, toolgate.Config{Fallbacks: []llm.Model{up.Model()}}), toolgate.StopDone, "go")
-	wantText(t, result.Text, "from the second")
+	var said string
+	for event, err := range newAgent(t, down, toolgate.Config{Fallbacks: []llm.Model{up.Model()}}).Stream(t.Context(), "go") {
+		switch {
+		case err != nil:
+			t.Fatal(err)
+		case event.Kind == toolgate.EventText:
+			said += event.Text
+		case event.Note != nil:
+			said += event.Note.Topic + ", " + event.Note.Text + "\n"
+		}
+	}
+	wantText(t, said, "fallback, asking "+tt.ModelName+" instead: ", "403", "\nfrom the second")
 }
 
 func TestAFullContextStopsTheRun(t *testing.T) {
