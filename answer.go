@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/told"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -72,9 +73,9 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 			return answer, result, nil
 		}
 		if try == answerTries {
-			return none, result, fmt.Errorf("%w in %d tries:\n%w", ErrNoAnswer, try, faultList(faults))
+			return none, result, fmt.Errorf("%w in %d tries:\n%w", ErrNoAnswer, try, told.Faults(faults))
 		}
-		prompt = "That answer was refused:\n" + faultList(faults).Error() + "\nAnswer again, with only the JSON."
+		prompt = "That answer was refused:\n" + told.Faults(faults).Error() + "\nAnswer again, with only the JSON."
 		o.id, o.mode, o.attachments = result.Run, journal.Resume, nil
 	}
 }

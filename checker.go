@@ -198,20 +198,10 @@ func (c Call) forChecks() *Call {
 func (c *Checker) unknownTool(name string) Fault {
 	const listed = 30
 	message := fmt.Sprintf("there is no tool named %.128q", name)
-	if closest := suggest.Closest(name, c.names); closest != "" {
-		message += fmt.Sprintf("; did you mean %q?", closest)
+	if hint := suggest.Hint(name, c.names); hint != "" {
+		message += hint
 	} else if len(c.names) > 0 && len(c.names) <= listed {
 		message += "; the tools are " + strings.Join(c.names, ", ")
 	}
-	return Fault{Rule: "unknown-tool", Message: message}
-}
-
-// RefusalText returns what a model is told about a refused call.
-func RefusalText(faults []Fault) string {
-	return "The call was refused and did not run:\n" + faultList(faults).Error()
-}
-
-// InvalidResultText returns what a model is told in place of a result that broke a rule.
-func InvalidResultText(faults []Fault) string {
-	return "The tool did run, so do not call it again for this, but its result is withheld:\n" + faultList(faults).Error()
+	return Fault{Rule: journal.RuleUnknownTool, Message: message}
 }

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strings"
 	"syscall"
+
+	"github.com/toolgate/toolgate/internal/told"
 )
 
 // What a handler's error can say about its outcome. Test for them with errors.Is.
@@ -29,7 +30,7 @@ func OutcomeUnknown(err error) error { return mark(err, ErrOutcomeUnknown) }
 // InvalidResult returns the error for a call that ran, but whose result must not be used.
 func InvalidResult(faults ...Fault) error { return invalidResult{faults} }
 
-type invalidResult struct{ faultList }
+type invalidResult struct{ told.Faults }
 
 type marked struct{ cause, outcome error }
 
@@ -44,14 +45,15 @@ func (m *marked) Error() string        { return m.cause.Error() }
 func (m *marked) Unwrap() error        { return m.cause }
 func (m *marked) Is(target error) bool { return target == m.outcome }
 
-// hadNoEffect reports whether err says that nothing happened, and nothing in it says otherwise.
-func hadNoEffect(err error) bool {
+// HadNoEffect reports whether err says that nothing happened, and nothing in it says otherwise.
+// Only then may middleware run a write again.
+func HadNoEffect(err error) bool {
 	return errors.Is(err, ErrNoEffect) && !errors.Is(err, ErrOutcomeUnknown)
 }
 
 // inDoubt reports whether err leaves it open that the work was done.
 func inDoubt(err error) bool {
-	if err == nil || hadNoEffect(err) {
+	if err == nil || HadNoEffect(err) {
 		return false
 	}
 	if errors.Is(err, ErrOutcomeUnknown) {
@@ -72,16 +74,6 @@ func inDoubt(err error) bool {
 		}
 	}
 	return false
-}
-
-type faultList []Fault
-
-func (l faultList) Error() string {
-	lines := make([]string, len(l))
-	for i, f := range l {
-		lines[i] = "- " + f.String()
-	}
-	return strings.Join(lines, "\n")
 }
 
 // A halt is a reason for a run to stop. It travels as an error, also out of a sub-agent's handler.

@@ -156,7 +156,7 @@ func (f *flight) leave(ctx context.Context, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case hadNoEffect(err):
+	case HadNoEffect(err):
 		f.acted--
 	case inDoubt(err), err != nil && ctx.Err() != nil:
 		f.doubt = err

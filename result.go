@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/toolgate/toolgate/internal/told"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -68,15 +69,15 @@ func (f *flight) fail(result *journal.Result, err error) {
 	switch result.Status {
 	case journal.StatusInvalid:
 		invalid, _ := errors.AsType[invalidResult](err)
-		result.Faults = slices.Clone(invalid.faultList)
+		result.Faults = slices.Clone(invalid.Faults)
 		for i, fault := range result.Faults {
 			result.Faults[i].Message = secrets.Hide(fault.Message)
 		}
-		text, _ = cut(InvalidResultText(result.Faults), max(f.tool.MaxResult, DefaultMaxResult))
+		text, _ = cut(told.Withheld(result.Faults), max(f.tool.MaxResult, DefaultMaxResult))
 	case journal.StatusUnknown:
-		text = unknownText(f.tool.Effect, text)
+		text = told.Unknown(f.tool.Effect, text)
 	case journal.StatusNotRun:
-		text = notRunText(text)
+		text = told.NotRun(text)
 	}
 	result.Block = llm.ToolResult{ID: result.ID, Text: text, IsError: true}.Block()
 	result.Output, result.Cut = "", false
@@ -115,27 +116,5 @@ func unrun(slot *journal.Slot, status journal.Status, text string) Event {
 }
 
 func denied(slot *journal.Slot, reason string) Event {
-	text := deniedText
-	if reason != "" {
-		text += " Reason: " + reason
-	}
-	return unrun(slot, journal.StatusDenied, text)
-}
-
-const deniedText = "The call was denied approval and did not run."
-
-// DidNotRun reports whether the text of an error result is the gate's own word that the call had
-// no effect: it was refused, denied or turned away. Such a call is not in a run's history.
-func DidNotRun(text string) bool {
-	return strings.HasPrefix(text, RefusalText(nil)) || strings.HasPrefix(text, deniedText) || strings.HasPrefix(text, notRunText(""))
-}
-
-func notRunText(why string) string { return "The call was not run, and nothing was changed: " + why }
-
-func unknownText(effect Effect, why string) string {
-	advice := "Do not repeat it: check its effect with another tool, or tell the user that the outcome is unknown."
-	if effect != Write {
-		advice = "It is safe to call again with exactly the same input; with any other, its work may be done twice."
-	}
-	return fmt.Sprintf("Outcome unknown: %s. The call may or may not have taken effect. %s", strings.TrimSuffix(why, "."), advice)
+	return unrun(slot, journal.StatusDenied, told.Denied(reason))
 }

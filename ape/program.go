@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
 	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/journal"
 )
 
 // A Program is a set of compiled tasks. It is safe for concurrent use.
@@ -31,7 +32,7 @@ func (p *Program) Task(name string) (*Task, error) {
 		return t, nil
 	}
 	message := "no task has this name" + didYouMean(name, slices.Sorted(maps.Keys(p.byName)))
-	return nil, &Error{Task: name, Class: ErrUnknownTask, Faults: []Fault{{Fault: toolgate.Fault{Rule: "unknown-tool", Message: message}}}}
+	return nil, &Error{Task: name, Class: ErrUnknownTask, Faults: []Fault{{Fault: toolgate.Fault{Rule: journal.RuleUnknownTool, Message: message}}}}
 }
 
 // Execute runs the named task; see [Task.Execute].

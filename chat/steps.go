@@ -8,7 +8,6 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/schema"
-	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -18,7 +17,7 @@ import (
 // each step from the journal, until there are no more.
 
 // Topic is that of the journal's notes that record a chat's steps.
-const Topic = timeline.ChatTopic
+const Topic = journal.TopicChat
 
 // The kinds of step.
 const (

@@ -5,7 +5,6 @@ package claude
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,8 +15,8 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
+
 	"github.com/toolgate/toolgate/internal/wire"
-	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -122,11 +121,7 @@ func readCount(attempt *wire.Attempt, res *http.Response) (int64, *llm.Error) {
 	if failure != nil {
 		return 0, failure
 	}
-	object, _ := rawjson.ParseObject(body)
-	if n, ok := object.Get("input_tokens").Count(); ok {
-		return n, nil
-	}
-	return 0, wire.Malformed(errors.New("it has no input_tokens"))
+	return wire.ParseCount(body)
 }
 
 // post returns the response, whatever its status.

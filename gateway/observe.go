@@ -70,9 +70,7 @@ func (x *exchange) charged(charge spend.Charge) {
 	add(x.metrics.tokens, "output", float64(u.Output))
 	add(x.metrics.tokens, "cache_read", float64(u.CacheRead))
 	add(x.metrics.tokens, "cache_write", float64(u.CacheWrite))
-	sum.Input, sum.Output, sum.CacheRead, sum.CacheWrite = sum.Input+u.Input, sum.Output+u.Output, sum.CacheRead+u.CacheRead, sum.CacheWrite+u.CacheWrite
-	sum.CacheWriteSplit.FiveMinutes += u.CacheWriteSplit.FiveMinutes
-	sum.CacheWriteSplit.OneHour += u.CacheWriteSplit.OneHour
+	sum.Add(u.Tokens)
 	sum.ServerToolUse.WebSearches += u.ServerToolUse.WebSearches
 	sum.ServerToolUse.WebFetches += u.ServerToolUse.WebFetches
 	sum.ServiceTier, sum.Speed, sum.InferenceGeo = u.ServiceTier, u.Speed, u.InferenceGeo

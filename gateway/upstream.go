@@ -132,9 +132,9 @@ func (x *exchange) CountTokens(ctx context.Context, request *llm.Request) (int64
 	if e != nil {
 		return 0, e
 	}
-	object, _ := rawjson.ParseObject(answer)
-	if n, ok := object.Get("input_tokens").Count(); ok {
-		return n, nil
+	tokens, e := wire.ParseCount(answer)
+	if e != nil {
+		return 0, e
 	}
-	return 0, wire.Malformed(errors.New("it has no input_tokens"))
+	return tokens, nil
 }

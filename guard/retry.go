@@ -59,5 +59,5 @@ func (g *guarded) safeToRepeat(err error) bool {
 	case toolgate.Idempotent: // but not while the last attempt may yet land on top of the next
 		return !errors.Is(err, errAbandoned)
 	}
-	return errors.Is(err, toolgate.ErrNoEffect) && !errors.Is(err, toolgate.ErrOutcomeUnknown)
+	return toolgate.HadNoEffect(err)
 }

@@ -128,6 +128,9 @@ type Fault struct {
 	Message string `json:"message"`
 }
 
+// RuleUnknownTool is the rule under which the gate refuses a name that it does not know.
+const RuleUnknownTool = "unknown-tool"
+
 func (f Fault) String() string {
 	if f.Path == "" {
 		return f.Message
@@ -188,6 +191,9 @@ type Note struct {
 	Text  string          `json:"text,omitempty"`
 	Data  json.RawMessage `json:"data,omitempty"`
 }
+
+// TopicChat is that of the notes in which a chat records its steps.
+const TopicChat = "chat"
 
 // Stop says where a run came to rest. Any run can be resumed.
 type Stop struct {

@@ -89,7 +89,7 @@ func (t Tally) refusal(call *Call, sign int64) {
 	for _, fault := range call.Faults {
 		rules[fault.Rule] = true
 	}
-	if rules[ruleNoSuchTool] {
+	if rules[RuleUnknownTool] {
 		name = "" // there is no end to these names
 	}
 	tool := t.Tool(name)
@@ -99,9 +99,6 @@ func (t Tally) refusal(call *Call, sign int64) {
 		tool.Rules[rule] += sign
 	}
 }
-
-// ruleNoSuchTool is the rule under which the gate refuses a name that it does not know.
-const ruleNoSuchTool = "unknown-tool"
 
 func (t Tally) result(result *Result, sign int64) {
 	tool := t.Tool(result.Tool)

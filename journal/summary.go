@@ -41,7 +41,7 @@ func (s *Summary) Apply(r *Record) {
 			s.setPrompt(r.Content.Text())
 		}
 	case KindNote:
-		if s.Prompt == "" && r.Note.Topic == "chat" { // a chat's first step is its opening message
+		if s.Prompt == "" && r.Note.Topic == TopicChat { // a chat's first step is its opening message
 			s.setPrompt(r.Note.Text)
 		}
 	case KindAttempt:

@@ -39,6 +39,17 @@ func PDF(data []byte) Block { return inline("document", "application/pdf", data)
 // PDFURL returns a block for a document that the API fetches.
 func PDFURL(url string) Block { return linked("document", url) }
 
+// Media returns an image or a document block, or nil if the API takes no data of that media type.
+func Media(mediaType string, data []byte) Block {
+	switch mediaType {
+	case "image/png", "image/jpeg", "image/gif", "image/webp":
+		return Image(mediaType, data)
+	case "application/pdf":
+		return PDF(data)
+	}
+	return nil
+}
+
 func inline(kind, mediaType string, data []byte) Block {
 	b := make([]byte, 0, base64.StdEncoding.EncodedLen(len(data))+128)
 	b = rawjson.Quote(rawjson.Quote(b, `{"type":`, kind), `,"source":{"type":"base64","media_type":`, mediaType)

@@ -26,6 +26,16 @@ type Tokens struct {
 // Prompt returns the length of the prompt, cached or not.
 func (t Tokens) Prompt() int64 { return t.Input + t.CacheRead + t.CacheWrite }
 
+// Add counts more tokens.
+func (t *Tokens) Add(more Tokens) {
+	t.Input += more.Input
+	t.Output += more.Output
+	t.CacheRead += more.CacheRead
+	t.CacheWrite += more.CacheWrite
+	t.CacheWriteSplit.FiveMinutes += more.CacheWriteSplit.FiveMinutes
+	t.CacheWriteSplit.OneHour += more.CacheWriteSplit.OneHour
+}
+
 // CacheWriteSplit divides cache writes by how long they last.
 type CacheWriteSplit struct {
 	FiveMinutes int64 `json:"ephemeral_5m_input_tokens"`

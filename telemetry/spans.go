@@ -87,7 +87,7 @@ func (w *watcher) startCall(ctx context.Context, tool, id string, options ...tra
 func (w *watcher) endCall(step *timeline.Step, at time.Time) {
 	key, tool, result := callKey{step.Thread, step.Call.ID}, step.Call.Tool, step.Result
 	// A name that the model made up is content, and there is no end to such names.
-	if slices.ContainsFunc(step.Faults(), func(f journal.Fault) bool { return f.Rule == "unknown-tool" }) {
+	if slices.ContainsFunc(step.Faults(), func(f journal.Fault) bool { return f.Rule == journal.RuleUnknownTool }) {
 		tool = ""
 	}
 	ctx := w.calls[key]

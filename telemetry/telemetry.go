@@ -121,7 +121,7 @@ func (w *watcher) Event(e toolgate.Event) {
 		w.event(w.parentOf(e.Thread), slog.LevelInfo, "decision", append(callAttributes(step.Call.Tool, step.Call.ID), keyApproved.Bool(e.Decision.Approved))...)
 	case e.Kind == journal.KindResult:
 		w.endCall(step, e.Time)
-	case e.Kind == journal.KindNote && e.Note.Topic != timeline.ChatTopic:
+	case e.Kind == journal.KindNote && e.Note.Topic != journal.TopicChat:
 		w.note(e.Thread, e.Note)
 	case e.Kind == journal.KindStop:
 		w.stop(e.Stop)

@@ -63,12 +63,7 @@ func addToBill(bill map[string]llm.Usage, model string, usage llm.Usage) {
 	for _, iteration := range iterations {
 		name := cmp.Or(iteration.Model, model)
 		total := bill[name]
-		total.Input += iteration.Input
-		total.Output += iteration.Output
-		total.CacheRead += iteration.CacheRead
-		total.CacheWrite += iteration.CacheWrite
-		total.CacheWriteSplit.FiveMinutes += iteration.CacheWriteSplit.FiveMinutes
-		total.CacheWriteSplit.OneHour += iteration.CacheWriteSplit.OneHour
+		total.Add(iteration.Tokens)
 		bill[name] = total
 	}
 	total := bill[model]

@@ -23,6 +23,7 @@ import (
 	"github.com/toolgate/toolgate/internal/audit"
 	"github.com/toolgate/toolgate/internal/review"
 	"github.com/toolgate/toolgate/internal/testenv"
+	"github.com/toolgate/toolgate/internal/told"
 )
 
 func newAuditor(t testing.TB, contracts string, context toolgate.Context) *audit.Auditor {
@@ -97,11 +98,11 @@ func TestVerdicts(t *testing.T) {
 		"not looked up":       {openAI(refund), "0:lookup"},
 		"refused calls count": {openAI(refund, lookup, refund), "0:lookup 2:once"},
 		"but not if a gate stopped them": {
-			claude(step{refund.tool, refund.input, toolgate.RefusalText(nil)}, lookup, refund), "0:lookup"},
+			claude(step{refund.tool, refund.input, told.Refused(nil)}, lookup, refund), "0:lookup"},
 		"nor if they were denied or turned away": {openAI(lookup,
 			step{refund.tool, refund.input, "Error: The call was denied approval and did not run. Reason: ask first"},
 			step{refund.tool, refund.input, "Error: The call was not run, and nothing was changed: the breaker is open"},
-			step{refund.tool, `{"id":"A","amount":99}`, "Error: " + toolgate.RefusalText(nil)}, refund), "3:amount"},
+			step{refund.tool, `{"id":"A","amount":99}`, "Error: " + told.Refused(nil)}, refund), "3:amount"},
 		"failed lookup":      {claude(step{lookup.tool, lookup.input, "failed"}, refund), "1:lookup"},
 		"invalid result":     {claude(step{lookup.tool, lookup.input, `{"id":"A"}`}, refund), "1:lookup"},
 		"no contract":        {openAI(step{"note", `{broken`, "ok"}), "ok"},
@@ -119,7 +120,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestCallsOfOneTurnAreJudgedInOrder(t *testing.T) {
-	tooMuch := step{refund.tool, `{"id":"A","amount":99}`, "Error: " + toolgate.RefusalText(nil)}
+	tooMuch := step{refund.tool, `{"id":"A","amount":99}`, "Error: " + told.Refused(nil)}
 	for want, turn := range map[string][]step{
 		"ok":       {lookup, refund},
 		"0:lookup": {refund, lookup},

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/internal/told"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/journal"
@@ -94,7 +95,7 @@ func (r *Report) judge(past *review.Conversation, use llm.ToolUse) {
 }
 
 func (r *Report) answer(past *review.Conversation, result llm.ToolResult) {
-	if past.Failed(result) && toolgate.DidNotRun(strings.TrimPrefix(result.Text, "Error: ")) {
+	if past.Failed(result) && told.SaysNoEffect(strings.TrimPrefix(result.Text, "Error: ")) {
 		past.Withdraw(result.ID) // the log is of a run that had a gate
 	} else if _, faults := past.Answered(result); len(faults) > 0 {
 		r.Withheld++

@@ -47,12 +47,8 @@ func readUpTo(path string, limit int) ([]byte, error) {
 
 // attachment goes by a file's content, since the API refuses an image whose stated type is wrong.
 func attachment(name string, data []byte) (llm.Block, error) {
-	kind := http.DetectContentType(data)
-	switch kind {
-	case "image/png", "image/jpeg", "image/gif", "image/webp":
-		return llm.Image(kind, data), nil
-	case "application/pdf":
-		return llm.PDF(data), nil
+	if block := llm.Media(http.DetectContentType(data), data); block != nil {
+		return block, nil
 	}
 	text, err := textfile.ReadAll(bytes.NewReader(data), maxRequestBytes)
 	switch {

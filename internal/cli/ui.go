@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/dashboard"
+	"github.com/toolgate/toolgate/journal"
 )
 
 func (a *app) uiCommand() *cobra.Command {
@@ -91,7 +92,7 @@ func (a *app) checkResumable(ctx context.Context, run string) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(checker.Check(toolgate.Call{Tool: name}, nil).Faults, func(f toolgate.Fault) bool { return f.Rule == "unknown-tool" }) {
+		if slices.ContainsFunc(checker.Check(toolgate.Call{Tool: name}, nil).Faults, func(f toolgate.Fault) bool { return f.Rule == journal.RuleUnknownTool }) {
 			return fmt.Errorf("this config has no tool named %q; the decision is recorded, so resume the run from the program that started it", name)
 		}
 	}

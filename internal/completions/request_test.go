@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/testenv"
-	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/wiretest"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/toolgatetest"
-	"github.com/tidwall/gjson"
 )
 
 func parse(t testing.TB, members string) *completions.Request {
@@ -34,7 +34,7 @@ func strict(t *testing.T) func(*completions.Request) {
 	return func(r *completions.Request) {
 		t.Helper()
 		if _, err := claude.New(r.Model, srv.Options()...).Send(t.Context(), &r.Request, func(llm.Chunk) {}); err != nil {
-			body, _ := wire.EncodeRequest(r.Model, false, &r.Request)
+			body, _ := wiretest.EncodeRequest(r.Model, false, &r.Request)
 			t.Fatalf("%v\n%s", err, body)
 		}
 	}
@@ -54,7 +54,7 @@ func TestAutoGenRequestsAreAccepted(t *testing.T) {
 		}
 		r.Model = toolgatetest.ModelName
 		send(r)
-		sent, _ := wire.EncodeRequest(r.Model, false, &r.Request)
+		sent, _ := wiretest.EncodeRequest(r.Model, false, &r.Request)
 		for _, content := range gjson.GetBytes(body, "messages.#.content").Array() {
 			if text := llm.Text(content.Str); !strings.Contains(string(sent), string(text[len(`{"type":"text","text":"`):len(text)-1])) {
 				t.Errorf("%s: lost %q", file, content.Str)
@@ -234,7 +234,7 @@ func FuzzParseRequest(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if sent, err := wire.EncodeRequest(r.Model, true, &r.Request); err != nil || !json.Valid(sent) {
+		if sent, err := wiretest.EncodeRequest(r.Model, true, &r.Request); err != nil || !json.Valid(sent) {
 			t.Errorf("got %s, %v", sent, err)
 		}
 		if sent, err := completions.EncodeRequest(r.Model, "max_tokens", &r.Request); err != nil || !json.Valid(sent) {

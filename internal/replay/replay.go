@@ -101,7 +101,7 @@ func (r *replayer) call(record *journal.Record) {
 }
 
 func byContract(faults []journal.Fault) bool {
-	return slices.ContainsFunc(faults, func(f journal.Fault) bool { return f.Rule != "schema" && f.Rule != "unknown-tool" })
+	return slices.ContainsFunc(faults, func(f journal.Fault) bool { return f.Rule != "schema" && f.Rule != journal.RuleUnknownTool })
 }
 
 func (r *replayer) result(record *journal.Record) {

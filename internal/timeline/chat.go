@@ -8,13 +8,10 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-// ChatTopic is that of the notes in which a chat records its steps.
-const ChatTopic = "chat"
-
 // noteTitle returns what a note is shown under, or "" if it is not shown. Most of a chat's notes
 // serve only its resume, or repeat what the step of a request or a call says.
 func noteTitle(note *journal.Note) string {
-	if note.Topic != ChatTopic {
+	if note.Topic != journal.TopicChat {
 		return cmp.Or(note.Topic, string(Note))
 	}
 	field := func(name string) string { return gjson.GetBytes(note.Data, name).Str }

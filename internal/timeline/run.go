@@ -44,10 +44,7 @@ func Read(records []journal.Record) *Run {
 func (r *Run) count(charge spend.Charge) {
 	r.Saved += charge.Saved
 	if u := charge.Usage; u != nil {
-		r.Tokens.Input += u.Input
-		r.Tokens.Output += u.Output
-		r.Tokens.CacheRead += u.CacheRead
-		r.Tokens.CacheWrite += u.CacheWrite
+		r.Tokens.Add(u.Tokens)
 	}
 }
 

@@ -27,15 +27,6 @@ func NewBody(model string, stream bool, req *llm.Request) (*Body, error) {
 	return newBody(head, req, func(string) bool { return true })
 }
 
-// EncodeRequest is [NewBody] as one piece.
-func EncodeRequest(model string, stream bool, req *llm.Request) ([]byte, error) {
-	body, err := NewBody(model, stream, req)
-	if err != nil {
-		return nil, err
-	}
-	return body.Bytes(), nil
-}
-
 // EncodeCount returns the body of a request to count tokens, which refuses the fields that only
 // concern the reply.
 func EncodeCount(model string, req *llm.Request) ([]byte, error) {

@@ -175,3 +175,12 @@ func Replay(content llm.Content, onChunk func(llm.Chunk)) {
 		onChunk(llm.Chunk{Block: block})
 	}
 }
+
+// ParseCount reads the answer to a request to count tokens.
+func ParseCount(body []byte) (int64, *llm.Error) {
+	object, _ := rawjson.ParseObject(body)
+	if n, ok := object.Get("input_tokens").Count(); ok {
+		return n, nil
+	}
+	return 0, Malformed(errors.New("it has no input_tokens"))
+}

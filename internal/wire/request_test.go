@@ -36,7 +36,7 @@ func TestRecordedRequestsSurviveParsingAndEncoding(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%s: %v", name, err)
 			}
-			body, err := wire.EncodeRequest(r.Model, r.Stream, &r.Request)
+			body, err := wiretest.EncodeRequest(r.Model, r.Stream, &r.Request)
 			if err != nil || len(body) != cap(body) {
 				t.Fatalf("%s: got %d bytes in a buffer of %d, %v", name, len(body), cap(body), err)
 			}
@@ -69,9 +69,9 @@ func BenchmarkRequest(b *testing.B) {
 	for range 100 {
 		req.Messages = append(req.Messages, llm.Message{Role: llm.User, Content: llm.Content{result}})
 	}
-	body, _ := wire.EncodeRequest("m", true, req)
+	body, _ := wiretest.EncodeRequest("m", true, req)
 	for name, step := range map[string]func(){
-		"encode": func() { _, _ = wire.EncodeRequest("m", true, req) },
+		"encode": func() { _, _ = wiretest.EncodeRequest("m", true, req) },
 		"parse":  func() { _, _ = wire.ParseRequest(body) },
 	} {
 		b.Run(name, func(b *testing.B) {

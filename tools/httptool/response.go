@@ -52,7 +52,7 @@ func unusable(format string, args ...any) error {
 
 func output(header http.Header, body []byte) toolgate.Output {
 	mediaType, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	if block := web.Media(mediaType, body); block != nil {
+	if block := llm.Media(mediaType, body); block != nil {
 		return toolgate.Output{Media: llm.Content{block}}
 	}
 	charset, err := htmlindex.Get(parameters["charset"])

@@ -17,7 +17,6 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/llm"
-	"github.com/toolgate/toolgate/tools/internal/web"
 )
 
 func (c *Client) handler(name string) toolgate.Handler {
@@ -112,7 +111,7 @@ func contentOf(part map[string]gjson.Result) (string, llm.Block) {
 		if strings.HasPrefix(mediaType, "text/") {
 			return string(data), nil
 		}
-		if block := web.Media(mediaType, data); block != nil {
+		if block := llm.Media(mediaType, data); block != nil {
 			return "", block
 		}
 	}

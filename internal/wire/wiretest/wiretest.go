@@ -13,8 +13,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
 	"github.com/toolgate/toolgate/internal/sse"
 	"github.com/toolgate/toolgate/internal/testenv"
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/llm"
 )
 
 // Value decodes JSON, or the JSON of any other value, with numbers kept exact.
@@ -122,4 +125,13 @@ func Recorded(t testing.TB) map[string][]Exchange {
 		t.Fatal("no recorded conversations")
 	}
 	return all
+}
+
+// EncodeRequest is [wire.NewBody] as one piece.
+func EncodeRequest(model string, stream bool, req *llm.Request) ([]byte, error) {
+	body, err := wire.NewBody(model, stream, req)
+	if err != nil {
+		return nil, err
+	}
+	return body.Bytes(), nil
 }

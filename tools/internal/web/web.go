@@ -15,7 +15,6 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/retry"
-	"github.com/toolgate/toolgate/llm"
 )
 
 // SameOrigin is a redirect policy that keeps a request, and so its secrets, with one server.
@@ -79,17 +78,6 @@ func Refusal(response *http.Response, detail string) error {
 		return guard.Permanent(toolgate.OutcomeUnknown(err))
 	}
 	return guard.Permanent(err)
-}
-
-// Media returns data as a block, or nil unless it is an image or a document that the API accepts.
-func Media(mediaType string, data []byte) llm.Block {
-	switch mediaType {
-	case "image/png", "image/jpeg", "image/gif", "image/webp":
-		return llm.Image(mediaType, data)
-	case "application/pdf":
-		return llm.PDF(data)
-	}
-	return nil
 }
 
 // Token returns the secret part of an Authorization header.
