@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/suggest"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 // managerName is whom the cost of choosing speakers is put down to.
@@ -231,9 +232,5 @@ func firstWithModel(agents []*agent) *agent {
 
 // modelOnly keeps how to reach an agent's model, and where and for whom it runs. It drops its role and tools.
 func modelOnly(c toolgate.Config) toolgate.Config {
-	fields := maps.Clone(c.Fields)
-	maps.DeleteFunc(fields, func(name string, _ any) bool {
-		return name != "inference_geo" && name != "service_tier" && name != "metadata"
-	})
-	return toolgate.Config{Model: c.Model, Fallbacks: c.Fallbacks, MaxTokens: c.MaxTokens, Retry: c.Retry, Store: c.Store, Fields: fields}
+	return toolgate.Config{Model: c.Model, Fallbacks: c.Fallbacks, MaxTokens: c.MaxTokens, Retry: c.Retry, Store: c.Store, Fields: wire.Placement(c.Fields)}
 }

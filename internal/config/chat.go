@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 // A Conversation is one entry of a chat.
@@ -167,6 +168,7 @@ func (c *Config) conversations(list []Conversation, live bool) (conversations []
 			conversation.Group = &chat.Group{Members: g.Members, Selection: chat.Selection(g.Selection), Transitions: g.Transitions,
 				NoRepeat: g.NoRepeat, IsTermination: matching(g.TerminateOn), Manager: toolgate.Config{System: g.System}}
 			if manager := &conversation.Group.Manager; g.Model != "" {
+				manager.Fields = wire.Placement(c.requestConfig().Fields)
 				if manager.Model = (unreachable{name: g.Model}); live {
 					manager.Model, manager.Fallbacks = c.newModels(g.Model)
 				}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -163,4 +164,14 @@ func putArray[T ~[]byte](w *window, opening string, items []T) {
 		put(w, item)
 	}
 	put(w, "]")
+}
+
+// Placement returns the fields of a request that say where and for whom it runs. They hold for any
+// other request that carries the same conversation.
+func Placement(fields map[string]any) map[string]any {
+	kept := maps.Clone(fields)
+	maps.DeleteFunc(kept, func(name string, _ any) bool {
+		return name != "inference_geo" && name != "service_tier" && name != "metadata"
+	})
+	return kept
 }
