@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -76,7 +77,7 @@ func userMessage(prompt string, attachments llm.Content) (llm.Content, error) {
 			return nil, fmt.Errorf("attachment %d is a %s block, which only the loop may add", i+1, kind)
 		}
 	}
-	return slices.DeleteFunc(append(slices.Clone(attachments), llm.Text(prompt)), isBlankText), nil
+	return slices.DeleteFunc(append(slices.Clone(attachments), llm.Text(prompt)), wire.IsBlankText), nil
 }
 
 func (a *Agent) newLoop(r *runner, request *template) *loop {

@@ -1,15 +1,15 @@
 package toolgate
 
 import (
-	"encoding/json"
-	"errors"
+	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
-	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -22,9 +22,9 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	if reply == nil || reply.StopReason == "" {
 		return nil, nil, &llm.Error{Message: "the reply ended without a stop reason", Retryable: true}
 	}
-	turn, err := wellFormed(*reply)
+	turn, err := wire.WellFormed(*reply)
 	if err != nil {
-		return nil, nil, &llm.Error{Message: "the model's reply cannot be used: " + err.Error()}
+		return nil, nil, unusable(err)
 	}
 	uses := turn.Content.ToolUses()
 	if turn.StopReason == llm.StopToolUse && len(uses) == 0 {
@@ -37,7 +37,7 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	var stop *halt
 	switch turn.StopReason {
 	case llm.StopToolUse:
-		return turn, nil, distinctIDs(uses)
+		return turn, nil, cmp.Or(wire.DistinctIDs(uses), l.checkStreamed(uses))
 	case llm.StopPauseTurn, llm.StopCompaction:
 		turn.Content = slices.DeleteFunc(turn.Content, isToolUse)
 		return turn, nil, nil
@@ -69,39 +69,6 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	return turn, stop, nil
 }
 
-// wellFormed returns a reply in a form that can be journalled and sent back, whoever wrote the Model.
-func wellFormed(reply llm.Reply) (*llm.Reply, error) {
-	for _, member := range [...][]byte{reply.StopDetails, reply.Container} {
-		if len(member) > 0 && !json.Valid(member) {
-			return nil, errors.New("its StopDetails or Container is not valid JSON")
-		}
-	}
-	content := make(llm.Content, 0, len(reply.Content))
-	for i, block := range reply.Content {
-		// The parser lets repeated keys through: in a call's input they are the gate's to refuse.
-		object, err := rawjson.ParseObject(block)
-		if err != nil {
-			return nil, fmt.Errorf("block %d is %w", i+1, err)
-		}
-		switch block.Type() {
-		case "":
-			return nil, fmt.Errorf(`block %d has no "type"`, i+1)
-		case "tool_result":
-			return nil, fmt.Errorf("block %d is a tool_result, which only the loop may add", i+1)
-		case "tool_use":
-			if !object.Get("input").IsObject() {
-				use, _ := block.ToolUse()
-				block = use.Block()
-			}
-		}
-		if !isBlankText(block) {
-			content = append(content, block)
-		}
-	}
-	reply.Content = content
-	return &reply, nil
-}
-
 // withoutLooseEnds removes what the API would expect an answer to, from a turn that gets none.
 func withoutLooseEnds(content llm.Content) llm.Content {
 	content = slices.DeleteFunc(content.WithoutUnfinishedServerCalls(), isToolUse)
@@ -112,16 +79,25 @@ func withoutLooseEnds(content llm.Content) llm.Content {
 	return content
 }
 
-// distinctIDs refuses a turn whose results could not be told apart.
-func distinctIDs(uses []llm.ToolUse) error {
-	seen := make(map[string]bool, len(uses))
-	for _, use := range uses {
-		if use.ID == "" || seen[use.ID] {
-			return &llm.Error{Message: fmt.Sprintf("the reply's tool calls do not have distinct ids (%q)", use.ID), Retryable: true}
+// checkStreamed refuses a turn that changes a call which has already started, since the call
+// would get the result of another.
+func (l *loop) checkStreamed(uses []llm.ToolUse) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, early := range l.transcript.Early {
+		i := slices.IndexFunc(uses, func(use llm.ToolUse) bool { return use.ID == early.Use.ID })
+		if i < 0 || early.Is(uses[i]) {
+			continue
 		}
-		seen[use.ID] = true
+		if early.Use.Name != uses[i].Name || !bytes.Equal(llm.SafeInput(early.Use.Input), uses[i].Input) {
+			return unusable(fmt.Errorf("the call %q is not the one that was streamed under that id", early.Use.ID))
+		}
 	}
 	return nil
+}
+
+func unusable(why error) error {
+	return &llm.Error{Message: "the model's reply cannot be used: " + why.Error()}
 }
 
 func isAnswer(reason llm.StopReason) bool {
@@ -131,5 +107,3 @@ func isAnswer(reason llm.StopReason) bool {
 func isBlock(b llm.Block) bool { return jsontext.Value(b).IsValid() && b.Type() != "" }
 
 func isToolUse(b llm.Block) bool { return b.Type() == "tool_use" }
-
-func isBlankText(b llm.Block) bool { return b.Type() == "text" && llm.IsBlank(b.Text()) }

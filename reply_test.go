@@ -15,14 +15,18 @@ import (
 // An ownModel is a user's Model. It gives one reply of its own, and leaves the rest to the strict server.
 type ownModel struct {
 	llm.Model
-	reply *llm.Reply
-	err   error
+	reply    *llm.Reply
+	err      error
+	streamed llm.Content
 }
 
 func (m *ownModel) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chunk)) (*llm.Reply, error) {
 	reply := m.reply
 	if reply == nil {
 		return m.Model.Send(ctx, req, onChunk)
+	}
+	for _, block := range m.streamed {
+		onChunk(llm.Chunk{Block: block})
 	}
 	m.reply, reply.Usage = nil, &llm.Usage{Tokens: llm.Tokens{Input: 10, Output: 10}}
 	return reply, m.err
@@ -51,7 +55,7 @@ func TestABadReplyFromAUsersModelIsPaidForAndLeftOut(t *testing.T) {
 		{saying(`{"type":"text","text":"a"}`), fmt.Errorf("asking: %w", none), "nil *llm.Error"},
 	} {
 		srv, pay := tt.New(t, tt.Text("Done.")), newSpy("pay", anyObject, nil)
-		agent := newAgent(t, srv, toolgate.Config{Model: &ownModel{srv.Model(), c.reply, c.err}, Store: newFragileStore()}, pay.Tool)
+		agent := newAgent(t, srv, toolgate.Config{Model: &ownModel{Model: srv.Model(), reply: c.reply, err: c.err}, Store: newFragileStore()}, pay.Tool)
 		result := mustRun(t, agent, toolgate.StopError, "Pay.")
 		wantText(t, result.Detail, c.want)
 		if replies := records(t, agent, result.Run, journal.KindReply); len(replies) > 0 || result.Cost.Exact == 0 {
@@ -68,7 +72,7 @@ func TestAUsersModelMayGiveACallAnyInput(t *testing.T) {
 		llm.Block(`{"type":"tool_use","id":"a","name":"pay","input":"5 dollars"}`),
 		llm.Block(`{"type":"tool_use","id":"b","name":"pay"}`),
 	}}
-	mustRun(t, newAgent(t, srv, toolgate.Config{Model: &ownModel{srv.Model(), reply, nil}}, pay.Tool), toolgate.StopDone, "Pay.")
+	mustRun(t, newAgent(t, srv, toolgate.Config{Model: &ownModel{Model: srv.Model(), reply: reply}}, pay.Tool), toolgate.StopDone, "Pay.")
 	pay.want(t, "{}")
 }
 
@@ -76,4 +80,34 @@ func TestANilErrorFromCountingTokensIsReported(t *testing.T) {
 	srv := tt.New(t)
 	agent := newAgent(t, srv, toolgate.Config{Model: &ownModel{Model: srv.Model(), err: (*llm.Error)(nil)}, Budgets: []spend.Budget{{Run: spend.Dollar}}})
 	wantText(t, mustRun(t, agent, toolgate.StopError, "Read it.", toolgate.Attach(llm.PDF([]byte("%PDF")))).Detail, "nil *llm.Error")
+}
+
+func TestAUsersModelCannotLeaveWhatTheAPIRefuses(t *testing.T) {
+	for _, c := range []struct{ block, sent string }{
+		{"{\"type\":\"text\",\"text\":\"caf\xe9\"}", "caf\ufffd"},
+		{`{"type":"text","text":"half \ud83d"}`, "half \ufffd"},
+		{"{\"type\":\"tool_use\",\"id\":\"a\",\"name\":\"look\",\"input\":{\"a\":\"caf\xe9\"}}", "invalid UTF-8"},
+		{`{"type":"tool_use","id":"a","name":"look","input":"5 dollars"}`, "must be a JSON object"},
+		{`{"type":"tool_use","id":"a","input":{}}`, "there is no tool named"},
+	} {
+		srv, look := tt.New(t, tt.Text("Done."), tt.Text("Done.")), newSpy("look", anyObject, nil, toolgate.ReadOnly())
+		content := llm.Content{llm.Block(c.block)}
+		model := &ownModel{Model: srv.Model(), streamed: content, reply: &llm.Reply{StopReason: llm.StopToolUse, Content: content}}
+		agent := newAgent(t, srv, toolgate.Config{Model: model, Store: newFragileStore()}, look.Tool)
+		mustRun(t, agent, toolgate.StopDone, "More.", toolgate.Resume(mustRun(t, agent, toolgate.StopDone, "Look.").Run))
+		wantText(t, string(lastRequest(srv).Body), c.sent)
+		look.want(t)
+	}
+}
+
+func TestACallIsNotGivenTheResultOfAnotherThatWasStreamed(t *testing.T) {
+	for _, final := range []llm.ToolUse{{ID: "a", Name: "look", Input: []byte(`{"order":1}`)}, {ID: "a", Name: "pay"}} {
+		srv, look, pay := tt.New(t, tt.Text("Done.")), newSpy("look", anyObject, nil, toolgate.ReadOnly()), newSpy("pay", anyObject, nil)
+		model := &ownModel{Model: srv.Model(), streamed: llm.Content{llm.ToolUse{ID: "a", Name: "look"}.Block()},
+			reply: &llm.Reply{StopReason: llm.StopToolUse, Content: llm.Content{final.Block()}}}
+		agent := newAgent(t, srv, toolgate.Config{Model: model}, look.Tool, pay.Tool)
+		result := mustRun(t, agent, toolgate.StopError, "Go.")
+		wantText(t, result.Detail, `the call "a" is not the one that was streamed`)
+		mustRun(t, agent, toolgate.StopDone, "", toolgate.Resume(result.Run))
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -95,18 +96,14 @@ func (c *cached) path(req *llm.Request) string {
 	return filepath.Join(c.dir, hex.EncodeToString(sum.Sum(nil))+".json")
 }
 
-// isWhole reports whether a reply can be used again as it is. One that the loop would retry must
-// not be kept, or every retry would get it back; a container does not last.
+// isWhole reports whether a reply can be used again as it is. One that the loop would retry or
+// refuse must not be kept, or every further try would get it back; a container does not last.
 func isWhole(reply *llm.Reply) bool {
 	if reply == nil || len(reply.Content) == 0 || len(reply.Container) > 0 && string(reply.Container) != "null" {
 		return false
 	}
-	ids := map[string]bool{"": true}
-	for _, use := range reply.Content.ToolUses() {
-		if ids[use.ID] {
-			return false
-		}
-		ids[use.ID] = true
+	if _, err := wire.WellFormed(*reply); err != nil || wire.DistinctIDs(reply.Content.ToolUses()) != nil {
+		return false
 	}
 	return reply.StopReason == llm.StopEndTurn || reply.StopReason == llm.StopSequence || reply.StopReason == llm.StopToolUse
 }

@@ -79,3 +79,14 @@ func TestMisses(t *testing.T) {
 		t.Error("the cache hides the model's token counter")
 	}
 }
+
+func TestAReplyThatTheLoopRefusesIsNotKept(t *testing.T) {
+	srv := toolgatetest.New(t, toolgatetest.Block(`{"type":"tool_result","tool_use_id":"a"}`), toolgatetest.Text("Rain."))
+	model := cache.New(srv.Model(), t.TempDir(), "1")
+	if first, _ := run(t, model, "Rain?"); first.Stop != toolgate.StopError {
+		t.Fatalf("the first run gave %+v", first)
+	}
+	if again, _ := run(t, model, "Rain?"); again.Text != "Rain." {
+		t.Errorf("the rerun stopped with %s: %s", again.Stop, again.Detail)
+	}
+}

@@ -18,6 +18,7 @@ type Model interface {
 	// reply arrives: from the calling goroutine only. It must not modify or keep req.
 	//
 	// Each block must be a JSON object with a type; a reply with any other is an error.
+	// A call that is passed to onChunk may start at once, so the reply must hold it unchanged.
 	// A failure should be an [*Error]. Along with one, Send may return the part of the reply
 	// that arrived, for the sake of its usage.
 	Send(ctx context.Context, req *Request, onChunk func(Chunk)) (*Reply, error)
