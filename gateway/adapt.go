@@ -74,5 +74,29 @@ func (x *exchange) demandCall() {
 		demand = "System: Answer by calling the tool " + x.tool + "."
 	}
 	x.set("tool_choice", free)
-	x.hide(llm.Message{Role: llm.User, Content: llm.Content{llm.Text(demand)}})
+	words := llm.Content{llm.Text(demand)}
+	switch messages := x.request.Messages; {
+	case messages[len(messages)-1].Role == llm.System: // a user's turn may not follow one
+		x.hide(llm.Message{Role: llm.System, Content: words})
+	case !awaitsServerTool(messages): // the API takes no words until it has run
+		x.hide(llm.Message{Role: llm.User, Content: words})
+	}
+}
+
+// awaitsServerTool reports whether the model's last turn has a call of a server tool and not its result.
+func awaitsServerTool(messages []llm.Message) bool {
+	for _, message := range slices.Backward(messages) {
+		if message.Role != llm.Assistant {
+			continue
+		}
+		pending := map[string]bool{}
+		for _, block := range message.Content {
+			if isServerCall(block) {
+				pending[rawjson.Value(block).Get("id").Text()] = true
+			}
+			delete(pending, rawjson.Value(block).Get("tool_use_id").Text())
+		}
+		return len(pending) > 0
+	}
+	return false
 }

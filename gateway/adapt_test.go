@@ -77,3 +77,23 @@ func TestWithoutAnAliasAForcedChoiceIsTheAPIsToJudge(t *testing.T) {
 	c.force("get_order")
 	c.try().want(t, 400, `"tool_choice":{"type":"tool"`)
 }
+
+func TestAForcedCallIsNotAskedForWhereTheAPITakesNoWords(t *testing.T) {
+	const search = `{"type":"server_tool_use","id":"srvtoolu_1","name":"web_search","input":{"query":"A"}}`
+	for name, ending := range map[string][]string{
+		"a system message": {`{"role":"system","content":"Be brief."}`},
+		"a paused turn":    {`{"role":"assistant","content":[` + search + `]}`},
+		"results, with a server tool pending": {
+			`{"role":"assistant","content":[` + search + `,{"type":"tool_use","id":"theirs","name":"get_order","input":{"id":"A"}}]}`,
+			`{"role":"user","content":[{"type":"tool_result","tool_use_id":"theirs","content":` + quoted(ownOrder) + `}]}`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := retired(t, plainClaude, tt.ModelName)
+			c.force("get_order")
+			c.messages = append(c.messages, ending...)
+			c.api.Add(tt.Call("get_order", orderA))
+			c.next().want(t, 200, "tool_use")
+		})
+	}
+}
