@@ -276,6 +276,7 @@ func TestANameThatIsRepeatedCannotHideACost(t *testing.T) {
 		`{"context_management":{"edits":[],"edits":[{"type":"compact_20260112"}]},` + hello[1:],
 		strings.Replace(hello, `"Hi"`, `[{"type":"image",`+pdf+`]`, 1),
 		strings.Replace(hello, `"Hi"`, `[{"type":"tool_result","tool_use_id":"t","content":[{"type":"\u0069mage",`+pdf+`]}]`, 1),
+		strings.Replace(hello, `"Hi"`, `[{"type":"tool_use","type":"tool_result","tool_use_id":"t","content":[{"type":"image",`+pdf+`]}]`, 1),
 		strings.Replace(hello, `}]`, `},{"role":"system","content":[{"type":"tool_addition","tool":{},"tool":{"definition":{"name":"advisor"}}}]}]`, 1),
 	} {
 		r.send("/v1/messages", body).want(t, 400, "appears twice")

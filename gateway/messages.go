@@ -105,9 +105,10 @@ func checkNames(request *llm.Request) error {
 }
 
 // mayHoldImage also looks for the escapes that could spell the word. An image's source is an
-// object, so the many blocks that hold none are spared the search.
+// object, so the many blocks that hold none are spared the search. The block's type is no guide,
+// since that may be the name which is repeated.
 func mayHoldImage(block llm.Block) bool {
-	return !isCall(block) && rawjson.NestsAnObject(block) && (bytes.Contains(block, []byte(`mage"`)) || rawjson.EscapesALetter(block))
+	return rawjson.NestsAnObject(block) && (bytes.Contains(block, []byte(`mage"`)) || rawjson.EscapesALetter(block))
 }
 
 // declaredIn adds to a request's tools those that its system messages bring, and leaves out those that they remove.
