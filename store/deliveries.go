@@ -101,12 +101,13 @@ func (d *Deliveries) Add(ctx context.Context, owner, run string, lifetime time.D
 	})
 }
 
-// Sweep erases what has expired, a little at a time, so that requests do not wait for it.
+// Sweep erases what has expired, a little at a time, so that requests do not wait for it. What is
+// left of a delivery that hid turns has no owner, or [Deliveries.Runs] would take it for the latest.
 func (d *Deliveries) Sweep(ctx context.Context) (err error) {
 	const due = ` WHERE (run, seq) IN (SELECT run, seq FROM toolgate_deliveries WHERE expires <= {now} AND `
 	for more := true; more && err == nil; {
 		err = d.db.write(ctx, func(t *tx) error {
-			marked, err := t.change(`UPDATE toolgate_deliveries SET data = NULL, expires = {now} + ?`+
+			marked, err := t.change(`UPDATE toolgate_deliveries SET data = NULL, owner = '', expires = {now} + ?`+
 				due+`hides = 1 AND data IS NOT NULL LIMIT 500 {skip})`, markLifetime.Milliseconds())
 			if err != nil {
 				return err

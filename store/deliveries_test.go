@@ -38,6 +38,10 @@ func TestDeliveries(t *testing.T) {
 		if lasts := left[1].Lasts; lasts <= time.Minute || lasts > time.Hour {
 			t.Errorf("a delivery for an hour lasts %s", lasts)
 		}
+		ok(t, d.Add(ctx, "ann", "three", time.Hour, []store.Delivery{{Seq: 1, Anchor: "b", Data: data}}))
+		if runs, err := d.Runs(ctx, "ann", []string{"b"}); !slices.Equal(runs, []string{"three"}) {
+			t.Errorf("an anchor that was delivered again is in %q, %v", runs, err)
+		}
 		for anchor, want := range map[string]bool{"b": true, "c": false} {
 			if hid, err := d.Hid(ctx, []string{"x", anchor}); hid != want || err != nil {
 				t.Errorf("%s hid turns: %t, %v", anchor, hid, err)
