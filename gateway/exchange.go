@@ -109,7 +109,8 @@ func (x *exchange) prepare(ctx context.Context) *failure {
 }
 
 func (x *exchange) close() {
-	if x.releaseRoom(); x.run != nil {
+	x.releaseRoom()
+	if x.run != nil {
 		x.run.Close()
 	}
 }
@@ -152,7 +153,8 @@ func (x *exchange) converse(ctx context.Context) (failed *failure) {
 		}
 		if turn.faults == nil {
 			x.client.close()
-			if x.format.deliver(turn.reply, body, turn.edited); x.attempts == 1 {
+			x.format.deliver(turn.reply, body, turn.edited)
+			if x.attempts == 1 {
 				x.recycle()
 			}
 			return nil
@@ -187,7 +189,8 @@ func (x *exchange) reask(reply *llm.Reply, feedback llm.Content) {
 	if id := rawjson.Value(reply.Container).Get("id"); id != nil && rawjson.Value(x.request.Fields["container"]).IsNull() {
 		x.set("container", id)
 	}
-	if x.metrics.reasks.Inc(); x.stream {
+	x.metrics.reasks.Inc()
+	if x.stream {
 		x.client.keepAlive()
 	}
 }

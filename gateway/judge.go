@@ -44,14 +44,8 @@ func isServerCall(b llm.Block) bool { return strings.HasSuffix(b.Type(), "_tool_
 // bind compiles the request's tools with the contracts.
 func (x *exchange) bind() *failure {
 	x.rules = x.policy.binder.Bind(x.declared)
-	for _, contract := range x.rules.Unmatched {
-		if len(x.declared) == 0 {
-			break
-		}
-		x.metrics.unmatched.WithLabelValues(contract).Inc()
-		if _, known := x.policy.reported.LoadOrStore([2]string{x.key.Name, contract}, true); !known {
-			x.log.Warn("a contract matches no tool of the request", "contract", contract, "key", x.key.Name)
-		}
+	if len(x.declared) > 0 {
+		x.noteUnmatched()
 	}
 	switch {
 	case x.rules.Err == nil:

@@ -55,7 +55,11 @@ func (x *exchange) checkModels() *failure {
 	if fallbacks.IsString() {
 		models = append(models, "a fallback that the API chooses")
 	}
-	for _, holder := range slices.Concat(slices.Collect(fallbacks.Elements()), asValues(x.declared)) {
+	holders := slices.Collect(fallbacks.Elements())
+	for _, tool := range x.declared {
+		holders = append(holders, rawjson.Value(tool))
+	}
+	for _, holder := range holders {
 		for name, value := range holder.Members() {
 			if string(name) == "model" {
 				models = append(models, value.Text())
@@ -68,13 +72,6 @@ func (x *exchange) checkModels() *failure {
 		}
 	}
 	return nil
-}
-
-func asValues(tools []llm.Tool) (values []rawjson.Value) {
-	for _, tool := range tools {
-		values = append(values, rawjson.Value(tool))
-	}
-	return values
 }
 
 // A catalogue is the API's own list of models, kept for a while.

@@ -80,6 +80,15 @@ func (g *Gateway) alert(alert spend.Alert) {
 	g.log.Warn("a budget is nearly spent", "budget", alert.Budget, "period", alert.Period, "cap_usd", alert.Cap, "spent_usd", alert.Spent)
 }
 
+func (x *exchange) noteUnmatched() {
+	for _, contract := range x.rules.Unmatched {
+		x.metrics.unmatched.WithLabelValues(contract).Inc()
+		if _, known := x.policy.reported.LoadOrStore([2]string{x.key.Name, contract}, true); !known {
+			x.log.Warn("a contract matches no tool of the request", "contract", contract, "key", x.key.Name)
+		}
+	}
+}
+
 func (x *exchange) noteVerdicts(t *turn) {
 	for _, verdict := range t.verdicts {
 		outcome := string(verdict.Verdict)
