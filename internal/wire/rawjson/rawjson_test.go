@@ -131,3 +131,47 @@ func FuzzWalkAgreesWithEncodingJSON(f *testing.F) {
 		}
 	})
 }
+
+func TestMendChangesBadUnicodeAndNothingElse(t *testing.T) {
+	pieces := []string{`\ud83d`, `\ude00`, "\xff", "\xf0\x9f", "😀", `\\`, `\"`, "u", "<", `\u0000`, "{"}
+	random := rand.New(rand.NewPCG(1, 2))
+	strictly := func(data []byte) error {
+		c := rawjson.NewStrictCursor(data)
+		follow(c)
+		return c.End()
+	}
+	for range 2000 {
+		var text string
+		for range random.IntN(5) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		data := fmt.Appendf(nil, `{"%s":[12345678901234567890123,1.10,"%[1]s"],"a":1,"a":2}`, text)
+		mended := rawjson.Mend(data)
+		if (mended == nil) != (strictly(data) == nil) || rawjson.Mend(append(data, ',')) != nil {
+			t.Fatalf("%q was mended to %q", data, mended)
+		}
+		if mended == nil {
+			continue
+		}
+		read := func(data []byte) (value any) {
+			decoder := json.NewDecoder(bytes.NewReader(data))
+			decoder.UseNumber()
+			decoder.Decode(&value)
+			return value
+		}
+		if strictly(mended) != nil || !reflect.DeepEqual(read(mended), read(data)) {
+			t.Fatalf("%q was mended to %q", data, mended)
+		}
+	}
+}
+
+func TestNoNestedObjectIsMissed(t *testing.T) {
+	for text, want := range map[string]bool{
+		`{"a":"b"}`: false, `{"a":"{\"b\":{\"c\":1}}"}`: false,
+		`{"a":{}}`: true, `{"a":[{ "\u0062":1}]}`: true, `{"a":"{\\","b":{"c":1}}`: true,
+	} {
+		if rawjson.NestsAnObject([]byte(text)) != want {
+			t.Errorf("%s: want %t", text, want)
+		}
+	}
+}
