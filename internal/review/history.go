@@ -36,25 +36,36 @@ func (r *Rules) Begin(shared toolgate.Call) *Conversation {
 }
 
 // Basis is a hash of all that the verdict on a result depends on, beside the calls and results
-// before it and the time.
-func (c *Conversation) Basis(seed maphash.Seed) uint64 {
-	context, _ := json.Marshal(c.shared.Context) // contracts refuse a value that cannot be written
+// before it. If no hash can stand for that, as when contracts read the clock, lasting is false.
+func (c *Conversation) Basis(seed maphash.Seed) (basis uint64, lasting bool) {
+	context, err := json.Marshal(c.shared.Context)
+	if _, fixed := c.shared.Context["now"]; err != nil || c.rules.binder.readsNow && !fixed {
+		return 0, false
+	}
 	return maphash.Comparable(seed, struct {
 		binder         *Binder
 		errors         *regexp.Regexp
 		owner, context string
-	}{c.rules.binder, c.ErrorPattern, c.shared.Owner, string(context)})
+	}{c.rules.binder, c.ErrorPattern, c.shared.Owner, string(context)}), true
 }
 
-// Clone returns the conversation as it stands, for another with the same [Conversation.Basis] to adopt.
-func (c *Conversation) Clone() *Conversation {
-	clone := *c
-	clone.history, clone.open = c.history.Clone(), maps.Clone(c.open)
-	return &clone
+// A Snapshot is a conversation's calls and results, without its tools, which may be large.
+type Snapshot struct {
+	history journal.History
+	open    map[string]openCall
+
+	// The basis has their addresses, which must not be used again while the snapshot is kept.
+	binder *Binder
+	errors *regexp.Regexp
 }
 
-// Adopt takes over the calls and results of a conversation that is not used again.
-func (c *Conversation) Adopt(earlier *Conversation) {
+// Snapshot returns the conversation as it stands, for another with the same [Conversation.Basis] to adopt.
+func (c *Conversation) Snapshot() *Snapshot {
+	return &Snapshot{c.history.Clone(), maps.Clone(c.open), c.rules.binder, c.ErrorPattern}
+}
+
+// Adopt takes over a snapshot. Neither that nor its conversation may be used again.
+func (c *Conversation) Adopt(earlier *Snapshot) {
 	c.history, c.open = earlier.history, earlier.open
 }
 

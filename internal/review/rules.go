@@ -25,6 +25,7 @@ type Binder struct {
 	contracts    *toolgate.Checker // every task, with no schema
 	checks       map[string]toolgate.Check
 	readsHistory bool
+	readsNow     bool
 
 	seed  maphash.Seed
 	cache recent.Cache[uint64, *Rules]
@@ -37,6 +38,7 @@ func NewBinder(program *ape.Program) *Binder {
 	}
 	b := &Binder{program: program, checks: map[string]toolgate.Check{}, seed: maphash.MakeSeed()}
 	b.cache.Limit = cacheBytes
+	b.readsNow = program.TypesContext("now") || slices.Contains(program.MissingContext(nil), "now")
 	b.contracts, _ = toolgate.NewChecker(program.Checked()...) // the names are distinct, and there are no schemas
 	for _, task := range program.Tasks() {
 		check := task.Check()

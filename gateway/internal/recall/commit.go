@@ -30,6 +30,7 @@ func (r *Run) Commit(ctx context.Context, answer Answer, lifetime time.Duration)
 	if len(deliveries) == 0 || !answer.Counted && r.has(deliveries) {
 		return true, nil
 	}
+	from := origin{r.ID, time.Now().Add(lifetime)}
 	err := r.memory.store.Add(ctx, r.request.Owner, r.ID, lifetime, deliveries)
 	if errors.Is(err, store.ErrOvertaken) {
 		return false, nil
@@ -37,7 +38,7 @@ func (r *Run) Commit(ctx context.Context, answer Answer, lifetime time.Duration)
 		return false, err
 	}
 	for _, d := range deliveries {
-		r.memory.noteOrigin(r.request.Owner, d.Anchor, r.ID)
+		r.memory.noteOrigin(r.request.Owner, d.Anchor, from)
 	}
 	return true, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate/internal/recent"
 	"github.com/toolgate/toolgate/store"
@@ -19,9 +20,14 @@ type Memory struct {
 	runs     recent.Cache[string, *log] // they only grow, so the store is asked just for what is new
 	replays  recent.Cache[uint64, *replay]
 	prefixes recent.Cache[uint64, string]
-	// origins has the run that delivered a call id, or "" for an id that came from elsewhere. A client
-	// learns of ours only once they are stored, so those cannot turn out to be ours later.
-	origins recent.Cache[uint64, string]
+	origins  recent.Cache[uint64, origin] // by owner and call id
+}
+
+// An origin is the run that delivered a call id. It is zero for an id that came from elsewhere,
+// which cannot turn out to be ours later: an answer does not end until its ids are stored.
+type origin struct {
+	run     string
+	expires time.Time
 }
 
 // NewMemory returns the memory that a store holds.
@@ -44,16 +50,16 @@ func (m *Memory) originKey(owner, anchor string) uint64 {
 	return maphash.Comparable(m.seed, [2]string{owner, anchor})
 }
 
-func (m *Memory) noteOrigin(owner, anchor, run string) {
+func (m *Memory) noteOrigin(owner, anchor string, from origin) {
 	if !isContentAnchor(anchor) { // another conversation may yet come to the same content
-		m.origins.Put(m.originKey(owner, anchor), run, 1)
+		m.origins.Put(m.originKey(owner, anchor), from, 1)
 	}
 }
 
 // runOfLatest returns the run that delivered a conversation's latest anchor, if there is one.
 func (m *Memory) runOfLatest(ctx context.Context, owner, anchor string) ([]string, error) {
-	if run, _ := m.origins.Get(m.originKey(owner, anchor)); run != "" {
-		return []string{run}, nil
+	if from, _ := m.origins.Get(m.originKey(owner, anchor)); time.Now().Before(from.expires) {
+		return []string{from.run}, nil
 	}
 	return m.store.Runs(ctx, owner, []string{anchor})
 }
@@ -61,8 +67,8 @@ func (m *Memory) runOfLatest(ctx context.Context, owner, anchor string) ([]strin
 // runsOfOlder returns the runs that delivered any of a conversation's other anchors, which it may reorder.
 func (m *Memory) runsOfOlder(ctx context.Context, owner string, anchors []string) ([]string, error) {
 	anchors = slices.DeleteFunc(anchors, func(anchor string) bool {
-		run, known := m.origins.Get(m.originKey(owner, anchor))
-		return known && run == ""
+		from, known := m.origins.Get(m.originKey(owner, anchor))
+		return known && from.run == ""
 	})
 	if len(anchors) == 0 {
 		return nil, nil
@@ -70,7 +76,7 @@ func (m *Memory) runsOfOlder(ctx context.Context, owner string, anchors []string
 	runs, err := m.store.Runs(ctx, owner, anchors)
 	if err == nil && len(runs) == 0 {
 		for _, anchor := range anchors {
-			m.noteOrigin(owner, anchor, "")
+			m.noteOrigin(owner, anchor, origin{})
 		}
 	}
 	return runs, err

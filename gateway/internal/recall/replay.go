@@ -24,7 +24,7 @@ type step struct {
 // A replay is a history as far as some step. The conversation's next request goes on from it, and
 // so checks only the results that are new. One request at a time has it.
 type replay struct {
-	past    *review.Conversation
+	past    *review.Snapshot
 	invalid []invalidResult
 	digest  uint64
 	size    int
@@ -40,13 +40,14 @@ type invalidResult struct {
 // the client has left out. A result that breaks its contract is replaced in m if withhold agrees.
 // It must come before [Run.Restore].
 func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool string, faults []toolgate.Fault) bool) {
-	steps, later := r.steps(past.Basis(r.memory.seed))
+	basis, lasting := past.Basis(r.memory.seed)
+	steps, later := r.steps(basis)
 	done, taken := r.memory.takeReplay(steps)
 	if taken > 0 {
 		past.Adopt(done.past)
 	}
 	for i, s := range steps[taken:] {
-		done.digest, done.size = s.digest, done.size+len(s.call.Input)+2*len(s.result)+stepOverhead
+		done.digest, done.size = s.digest, done.size+s.size()
 		if s.result == nil {
 			s.call.Input = bytes.Clone(s.call.Input) // it outlives the request
 			past.Called(s.call)
@@ -56,8 +57,8 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 			}
 		}
 	}
-	if len(steps) > 0 {
-		done.past, r.replay = past.Clone(), done
+	if lasting && len(steps) > 0 {
+		done.past, r.replay = past.Snapshot(), done
 	}
 	for _, invalid := range done.invalid {
 		if s := steps[invalid.step]; withhold(invalid.tool, invalid.faults) {
@@ -70,8 +71,11 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 	}
 }
 
-// stepOverhead is about what a step takes in a history beside its text.
-const stepOverhead = 256
+// size is about what a step takes in a history, where a result is also kept decoded.
+func (s *step) size() int {
+	const overhead = 256
+	return len(s.call.ID) + len(s.call.Name) + len(s.call.Input) + 2*len(s.result) + overhead
+}
 
 // takeReplay returns the longest replay that is kept of the first steps, and how many it has.
 func (m *Memory) takeReplay(steps []step) (*replay, int) {
