@@ -49,6 +49,9 @@ func (t Tool) MarshalJSON() ([]byte, error) { return json.RawMessage(t).MarshalJ
 // UnmarshalJSON keeps a copy of data.
 func (t *Tool) UnmarshalJSON(data []byte) error { return (*json.RawMessage)(t).UnmarshalJSON(data) }
 
+// String returns the definition's JSON.
+func (t Tool) String() string { return string(t) }
+
 // Limits on the input of one tool call.
 const (
 	MaxInputBytes = 4 << 20
