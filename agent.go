@@ -39,6 +39,8 @@ type Config struct {
 	// Fields are any other members of the request, such as "tool_choice" or "output_config".
 	Fields map[string]any
 	Betas  []string
+	// Secrets are masked as those of a [Tool] are. List any that Fields holds, since an error may quote it.
+	Secrets []string
 
 	// Store keeps runs and spending. If it is nil they are kept in memory; see [NewMemoryStore].
 	Store   Store
@@ -88,7 +90,9 @@ func NewAgent(config Config) (*Agent, error) {
 	}
 
 	var gateErr, requestErr error
-	a.gate, gateErr = NewGate(config.Tools...)
+	if a.gate, gateErr = NewGate(config.Tools...); gateErr == nil {
+		a.gate.secrets = a.gate.secrets.With(config.Secrets...)
+	}
 	a.request, requestErr = newTemplate(&config, cmp.Or(a.gate, &Gate{}))
 	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.home.checkBudgets(config.Budgets)}
 	if slices.Contains(a.models, nil) {

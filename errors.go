@@ -7,6 +7,7 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/internal/told"
 )
 
@@ -75,6 +76,25 @@ func inDoubt(err error) bool {
 	}
 	return false
 }
+
+// masked is an error whose text leaves out the secrets in that of its cause.
+type masked struct {
+	cause error
+	text  string
+}
+
+func mask(err error, secrets redact.Secrets) error {
+	if err == nil {
+		return nil
+	}
+	if text := secrets.Hide(err.Error()); text != err.Error() {
+		return &masked{err, text}
+	}
+	return err
+}
+
+func (m *masked) Error() string { return m.text }
+func (m *masked) Unwrap() error { return m.cause }
 
 // A halt is a reason for a run to stop. It travels as an error, also out of a sub-agent's handler.
 type halt struct {

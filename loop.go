@@ -96,7 +96,7 @@ func (r *runner) rest(ctx context.Context, h *halt, text string) (Result, error)
 	r.deliver()
 	result := resultOf(stop)
 	result.Usage = r.account.ByModel()
-	return result, err
+	return result, mask(err, r.secrets)
 }
 
 // advance adds the message, if any, and takes turns until there is a reason to stop.

@@ -19,7 +19,8 @@ type Host struct {
 }
 
 // NewHost returns a host for the agents. Of config, Store, Prices, OnAlert, Observer and Approver
-// apply, and default to the agents'; Budgets cap a whole run; and Tools are those to be given to [Seat.Call].
+// apply, and default to the agents'; Budgets cap a whole run; Secrets add to the agents'; and
+// Tools are those to be given to [Seat.Call].
 func NewHost(config Config, agents ...*Agent) (*Host, error) {
 	prices, shared := spend.Prices{}, &Gate{stragglers: &stragglers{}}
 	for _, a := range agents {
@@ -42,6 +43,7 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 	maps.Copy(prices, config.Prices)
 	config.Prices = prices
 	h := &Host{home: newHome(config), approver: config.Approver, shared: shared}
+	shared.secrets = shared.secrets.With(config.Secrets...)
 	for _, t := range config.Tools {
 		shared.secrets = shared.secrets.With(t.Secrets...)
 		shared.readsHistory = shared.readsHistory || t.needsHistory()

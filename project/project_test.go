@@ -91,3 +91,28 @@ func TestAConfigListIsFilteredAndTriedInOrder(t *testing.T) {
 		t.Errorf("an empty list: %v", err)
 	}
 }
+
+func TestASecretInARequestIsMaskedWithNoToolToDeclareIt(t *testing.T) {
+	refusal := toolgatetest.HTTPError(http.StatusForbidden, "unknown user dummy-token")
+	t.Setenv("USER_TOKEN", "dummy-token")
+	path := write(t, t.TempDir(), "toolgate.yaml", `
+models: {model: claude-sonnet-5-6, model_client_cls: Scripted}
+request: {metadata: {user_id: "${USER_TOKEN}"}}
+agents: [{name: user, type: user_proxy, human_input: never}, {name: helper}]
+chat: {from: user, to: helper}
+`)
+	srv := toolgatetest.New(t, refusal, refusal)
+	p, err := project.Open(t.Context(), path, project.Options{Models: map[string]modellist.Client{
+		"Scripted": func(modellist.Entry) (llm.Model, error) { return srv.Model(), nil }}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	run, runErr := p.Agent.Run(t.Context(), "one")
+	talk, talkErr := p.Chat.Run(t.Context(), "two")
+	for _, said := range []string{run.Detail, fmt.Sprint(runErr), talk.Detail, fmt.Sprint(talkErr)} {
+		if !strings.Contains(said, "unknown user [redacted]") {
+			t.Errorf("it stopped with: %s", said)
+		}
+	}
+}

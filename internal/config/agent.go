@@ -49,7 +49,7 @@ func (c *Config) AgentConfig() toolgate.Config {
 func (c *Config) requestConfig() toolgate.Config {
 	agent := toolgate.Config{System: c.System, MaxTokens: int(c.MaxTokens), MaxTurns: int(c.MaxTurns), MaxRepeats: int(c.MaxRepeats),
 		Thinking: c.Thinking.on, Compact: int(c.Compaction), NoCache: c.Cache != nil && !*c.Cache,
-		Fields: map[string]any{}, Betas: c.Betas, Prices: c.priceTable()}
+		Fields: map[string]any{}, Betas: c.Betas, Secrets: c.secrets, Prices: c.priceTable()}
 	if c.Thinking.off {
 		agent.Fields["thinking"] = json.RawMessage(`{"type":"disabled"}`)
 	}

@@ -168,7 +168,7 @@ func (c *Config) conversations(list []Conversation, live bool) (conversations []
 			conversation.Group = &chat.Group{Members: g.Members, Selection: chat.Selection(g.Selection), Transitions: g.Transitions,
 				NoRepeat: g.NoRepeat, IsTermination: matching(g.TerminateOn), Manager: toolgate.Config{System: g.System}}
 			if manager := &conversation.Group.Manager; g.Model != "" {
-				manager.Fields = wire.Placement(c.requestConfig().Fields)
+				manager.Fields, manager.Secrets = wire.Placement(c.requestConfig().Fields), c.secrets
 				if manager.Model = (unreachable{name: g.Model}); live {
 					manager.Model, manager.Fallbacks = c.newModels(g.Model)
 				}
