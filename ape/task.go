@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,11 @@ func (t *Task) Position() Position { return t.program.position(t.compiled.Pos) }
 
 // IsContract reports whether the task has no steps.
 func (t *Task) IsContract() bool { return t.compiled.Contract }
+
+// ReadsContext reports whether any of the task's constraints or steps reads a field of the context.
+func (t *Task) ReadsContext(field string) bool {
+	return slices.ContainsFunc(t.compiled.Context(), func(f *compile.ContextField) bool { return f.Name == field })
+}
 
 // Schema returns the JSON Schema of the task's input.
 func (t *Task) Schema() json.RawMessage { return t.compiled.Input.Schema() }

@@ -25,7 +25,7 @@ type Binder struct {
 	contracts    *toolgate.Checker // every task, with no schema
 	checks       map[string]toolgate.Check
 	readsHistory bool
-	readsNow     bool
+	readsNow     bool // a task that checks results does
 
 	seed  maphash.Seed
 	cache recent.Cache[uint64, *Rules]
@@ -38,11 +38,11 @@ func NewBinder(program *ape.Program) *Binder {
 	}
 	b := &Binder{program: program, checks: map[string]toolgate.Check{}, seed: maphash.MakeSeed()}
 	b.cache.Limit = cacheBytes
-	b.readsNow = program.TypesContext("now") || slices.Contains(program.MissingContext(nil), "now")
 	b.contracts, _ = toolgate.NewChecker(program.Checked()...) // the names are distinct, and there are no schemas
 	for _, task := range program.Tasks() {
 		check := task.Check()
 		b.checks[task.Name()], b.readsHistory = check, b.readsHistory || check.History
+		b.readsNow = b.readsNow || check.After != nil && task.ReadsContext("now")
 	}
 	return b
 }
