@@ -80,7 +80,7 @@ func TestAStoredHiddenTurnIsStillPutBack(t *testing.T) {
 func TestAResultThatWasCheckedBeforeIsJudgedByEachRequestsOwnContext(t *testing.T) {
 	r := newRig(t)
 	r.key = r.newKey(store.Key{Name: "many", HeaderContext: []string{"customer"}})
-	c := r.chat(plainClaude).lookUp()
+	c := r.chat(plainClaude).lookUpAtLength()
 	r.api.Respond(func(*tt.Request) tt.Reply { return done })
 	for _, customer := range []string{"c-17", "c-99", "c-17"} {
 		c.headers = []string{gateway.ContextHeader, "customer=" + customer}

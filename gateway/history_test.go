@@ -33,7 +33,7 @@ func TestAnInstanceJudgesAConversationThatItKnowsAsANewOneWould(t *testing.T) {
 			case choice == 0:
 				call("refund", "{"+order+`,"amount":5}`, "Refunded.")
 			case choice < 5 || turns == 0:
-				call("get_order", "{"+order+"}", fmt.Sprintf(`{%s,"customer":%q,"total":%d}`, order, aCustomer(), 20*(1+random.IntN(2))))
+				call("get_order", "{"+order+"}", fmt.Sprintf(`{%s,"customer":%q,"total":%d}`, order, aCustomer(), 20*(1+random.IntN(2)))+padding)
 			case choice < 8:
 				c.messages = slices.Delete(c.messages, old, old+2)
 			default:

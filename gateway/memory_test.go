@@ -29,6 +29,16 @@ func shopWith(t *testing.T, oldnew ...string) gateway.Policy {
 	return policy
 }
 
+// padding makes a result long enough for an instance to keep its history.
+var padding = strings.Repeat(" ", 5000)
+
+func (c *chat) lookUpAtLength() *chat {
+	c.t.Helper()
+	c.api.Add(tt.Call("get_order", orderA))
+	c.next()
+	return c.answer(ownOrder + padding)
+}
+
 // withheld sends the conversation as it stands, and reports whether the model was denied its last result.
 func (c *chat) withheld() bool {
 	c.t.Helper()
@@ -39,7 +49,7 @@ func (c *chat) withheld() bool {
 
 func TestAResultIsJudgedAgainAfterAReload(t *testing.T) {
 	r := newRig(t)
-	c := r.chat(plainClaude).lookUp()
+	c := r.chat(plainClaude).lookUpAtLength()
 	for i, policy := range []gateway.Policy{shopPolicy(t), shopWith(t, "==", "!="), shopPolicy(t)} {
 		if r.gate.SetPolicy(policy); c.withheld() != (i == 1) {
 			t.Errorf("after reload %d the model got %s", i, r.last().Results()[0].Text)
@@ -57,7 +67,7 @@ func TestAResultIsJudgedByTheClockOnEveryInstance(t *testing.T) {
 	r.api.Add(tt.Call("get_order", orderA))
 	c.next()
 	until := time.Now().Add(time.Second)
-	c.answer(fmt.Sprintf(`{"until":%q,`, until.Format(time.RFC3339Nano)) + ownOrder[1:])
+	c.answer(fmt.Sprintf(`{"until":%q,`, until.Format(time.RFC3339Nano)) + ownOrder[1:] + padding)
 	if c.withheld() && time.Now().Before(until) {
 		t.Fatalf("in good time the model got %s", r.last().Results()[0].Text)
 	}
@@ -71,7 +81,7 @@ func TestAResultIsJudgedByTheClockOnEveryInstance(t *testing.T) {
 func TestAContextValueThatIsNotJSONDoesNotMixCustomers(t *testing.T) {
 	r := newRig(t, func(c *gateway.Config) { c.Policy.Context["limit"] = math.Inf(1) })
 	r.key = r.newKey(store.Key{Name: "many", HeaderContext: []string{"customer"}})
-	c := r.chat(plainClaude).lookUp()
+	c := r.chat(plainClaude).lookUpAtLength()
 	for _, customer := range []string{"c-17", "c-99"} {
 		if c.headers = []string{gateway.ContextHeader, "customer=" + customer}; c.withheld() != (customer == "c-99") {
 			t.Errorf("for %s the model got %s", customer, r.last().Results()[0].Text)
@@ -161,7 +171,7 @@ func TestLongConversationsThatRaceOnTwoInstancesKeepTheirOwnHistory(t *testing.T
 			c := first.chat(s)
 			c.messages = nil
 			c.say(order + strings.Repeat(" padding", 5000)).next()
-			c.answer(strings.Replace(ownOrder, "A", order, 1))
+			c.answer(strings.Replace(ownOrder, "A", order, 1) + padding)
 			answers := make([]string, 6)
 			var forks sync.WaitGroup
 			for i := range answers {

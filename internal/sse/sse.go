@@ -20,7 +20,7 @@ type Event struct {
 	Raw  []byte // the event as it came, with its closing blank line, for a proxy to forward
 }
 
-const startSize = 4 << 10
+const startSize = 2 << 10
 
 var buffers = sync.Pool{New: func() any { return new([startSize]byte) }}
 

@@ -57,7 +57,7 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 			}
 		}
 	}
-	if lasting && len(steps) > 0 {
+	if lasting && done.size >= worthKeeping {
 		done.past, r.replay = past.Snapshot(), done
 	}
 	for _, invalid := range done.invalid {
@@ -70,6 +70,9 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 		past.Called(call)
 	}
 }
+
+// worthKeeping is the size below which a history is built again about as quickly as it is copied.
+const worthKeeping = 8 << 10
 
 // size is about what a step takes in a history, where a result is also kept decoded.
 func (s *step) size() int {
