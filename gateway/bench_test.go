@@ -247,23 +247,32 @@ func overhead(b *testing.B, clients, size int, route string) {
 	}
 }
 
-// BenchmarkOpenStreams reports the peak resident memory of the process with 1,000 streams open.
+// BenchmarkOpenStreams reports the peak resident memory of the process with 1,000 streams open,
+// and again once they have been replaced 20 times over.
 func BenchmarkOpenStreams(b *testing.B) {
 	const streams = 1000
 	var arrived sync.WaitGroup
-	r, gate, _ := pair(b, quickAPI(b, func() {
+	api := quickAPI(b, func() {
 		arrived.Done()
 		arrived.Wait()
-	}), "testdata/shop.ape")
+	})
 	for b.Loop() {
-		conversations := make([][]string, streams)
-		for i := range conversations {
-			_, conversations[i] = conversation(&chat{rig: r, style: style{stream: true}}, 2000, 1)
+		r, gate, _ := pair(b, api, "testdata/shop.ape")
+		burst := func() (peakMiB float64) {
+			conversations := make([][]string, streams)
+			for i := range conversations {
+				_, conversations[i] = conversation(&chat{rig: r, style: style{stream: true}}, 2000, 1)
+			}
+			arrived.Add(streams)
+			loadOn(gate, *r).add(b, streams, "/v1/messages", conversations)
+			_, peak := gate.use(b)
+			return float64(peak) / 1024
 		}
-		arrived.Add(streams)
-		loadOn(gate, *r).add(b, streams, "/v1/messages", conversations)
+		b.ReportMetric(burst(), "MiB")
+		for range 19 {
+			burst()
+		}
+		b.ReportMetric(burst(), "sustained-MiB")
 	}
-	_, peak := gate.use(b)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(peak)/1024, "MiB")
 }
