@@ -21,10 +21,12 @@ type Memory struct {
 	replays  recent.Cache[uint64, *replay]
 	prefixes recent.Cache[uint64, string]
 	origins  recent.Cache[uint64, origin] // by owner and call id
+	// strangers are lists of call ids that all came from elsewhere. They cannot turn out to be ours
+	// later: an answer does not end until its ids are stored.
+	strangers recent.Cache[uint64, struct{}]
 }
 
-// An origin is the run that delivered a call id. It is zero for an id that came from elsewhere,
-// which cannot turn out to be ours later: an answer does not end until its ids are stored.
+// An origin is the run that delivered a call id.
 type origin struct {
 	run     string
 	expires time.Time
@@ -33,8 +35,8 @@ type origin struct {
 // NewMemory returns the memory that a store holds.
 func NewMemory(s *store.Store) *Memory {
 	m := &Memory{store: s.Deliveries(), seed: maphash.MakeSeed()}
-	m.runs.Limit, m.replays.Limit = 32<<20, 64<<20       // bytes
-	m.prefixes.Limit, m.origins.Limit = 100_000, 100_000 // entries
+	m.runs.Limit, m.replays.Limit = 32<<20, 64<<20                                   // bytes
+	m.prefixes.Limit, m.origins.Limit, m.strangers.Limit = 100_000, 100_000, 100_000 // entries
 	return m
 }
 
@@ -43,6 +45,7 @@ func (m *Memory) Sweep(ctx context.Context) error {
 	m.runs.Age()
 	m.replays.Age()
 	m.origins.Age()
+	m.strangers.Age()
 	return m.store.Sweep(ctx)
 }
 
@@ -64,20 +67,18 @@ func (m *Memory) runOfLatest(ctx context.Context, owner, anchor string) ([]strin
 	return m.store.Runs(ctx, owner, []string{anchor})
 }
 
-// runsOfOlder returns the runs that delivered any of a conversation's other anchors, which it may reorder.
+// runsOfOlder returns the runs that delivered any of a conversation's other anchors.
 func (m *Memory) runsOfOlder(ctx context.Context, owner string, anchors []string) ([]string, error) {
-	anchors = slices.DeleteFunc(anchors, func(anchor string) bool {
-		from, known := m.origins.Get(m.originKey(owner, anchor))
-		return known && from.run == ""
-	})
-	if len(anchors) == 0 {
+	list := maphash.String(m.seed, owner)
+	for _, anchor := range anchors {
+		list = maphash.Comparable(m.seed, [2]uint64{list, maphash.String(m.seed, anchor)})
+	}
+	if _, strange := m.strangers.Get(list); strange || len(anchors) == 0 {
 		return nil, nil
 	}
 	runs, err := m.store.Runs(ctx, owner, anchors)
-	if err == nil && len(runs) == 0 {
-		for _, anchor := range anchors {
-			m.noteOrigin(owner, anchor, origin{})
-		}
+	if err == nil && len(runs) == 0 && !slices.ContainsFunc(anchors, isContentAnchor) {
+		m.strangers.Put(list, struct{}{}, 1)
 	}
 	return runs, err
 }
