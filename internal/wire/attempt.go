@@ -47,6 +47,9 @@ type Attempt struct {
 	mu      sync.Mutex
 	timer   *time.Timer // nil once ended
 	secrets []string
+	// watched is the timer's way to the attempt. The runtime may keep a stopped timer for long, which
+	// must not keep the request's body too.
+	watched *atomic.Pointer[Attempt]
 }
 
 // Begin starts an attempt, which the caller must End. An idle time of zero is the default, and a
@@ -60,7 +63,13 @@ func Begin(ctx context.Context, idle time.Duration) *Attempt {
 	if a.idle > 0 {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.timer = time.AfterFunc(a.idle, a.checkIdle)
+		watched := new(atomic.Pointer[Attempt])
+		watched.Store(a)
+		a.watched, a.timer = watched, time.AfterFunc(a.idle, func() {
+			if a := watched.Load(); a != nil {
+				a.checkIdle()
+			}
+		})
 	}
 	return a
 }
@@ -126,6 +135,7 @@ func (a *Attempt) End() {
 	a.mu.Lock()
 	if a.timer != nil {
 		a.timer.Stop()
+		a.watched.Store(nil)
 		a.timer = nil
 	}
 	a.mu.Unlock()
