@@ -32,7 +32,7 @@ func TestARefusedCallIsNeverSeenAndLaterRequestsStayValid(t *testing.T) {
 		r.api.Add(wrongThenRight...).Add(
 			tt.Thinking("third").Call("refund", `{"id":"A","amount":95}`), tt.Thinking("fourth").Call("refund", refund30), done, done)
 		c := r.chat(s)
-		c.next().want(t, 200, "!31337", "Once more.")
+		c.next().want(t, 200, "!313.37", "Once more.")
 		if u := c.reply.Usage; u.Prompt() != 300 || u.Output != 30 {
 			t.Errorf("the usage is %+v, not that of both attempts", u)
 		}
@@ -42,7 +42,7 @@ func TestARefusedCallIsNeverSeenAndLaterRequestsStayValid(t *testing.T) {
 		c.answer(ownOrder).next().want(t, 200, `!95}`)
 		contains(t, r.last().Results()[0].Text, "At most 40")
 		c.answer("refunded").next()
-		contains(t, string(r.last().Body), "first", "second", "third", "fourth", "31337")
+		contains(t, string(r.last().Body), "first", "second", "third", "fourth", "313.37")
 		c.say("Thanks.").next()
 
 		all := r.api.Requests()
@@ -59,7 +59,7 @@ func TestARefusedCallIsNeverSeenAndLaterRequestsStayValid(t *testing.T) {
 		if len(r.rows()) != 6 {
 			t.Errorf("%d attempts were metered", len(r.rows()))
 		}
-		contains(t, r.logs.String(), `"rules":["amount"]`, "!Refund my order", "!31337", "!"+r.key)
+		contains(t, r.logs.String(), `"rules":["amount"]`, "!Refund my order", "!313.37", "!"+r.key)
 	})
 }
 
@@ -104,13 +104,13 @@ func TestATurnThatEndsInWordsKeepsItsHiddenTurns(t *testing.T) {
 		c.say("Try A.").next()
 		extends(t, r.last(), r.api.Requests()[1])
 		c.answer(ownOrder).next()
-		contains(t, string(r.last().Body), "31337", "giving up", "again")
+		contains(t, string(r.last().Body), "313.37", "giving up", "again")
 
 		other := r.chat(s)
 		other.messages = nil
 		other.say("Something else.").next()
 		other.say("Try A.").next()
-		contains(t, string(r.last().Body), "!31337")
+		contains(t, string(r.last().Body), "!313.37")
 	})
 }
 
@@ -170,7 +170,7 @@ func TestACallThatComesWholeInTheFirstEventIsChecked(t *testing.T) {
 	r := newRig(t)
 	r.api.Add(opening(badLookup), opening(orderA))
 	c := r.chat(style{stream: true})
-	c.next().want(t, 200, "!31337")
+	c.next().want(t, 200, "!313.37")
 	c.answer(ownOrder)
 }
 
@@ -341,7 +341,7 @@ func TestWithoutItsHiddenTurnsAConversationLosesItsThinking(t *testing.T) {
 				c.next()
 				lose(c)
 				c.answer(ownOrder).next()
-				contains(t, string(r.last().Body), "!31337", "!signature")
+				contains(t, string(r.last().Body), "!313.37", "!signature")
 			})
 		}
 	}

@@ -208,7 +208,7 @@ const (
 	orderA    = `{"id":"A"}`
 	ownOrder  = `{"id":"A","customer":"c-17","total":40}`
 	refund30  = `{"id":"A","amount":30}`
-	badLookup = `{"id":31337}`
+	badLookup = `{"id":313.37}` // no timestamp or signature has that number by chance
 )
 
 // A chat is a client's conversation. It sends back just what it was given, as the official clients do.

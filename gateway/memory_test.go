@@ -117,7 +117,7 @@ func TestAnExpiredConversationDoesNotTakeThePlaceOfALiveOne(t *testing.T) {
 	c := r.another().chat(styles["functions"])
 	c.next()
 	c.answer(ownOrder).next()
-	contains(t, string(r.last().Body), "31337", "signature")
+	contains(t, string(r.last().Body), "313.37", "signature")
 	if rows := r.rows(); rows[4].Run != rows[3].Run {
 		t.Errorf("the run %s went on as %s", rows[3].Run, rows[4].Run)
 	}

@@ -157,7 +157,7 @@ func TestCountingSeesTheHiddenTurnsAndCostsNothing(t *testing.T) {
 	c.next()
 	body := strings.Replace(c.answer(ownOrder).body(), `"max_tokens":2000,"stream":false,`, "", 1)
 	r.send("/v1/messages/count_tokens", body).want(t, 200, "input_tokens")
-	if contains(t, string(r.api.CountRequests()[0].Body), "31337"); len(r.rows()) != 2 {
+	if contains(t, string(r.api.CountRequests()[0].Body), "313.37"); len(r.rows()) != 2 {
 		t.Errorf("the ledger has %d rows", len(r.rows()))
 	}
 }
