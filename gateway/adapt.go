@@ -86,17 +86,9 @@ func (x *exchange) demandCall() {
 // awaitsServerTool reports whether the model's last turn has a call of a server tool and not its result.
 func awaitsServerTool(messages []llm.Message) bool {
 	for _, message := range slices.Backward(messages) {
-		if message.Role != llm.Assistant {
-			continue
+		if message.Role == llm.Assistant {
+			return len(message.Content.UnfinishedServerCalls()) > 0
 		}
-		pending := map[string]bool{}
-		for _, block := range message.Content {
-			if isServerCall(block) {
-				pending[rawjson.Value(block).Get("id").Text()] = true
-			}
-			delete(pending, rawjson.Value(block).Get("tool_use_id").Text())
-		}
-		return len(pending) > 0
 	}
 	return false
 }
