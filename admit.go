@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/told"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -24,7 +24,7 @@ func (f *flight) admit(ctx context.Context) (started bool, err error) {
 		r.mu.Unlock()
 		switch {
 		case f.again && f.tool != nil && f.tool.Effect == Write: // it has become a write since it started
-			r.record(unrun(f.slot, journal.StatusUnknown, told.Unknown(Write, "it was interrupted")))
+			r.record(unrun(f.slot, journal.StatusUnknown, feedback.Unknown(Write, "it was interrupted")))
 			return false, nil
 		case pending:
 			if err := r.askApprover(ctx, *verdict); err != nil {
@@ -53,7 +53,7 @@ func (f *flight) judge() (*Call, journal.Verdict) {
 	r.checkRules(f.slot, call, &verdict)
 	r.recordLocked(Event{Kind: journal.KindCall, Thread: r.thread, Call: &verdict})
 	if verdict.Verdict == journal.Refused {
-		refusal := unrun(f.slot, journal.StatusRefused, told.Refused(verdict.Faults))
+		refusal := unrun(f.slot, journal.StatusRefused, feedback.Refused(verdict.Faults))
 		refusal.Result.Faults = verdict.Faults
 		r.recordLocked(refusal)
 	}
@@ -84,10 +84,10 @@ func (f *flight) launch(ctx context.Context, call *Call) (started bool, err erro
 
 func (f *flight) turnAway(why string) {
 	if f.again && f.tool.Effect != Read {
-		f.runner.record(unrun(f.slot, journal.StatusUnknown, told.Unknown(f.tool.Effect, "it was interrupted, and could not be run again: "+why)))
+		f.runner.record(unrun(f.slot, journal.StatusUnknown, feedback.Unknown(f.tool.Effect, "it was interrupted, and could not be run again: "+why)))
 		return
 	}
-	f.runner.record(unrun(f.slot, journal.StatusNotRun, told.NotRun(why)))
+	f.runner.record(unrun(f.slot, journal.StatusNotRun, feedback.NotRun(why)))
 }
 
 func (r *runner) checkInput(slot *journal.Slot) (*Call, journal.Call) {
@@ -174,9 +174,9 @@ func (r *runner) supersede() {
 			r.recordLocked(Event{Kind: journal.KindDecision, Thread: slot.Thread, Decision: &Decision{ID: slot.Use.ID, Reason: why}})
 			r.recordLocked(denied(slot, why))
 		case slot.Started() && slot.Call.Effect != Read:
-			r.recordLocked(unrun(slot, journal.StatusUnknown, told.Unknown(slot.Call.Effect, "it was interrupted")))
+			r.recordLocked(unrun(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, "it was interrupted")))
 		case slot.Decision == nil || slot.Thread != r.thread:
-			r.recordLocked(unrun(slot, journal.StatusNotRun, told.NotRun(why)))
+			r.recordLocked(unrun(slot, journal.StatusNotRun, feedback.NotRun(why)))
 		}
 	}
 }

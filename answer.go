@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/schema"
-	"github.com/toolgate/toolgate/internal/told"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -73,9 +73,9 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 			return answer, result, nil
 		}
 		if try == answerTries {
-			return none, result, fmt.Errorf("%w in %d tries:\n%w", ErrNoAnswer, try, told.Faults(faults))
+			return none, result, fmt.Errorf("%w in %d tries:\n%w", ErrNoAnswer, try, feedback.Faults(faults))
 		}
-		prompt = "That answer was refused:\n" + told.Faults(faults).Error() + "\nAnswer again, with only the JSON."
+		prompt = "That answer was refused:\n" + feedback.Faults(faults).Error() + "\nAnswer again, with only the JSON."
 		o.id, o.mode, o.attachments = result.Run, journal.Resume, nil
 	}
 }

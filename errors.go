@@ -7,8 +7,8 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/redact"
-	"github.com/toolgate/toolgate/internal/told"
 )
 
 // What a handler's error can say about its outcome. Test for them with errors.Is.
@@ -31,7 +31,7 @@ func OutcomeUnknown(err error) error { return mark(err, ErrOutcomeUnknown) }
 // InvalidResult returns the error for a call that ran, but whose result must not be used.
 func InvalidResult(faults ...Fault) error { return invalidResult{faults} }
 
-type invalidResult struct{ told.Faults }
+type invalidResult struct{ feedback.Faults }
 
 type marked struct{ cause, outcome error }
 

@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"sync/atomic"
 
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/schema"
-	"github.com/toolgate/toolgate/internal/told"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -30,7 +30,7 @@ func Func[In, Out any](name, description string, fn func(context.Context, In) (O
 			if !ok {
 				var faults []Fault
 				if in, faults = decodeAs[In](call.Input); len(faults) > 0 {
-					return Output{}, NoEffect(told.Faults(faults))
+					return Output{}, NoEffect(feedback.Faults(faults))
 				}
 			}
 			out, err := fn(ctx, in)

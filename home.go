@@ -14,7 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/toolgate/toolgate/internal/told"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -111,7 +111,7 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener fun
 	}
 	for _, slot := range r.state.Unfinished() {
 		if slot.Started() && slot.Call.Effect == Write {
-			r.record(unrun(slot, journal.StatusUnknown, told.Unknown(Write, "the program stopped while it was running")))
+			r.record(unrun(slot, journal.StatusUnknown, feedback.Unknown(Write, "the program stopped while it was running")))
 		}
 	}
 	return &runner{run: r, gate: gate, account: r.account, secrets: gate.secrets, listener: listener}, nil

@@ -11,12 +11,12 @@ const module = "github.com/toolgate/toolgate"
 
 // layers lists folders, lowest first. A package is in the layer of the longest folder that holds it.
 var layers = []string{
-	"llm internal/wire/rawjson internal/recent internal/suggest internal/pattern internal/histogram internal/sse internal/redact internal/textfile internal/events internal/inert internal/testenv",
-	"spend journal internal/told internal/retry internal/schema internal/wire internal/completions internal/ledgertest internal/timeline",
-	". claude openai modellist cache store internal/storetest",
+	"llm internal internal/wire/rawjson",
+	"spend journal internal/feedback internal/retry internal/schema internal/wire internal/completions internal/timeline",
+	". claude openai modellist cache store",
 	"ape guard tools",
-	"chat gateway mcpserver durable telemetry toolgatetest internal/audit internal/review internal/replay internal/testgen internal/batch",
-	"project cmd examples scripts toolgatetest/rerun internal/config internal/cli internal/dashboard internal/docstest",
+	"chat gateway mcpserver durable telemetry toolgatetest internal/review internal/replay internal/testgen",
+	"project cmd examples scripts toolgatetest/rerun internal/config internal/testkit",
 }
 
 func layerOf(t *testing.T, pkg string) int {

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/toolgate/toolgate/internal/told"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -73,11 +73,11 @@ func (f *flight) fail(result *journal.Result, err error) {
 		for i, fault := range result.Faults {
 			result.Faults[i].Message = secrets.Hide(fault.Message)
 		}
-		text, _ = cut(told.Withheld(result.Faults), max(f.tool.MaxResult, DefaultMaxResult))
+		text, _ = cut(feedback.Withheld(result.Faults), max(f.tool.MaxResult, DefaultMaxResult))
 	case journal.StatusUnknown:
-		text = told.Unknown(f.tool.Effect, text)
+		text = feedback.Unknown(f.tool.Effect, text)
 	case journal.StatusNotRun:
-		text = told.NotRun(text)
+		text = feedback.NotRun(text)
 	}
 	result.Block = llm.ToolResult{ID: result.ID, Text: text, IsError: true}.Block()
 	result.Output, result.Cut = "", false
@@ -116,5 +116,5 @@ func unrun(slot *journal.Slot, status journal.Status, text string) Event {
 }
 
 func denied(slot *journal.Slot, reason string) Event {
-	return unrun(slot, journal.StatusDenied, told.Denied(reason))
+	return unrun(slot, journal.StatusDenied, feedback.Denied(reason))
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/toolgate/toolgate/internal/told"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -74,7 +74,7 @@ func (s *Session) Answer(ctx context.Context, reply *llm.Reply) (llm.Content, er
 		if result != nil {
 			content = append(content, result.Block)
 		} else {
-			content = append(content, llm.ToolResult{ID: uses[i].ID, Text: told.NotRun(why), IsError: true}.Block())
+			content = append(content, llm.ToolResult{ID: uses[i].ID, Text: feedback.NotRun(why), IsError: true}.Block())
 		}
 	}
 	return content, err
@@ -100,7 +100,7 @@ func (s *Session) callAll(ctx context.Context, uses []llm.ToolUse) ([]*journal.R
 	defer r.mu.Unlock()
 	for i, slot := range slots {
 		if results[i] = slot.Result; slot.Started() && slot.Call.Effect != Read {
-			results[i] = unrun(slot, journal.StatusUnknown, told.Unknown(slot.Call.Effect, "it has started and not finished")).Result
+			results[i] = unrun(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, "it has started and not finished")).Result
 		}
 	}
 	return results, err

@@ -11,7 +11,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/internal/sse"
-	"github.com/toolgate/toolgate/internal/wire/wiretest"
+	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 )
 
 func burst(block string, deltas ...string) string {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/toolgate/toolgate/claude"
-	"github.com/toolgate/toolgate/internal/testenv"
-	"github.com/toolgate/toolgate/internal/wire/wiretest"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
+	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/toolgatetest"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/toolgate/toolgate/claude"
-	"github.com/toolgate/toolgate/internal/wire/wiretest"
+	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/toolgatetest"
 )

@@ -25,7 +25,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"

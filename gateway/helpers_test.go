@@ -23,7 +23,7 @@ import (
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/sse"
-	"github.com/toolgate/toolgate/internal/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gateway/internal/recall"
-	"github.com/toolgate/toolgate/internal/told"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
@@ -188,7 +188,7 @@ func (t *turn) refuse(reply *llm.Reply) {
 	for i, use := range reply.Content.ToolUses() {
 		text := notRunText
 		if i < len(t.verdicts) && t.verdicts[i].Verdict == journal.Refused {
-			text = told.Refused(t.verdicts[i].Faults)
+			text = feedback.Refused(t.verdicts[i].Faults)
 			for _, fault := range t.verdicts[i].Faults {
 				t.faults = append(t.faults, "- "+use.Name+" ("+fault.Rule+"): "+fault.String())
 			}

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/gateway"
-	"github.com/toolgate/toolgate/internal/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"

@@ -21,8 +21,8 @@ import (
 
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/gateway"
-	"github.com/toolgate/toolgate/internal/storetest"
-	"github.com/toolgate/toolgate/internal/testenv"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"

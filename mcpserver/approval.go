@@ -11,7 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/inert"
+	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -42,7 +42,7 @@ func ask(ctx context.Context, request *mcp.CallToolRequest, call journal.Call) t
 	var input bytes.Buffer           // without blank lines that could push part of it out of sight
 	json.Compact(&input, call.Input) // the gate has parsed it
 	answer, err := request.Session.Elicit(ctx, &mcp.ElicitParams{
-		Message:         fmt.Sprintf("%s: %s\n%s", call.Tool, call.Reason, inert.Exact(input.String())),
+		Message:         fmt.Sprintf("%s: %s\n%s", call.Tool, call.Reason, escape.Exact(input.String())),
 		RequestedSchema: json.RawMessage(approvalForm),
 	})
 	if err != nil {

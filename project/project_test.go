@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgate/toolgate/internal/testenv"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/modellist"
 	"github.com/toolgate/toolgate/project"

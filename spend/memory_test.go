@@ -3,7 +3,7 @@ package spend_test
 import (
 	"testing"
 
-	"github.com/toolgate/toolgate/internal/ledgertest"
+	"github.com/toolgate/toolgate/internal/testkit/ledgertest"
 	"github.com/toolgate/toolgate/spend"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/ledgertest"
-	"github.com/toolgate/toolgate/internal/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/ledgertest"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/toolgate/toolgate/internal/inert"
+	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
@@ -113,5 +113,5 @@ func (r *Run) expect(holds bool, format string, args ...any) {
 			fmt.Fprintf(&calls, ": %.2000s", s.Result.Text())
 		}
 	}
-	r.t.Errorf("%s\nThe run's %d calls:%s", fmt.Sprintf(format, args...), len(r.calls), inert.Text(calls.String()))
+	r.t.Errorf("%s\nThe run's %d calls:%s", fmt.Sprintf(format, args...), len(r.calls), escape.Text(calls.String()))
 }

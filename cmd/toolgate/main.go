@@ -6,7 +6,7 @@ import (
 	"os"
 	_ "time/tzdata" // for the timezone setting, on machines that have no zone database
 
-	"github.com/toolgate/toolgate/internal/cli"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/internal/completions"
+	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/internal/wire"
-	"github.com/toolgate/toolgate/internal/wire/wiretest"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/tidwall/gjson"
 )

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/internal/completions"
-	"github.com/toolgate/toolgate/internal/testenv"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
+	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
-	"github.com/toolgate/toolgate/internal/wire/wiretest"
 	"github.com/toolgate/toolgate/llm"
 )
 

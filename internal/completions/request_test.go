@@ -13,8 +13,8 @@ import (
 
 	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/internal/completions"
-	"github.com/toolgate/toolgate/internal/testenv"
-	"github.com/toolgate/toolgate/internal/wire/wiretest"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
+	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/toolgatetest"
 )

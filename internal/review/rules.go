@@ -11,7 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
-	"github.com/toolgate/toolgate/internal/recent"
+	"github.com/toolgate/toolgate/internal/lru"
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -28,7 +28,7 @@ type Binder struct {
 	readsNow     bool // a task that checks results does
 
 	seed  maphash.Seed
-	cache recent.Cache[uint64, *Rules]
+	cache lru.Cache[uint64, *Rules]
 }
 
 // NewBinder returns a Binder of the program's contracts. A nil program has none.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/internal/schema"
-	"github.com/toolgate/toolgate/internal/testenv"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
 )
 
 func mustCompile(t testing.TB, raw string) *schema.Schema {

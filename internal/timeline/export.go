@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/inert"
+	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -80,4 +80,4 @@ func WriteCSV(w io.Writer, runs iter.Seq2[journal.Summary, error]) error {
 	return out.Error()
 }
 
-func cell(text string) string { return inert.Cell(Line(text)) }
+func cell(text string) string { return escape.Cell(Line(text)) }

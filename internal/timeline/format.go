@@ -7,13 +7,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/toolgate/toolgate/internal/inert"
+	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
-// Line is [inert.Text] on a single line.
-func Line(text string) string { return strings.Join(strings.Fields(inert.Text(text)), " ") }
+// Line is [escape.Text] on a single line.
+func Line(text string) string { return strings.Join(strings.Fields(escape.Text(text)), " ") }
 
 // Duration rounds a time to what a reader can use.
 func Duration(elapsed journal.Duration) string {

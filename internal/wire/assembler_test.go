@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/internal/wire"
-	"github.com/toolgate/toolgate/internal/wire/wiretest"
 	"github.com/toolgate/toolgate/llm"
 )
 

@@ -20,7 +20,7 @@ import (
 
 const (
 	allTargets = "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64,windows/arm64"
-	stamp      = "github.com/toolgate/toolgate/internal/cli.release"
+	stamp      = "github.com/toolgate/toolgate/cmd/toolgate/internal/cli.release"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/recent"
+	"github.com/toolgate/toolgate/internal/lru"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -17,13 +17,13 @@ type Memory struct {
 	store *store.Deliveries
 	seed  maphash.Seed
 
-	runs     recent.Cache[string, *log] // they only grow, so the store is asked just for what is new
-	replays  recent.Cache[uint64, *replay]
-	prefixes recent.Cache[uint64, string]
-	origins  recent.Cache[uint64, origin] // by owner and call id
+	runs     lru.Cache[string, *log] // they only grow, so the store is asked just for what is new
+	replays  lru.Cache[uint64, *replay]
+	prefixes lru.Cache[uint64, string]
+	origins  lru.Cache[uint64, origin] // by owner and call id
 	// strangers are lists of call ids that all came from elsewhere. They cannot turn out to be ours
 	// later: an answer does not end until its ids are stored.
-	strangers recent.Cache[uint64, struct{}]
+	strangers lru.Cache[uint64, struct{}]
 }
 
 // An origin is the run that delivered a call id.

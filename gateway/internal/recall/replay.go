@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/review"
-	"github.com/toolgate/toolgate/internal/told"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -62,7 +62,7 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 	}
 	for _, invalid := range done.invalid {
 		if s := steps[invalid.step]; withhold(invalid.tool, invalid.faults) {
-			withheld := llm.ToolResult{ID: invalid.id, Text: told.Withheld(invalid.faults), IsError: true}
+			withheld := llm.ToolResult{ID: invalid.id, Text: feedback.Withheld(invalid.faults), IsError: true}
 			m.replace(s.message, s.at, markedLike(withheld.Block(), s.result))
 		}
 	}

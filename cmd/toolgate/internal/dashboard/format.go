@@ -1,0 +1,88 @@
+package dashboard
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/toolgate/toolgate/internal/escape"
+	"github.com/toolgate/toolgate/spend"
+)
+
+const shownBytes = 16 << 10
+
+// shown returns the start of a text that may be very long.
+func shown(text string) string {
+	if len(text) > shownBytes {
+		text = fmt.Sprintf("%s\n[%s more; \"toolgate runs show --full\" prints it all]",
+			strings.ToValidUTF8(text[:shownBytes], ""), humanize.IBytes(uint64(len(text)-shownBytes)))
+	}
+	return escape.Text(text)
+}
+
+// indented lays out JSON that is small enough to gain by it. Nothing is left out.
+func indented(data json.RawMessage) string {
+	var out bytes.Buffer
+	if len(data) > shownBytes || json.Indent(&out, data, "", "  ") != nil {
+		return escape.Exact(string(data))
+	}
+	return escape.Exact(out.String())
+}
+
+// brief leaves JSON that fits on a line as it is.
+func brief(data json.RawMessage) string {
+	if len(data) <= 60 {
+		return escape.Exact(string(data))
+	}
+	return indented(data)
+}
+
+func label(status string) string {
+	switch status {
+	case "approval", "pending":
+		return "needs approval"
+	case "input":
+		return "needs a reply"
+	case "unknown":
+		return "outcome unknown"
+	}
+	return strings.ReplaceAll(status, "_", " ")
+}
+
+// dollars rounds an amount to cents, or to four places if it is under a dollar.
+func dollars(amount spend.USD) string {
+	const tenThousandth = spend.Cent / 100
+	step := spend.Cent
+	switch {
+	case amount < 0:
+		return "−" + dollars(-amount)
+	case amount > 0 && amount < tenThousandth:
+		return "<$0.0001"
+	case amount < 100*spend.Cent:
+		step = tenThousandth
+	}
+	return "$" + ((amount + step/2) / step * step).String()
+}
+
+// roughCost is a cost as a list shows it. One that is in any doubt is given in full.
+func roughCost(cost spend.Cost) string {
+	if cost.Unknown || cost.UpperBound > 0 {
+		return cost.String()
+	}
+	return dollars(cost.Exact)
+}
+
+// percent returns part of a whole, for the geometry of a chart.
+func percent[N ~int64 | ~int](part, whole N) string {
+	if whole <= 0 {
+		return "0%"
+	}
+	return fmt.Sprintf("%.2f%%", min(100*float64(part)/float64(whole), 100))
+}
+
+func share(part, whole int64) string {
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
+}

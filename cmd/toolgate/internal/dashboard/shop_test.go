@@ -1,0 +1,123 @@
+package dashboard_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/dashboard"
+	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
+	"github.com/toolgate/toolgate/toolgatetest"
+)
+
+func TestMain(m *testing.M) {
+	testenv.ClearCredentials()
+	m.Run()
+}
+
+const markup = `<script>document.title = "ran"</script><img src=x onerror="document.title = 'ran'">`
+
+// A shop is an agent on a scripted model, with a dashboard that resumes its runs.
+type shop struct {
+	*testing.T
+	url     string
+	model   *toolgatetest.Server
+	agent   *toolgate.Agent
+	refunds atomic.Int32
+	broken  atomic.Bool   // resuming fails
+	rested  chan struct{} // is told when a resumed run is free
+	windUp  sync.Mutex    // a resume takes it before it returns
+}
+
+func newShop(t *testing.T) *shop {
+	type order struct {
+		Order string `json:"order"`
+		Card  string `json:"card,omitempty"`
+	}
+	type refund struct {
+		Amount int    `json:"amount"`
+		Memo   string `json:"memo,omitempty"`
+		Card   string `json:"card,omitempty"`
+	}
+	s := &shop{T: t, model: toolgatetest.New(t), rested: make(chan struct{}, 10)}
+	var err error
+	s.agent, err = toolgate.NewAgent(toolgate.Config{Model: s.model.Model(), Tools: []toolgate.Tool{
+		toolgate.Func("get_order", "An order.", func(_ context.Context, in order) (string, error) { return markup + in.Card, nil }, toolgate.ReadOnly()),
+		toolgate.Func("refund", "Pays back.", func(context.Context, refund) (string, error) { s.refunds.Add(1); return "paid", nil },
+			toolgate.NeedsApproval(), toolgate.Require("within-total", func(in refund, _ *toolgate.Call, _ *toolgate.History) error {
+				if in.Amount > 100 {
+					return errors.New("the order cost only 100")
+				}
+				return nil
+			})),
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.url = serve(t, dashboard.Config{Journal: s.agent.Store().Journal(), Ledger: s.agent.Store().Ledger(), Operator: "operator",
+		Policy: redact.NewPolicy(nil, []string{"card"}),
+		Resume: func(ctx context.Context, run, owner string) error {
+			if s.broken.Load() {
+				return errors.New("the config is broken")
+			}
+			_, err := s.agent.Run(ctx, "", toolgate.Resume(run), toolgate.Owner(owner))
+			s.rested <- struct{}{}
+			s.windUp.Lock()
+			defer s.windUp.Unlock()
+			return err
+		}})
+	return s
+}
+
+func (s *shop) run(id, prompt string, replies ...toolgatetest.Reply) {
+	s.Helper()
+	s.model.Add(replies...)
+	if _, err := s.agent.Run(s.Context(), prompt, toolgate.RunID(id), toolgate.Owner("c-17")); err != nil {
+		s.Fatal(err)
+	}
+}
+
+func serve(t testing.TB, config dashboard.Config) (url string) {
+	server, err := dashboard.Listen("127.0.0.1:0", config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	served := make(chan error)
+	go func() { served <- server.Serve(t.Context()) }()
+	t.Cleanup(func() {
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	})
+	return server.URL
+}
+
+func send(t testing.TB, req *http.Request) (status int, body string) {
+	t.Helper()
+	res, err := http.DefaultClient.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	data, err := io.ReadAll(res.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return res.StatusCode, string(data)
+}
+
+func get(t testing.TB, url string) string {
+	t.Helper()
+	req, _ := http.NewRequest("GET", url, nil)
+	status, body := send(t, req)
+	if status != http.StatusOK {
+		t.Fatalf("GET %s: %d\n%s", url, status, body)
+	}
+	return body
+}

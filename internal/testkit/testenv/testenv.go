@@ -1,0 +1,71 @@
+// Package testenv finds what tests need from outside the repository.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Missing skips the test, or fails it if TOOLGATE_TEST_STRICT is set, as it is in CI.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("TOOLGATE_TEST_STRICT") != "" {
+		t.Fatalf("this test needs %s", what)
+	}
+	t.Skipf("this test needs %s", what)
+}
+
+// Root returns the repository's top folder.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Data returns the path of a file or folder of ../shared/data, beside the repository.
+func Data(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(Root(), "..", "shared", "data", filepath.FromSlash(name))
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, "../shared/data/"+name)
+	}
+	return path
+}
+
+// Program returns the path of a program on PATH.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name+" on PATH")
+	}
+	return path
+}
+
+// Variable returns an environment variable that locates a service or an installation.
+func Variable(t testing.TB, name string) string {
+	t.Helper()
+	value := os.Getenv(name)
+	if value == "" {
+		Missing(t, name+" to be set")
+	}
+	return value
+}
+
+// ClearCredentials removes the machine's own API settings from the environment. Call it from
+// TestMain in a package whose code reads them.
+func ClearCredentials() {
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		for _, prefix := range []string{"ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "OAI_", "OTEL_", "SERPAPI_", "TEMPORAL_", "TOOLGATE_STORE"} {
+			if strings.HasPrefix(name, prefix) {
+				os.Unsetenv(name)
+			}
+		}
+	}
+	// The SDK falls back on a saved login, so point it at a folder that holds none.
+	os.Setenv("ANTHROPIC_CONFIG_DIR", filepath.Join(Root(), "internal", "testkit", "testenv", "no-profiles"))
+}
