@@ -78,7 +78,8 @@ func (l *loop) attempt(ctx context.Context, model llm.Model) error {
 	if len(l.agent.models) > 1 { // one model's count says nothing certain about another's
 		prior = spend.Prior{}
 	}
-	s := stream{loop: l, ctx: ctx}
+	// With fallbacks, a later block can void any call, so none starts before the reply is whole.
+	s := stream{loop: l, ctx: ctx, ordered: l.request.Fields["fallbacks"] != nil}
 	if l.watcher != nil {
 		ctx = l.watcher.Asking(ctx, l.thread, model.Name())
 	}

@@ -26,6 +26,7 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	if err != nil {
 		return nil, nil, unusable(err)
 	}
+	turn.Content = turn.Content.WithoutDeclined()
 	uses := turn.Content.ToolUses()
 	if turn.StopReason == llm.StopToolUse && len(uses) == 0 {
 		turn.StopReason = llm.StopEndTurn
@@ -56,6 +57,8 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 		if charge.LoweredMaxTokens != 0 {
 			stop = &halt{reason: StopBudget, detail: fmt.Sprintf("the reply was cut off at %d tokens, all that the budget had left", charge.LoweredMaxTokens)}
 		}
+	case llm.StopServerTimeout:
+		stop = &halt{reason: StopMaxTokens, detail: "the reply was cut off at the API's time limit"}
 	case llm.StopContextFull:
 		stop = &halt{reason: StopContext, detail: contextFullText}
 	default:

@@ -111,3 +111,61 @@ func TestACallIsNotGivenTheResultOfAnotherThatWasStreamed(t *testing.T) {
 		mustRun(t, agent, toolgate.StopDone, "", toolgate.Resume(result.Run))
 	}
 }
+
+const fallbackBlock = `{"type":"fallback","from":{"model":"claude-opus-5-5"},"to":{"model":"` + tt.ModelName + `"}}`
+
+func TestCallsOfAModelThatDeclinedDoNotRun(t *testing.T) {
+	for name, options := range map[string][]toolgate.Option{"write": nil, "read": {toolgate.ReadOnly()}} {
+		t.Run(name, func(t *testing.T) {
+			reply := tt.Thinking("Hm.").Text("Paying.").Call("pay", `{"n":1}`).Block(fallbackBlock).
+				Call("pay", `{"n":2}`).Block(`{"type":"server_tool_use","id":"s","name":"web_search","input":{}}`).Block(fallbackBlock).
+				Call("pay", `{"n":3}`)
+			srv, pay := tt.New(t, reply, tt.Text("Done.")), newSpy("pay", anyObject, nil, options...)
+			config := toolgate.Config{Fields: map[string]any{"fallbacks": []any{map[string]any{"model": tt.ModelName}}}}
+			result := mustRun(t, newAgent(t, srv, config, pay.Tool), toolgate.StopDone, "Pay.")
+			pay.want(t, `{"n":3}`)
+			var kinds []string
+			for _, block := range result.Messages[1].Content {
+				kinds = append(kinds, block.Type())
+			}
+			if got := fmt.Sprint(kinds); got != "[text fallback fallback tool_use]" {
+				t.Errorf("the turn went back as %s", got)
+			}
+		})
+	}
+}
+
+func TestAReadThatStartedBeforeAnUnannouncedFallbackIsDropped(t *testing.T) {
+	srv := tt.New(t, tt.Call("look", `{}`).Block(fallbackBlock).Call("pay", `{}`), tt.Text("Done."))
+	pay := newSpy("pay", anyObject, nil)
+	look := newSpy("look", anyObject, func(ctx context.Context) (string, error) {
+		<-ctx.Done()
+		return "", ctx.Err()
+	}, toolgate.ReadOnly())
+	mustRun(t, newAgent(t, srv, toolgate.Config{}, look.Tool, pay.Tool), toolgate.StopDone, "Pay.")
+	if results := lastRequest(srv).Results(); len(results) != 1 || results[0].Text != "pay ok" {
+		t.Errorf("the model was given %v", results)
+	}
+}
+
+func TestASessionSkipsTheCallsOfAModelThatDeclined(t *testing.T) {
+	pay := newSpy("pay", anyObject, nil)
+	results, err := openSession(t, pay.Tool).Answer(t.Context(), &llm.Reply{StopReason: llm.StopToolUse, Content: llm.Content{
+		llm.ToolUse{ID: "a", Name: "pay", Input: []byte(`{"n":1}`)}.Block(),
+		llm.Block(fallbackBlock),
+		llm.ToolUse{ID: "b", Name: "pay", Input: []byte(`{"n":2}`)}.Block(),
+	}})
+	if err != nil || len(results) != 1 {
+		t.Errorf("got %s, %v", results, err)
+	}
+	pay.want(t, `{"n":2}`)
+}
+
+func TestAReplyThatTheServerTimedOutRunsNothingAndCanGoOn(t *testing.T) {
+	srv, pay := tt.New(t, tt.Text("Paying.").Call("pay", `{}`).Stop("server_timeout"), tt.Text("Done.")), newSpy("pay", anyObject, nil)
+	agent := newAgent(t, srv, toolgate.Config{}, pay.Tool)
+	result := mustRun(t, agent, toolgate.StopMaxTokens, "Pay.")
+	wantText(t, result.Detail, "time limit", "pay did not run")
+	mustRun(t, agent, toolgate.StopDone, "", toolgate.Resume(result.Run))
+	pay.want(t)
+}

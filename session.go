@@ -59,8 +59,10 @@ func (s *Session) Call(ctx context.Context, use llm.ToolUse) (*journal.Result, e
 // the conversation can always go on; or answer the reply again, and only what is left runs.
 //
 // Nothing runs unless the reply ended in tool_use, since its calls may then be incomplete.
+// A call that precedes a fallback block neither runs nor gets a result: send the reply back as
+// [llm.Content.WithoutDeclined] gives it.
 func (s *Session) Answer(ctx context.Context, reply *llm.Reply) (llm.Content, error) {
-	uses := reply.Content.ToolUses()
+	uses := reply.Content.WithoutDeclined().ToolUses()
 	results := make([]*journal.Result, len(uses))
 	var err error
 	why := fmt.Sprintf("the reply was cut off (%s)", reply.StopReason)

@@ -24,6 +24,10 @@ func (s *stream) onChunk(chunk llm.Chunk) {
 	case chunk.Thinking != "":
 		s.spoke = true
 		s.announce(Event{Kind: journal.KindThinking, Thread: s.thread, Text: chunk.Thinking})
+	case chunk.Block.Type() == "fallback":
+		// The model that made the calls so far has declined, so they are void.
+		s.drop()
+		s.ordered = true
 	case !s.ordered:
 		if use, ok := chunk.Block.ToolUse(); ok {
 			s.startEarly(use)

@@ -59,6 +59,31 @@ func (c Content) ToolUses() []ToolUse {
 	return uses
 }
 
+// WithoutDeclined returns a reply's content as it may be acted on and sent back to the API.
+//
+// A fallback block marks where one model declined and another took over. The calls that precede
+// the last such block must not run. They are left out, and so are the declining model's thinking
+// and its unanswered server calls, which the API does not take back. Its text stays, because the
+// next model continues it. Content with no fallback block is returned as it is.
+func (c Content) WithoutDeclined() Content {
+	last := len(c) - 1
+	for last >= 0 && c[last].Type() != "fallback" {
+		last--
+	}
+	if last < 0 {
+		return c
+	}
+	unfinished := c.UnfinishedServerCalls()
+	kept := make(Content, 0, len(c))
+	for i, b := range c[:last] {
+		declined := b.Type() == "tool_use" || b.Type() == "connector_text" || b.IsThinking() || slices.Contains(unfinished, i)
+		if !declined {
+			kept = append(kept, b)
+		}
+	}
+	return append(kept, c[last:]...)
+}
+
 // UnfinishedServerCalls returns the indexes of the calls that the API runs itself and has not
 // yet answered.
 func (c Content) UnfinishedServerCalls() []int {

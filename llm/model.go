@@ -71,13 +71,14 @@ type StopReason string
 
 // The stop reasons that toolgate knows.
 const (
-	StopEndTurn      StopReason = "end_turn"
-	StopSequence     StopReason = "stop_sequence"
-	StopToolUse      StopReason = "tool_use"
-	StopPauseTurn    StopReason = "pause_turn"
-	StopCompaction   StopReason = "compaction"
-	StopMaxTokens    StopReason = "max_tokens"
-	StopContextFull  StopReason = "model_context_window_exceeded"
-	StopRefusal      StopReason = "refusal"
-	StopSchemaFailed StopReason = "schema_enforcement_failed"
+	StopEndTurn       StopReason = "end_turn"
+	StopSequence      StopReason = "stop_sequence"
+	StopToolUse       StopReason = "tool_use"
+	StopPauseTurn     StopReason = "pause_turn"
+	StopCompaction    StopReason = "compaction"
+	StopMaxTokens     StopReason = "max_tokens"
+	StopServerTimeout StopReason = "server_timeout"
+	StopContextFull   StopReason = "model_context_window_exceeded"
+	StopRefusal       StopReason = "refusal"
+	StopSchemaFailed  StopReason = "schema_enforcement_failed"
 )

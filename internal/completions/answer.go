@@ -43,7 +43,7 @@ func (r *Request) head(object string) []byte {
 
 func (r *Request) finishReason(stop llm.StopReason, calls int) string {
 	switch {
-	case stop == llm.StopMaxTokens, stop == llm.StopContextFull:
+	case stop == llm.StopMaxTokens, stop == llm.StopServerTimeout, stop == llm.StopContextFull:
 		return "length"
 	case stop == llm.StopRefusal:
 		return "content_filter"
