@@ -76,7 +76,8 @@ type Agent struct {
 	request *template
 }
 
-// NewAgent checks the configuration, and reports everything that is wrong with it.
+// NewAgent checks the configuration, and reports everything that is wrong with it, including
+// settings that the model or one of its fallbacks would refuse.
 func NewAgent(config Config) (*Agent, error) {
 	config.MaxTokens = cmp.Or(config.MaxTokens, 8192)
 	config.MaxTurns = cmp.Or(config.MaxTurns, 50)
@@ -97,6 +98,11 @@ func NewAgent(config Config) (*Agent, error) {
 	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.home.checkBudgets(config.Budgets)}
 	if slices.Contains(a.models, nil) {
 		errs = append(errs, errors.New(`a Model is required, such as claude.New("claude-sonnet-5-6")`))
+	}
+	if requestErr == nil {
+		for _, model := range a.models {
+			errs = append(errs, llm.CheckSettings(model, &a.request.Request))
+		}
 	}
 	if min(config.MaxTokens, config.MaxTurns, config.MaxRepeats, config.Retry.Attempts) < 0 || min(a.backoff.First, a.backoff.Max) < 0 {
 		errs = append(errs, errors.New("MaxTokens, MaxTurns, MaxRepeats and Retry cannot be negative"))

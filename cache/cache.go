@@ -39,6 +39,9 @@ type counting struct {
 	llm.TokenCounter
 }
 
+// CheckSettings implements [llm.SettingsChecker].
+func (c *cached) CheckSettings(req *llm.Request) error { return llm.CheckSettings(c.Model, req) }
+
 // Recall implements [llm.Recaller]. A damaged entry is a miss, and is replaced.
 func (c *cached) Recall(req *llm.Request) *llm.Reply {
 	data, err := os.ReadFile(c.path(req))

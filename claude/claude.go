@@ -16,12 +16,13 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
+	"github.com/toolgate/toolgate/internal/claudemodel"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
 
-// A Model is an [llm.Model] and an [llm.TokenCounter]. It is safe for concurrent use.
+// A Model is an [llm.Model], an [llm.TokenCounter] and an [llm.SettingsChecker]. It is safe for concurrent use.
 type Model struct {
 	// IdleTimeout ends an attempt when the API has sent nothing for this long. Zero means five
 	// minutes, and a negative value no limit. Set it before the first request.
@@ -67,6 +68,9 @@ func describeBody(req *http.Request, next option.MiddlewareNext) (*http.Response
 // Name returns the model's id.
 func (m *Model) Name() string { return m.name }
 
+// CheckSettings reports the settings that the API refuses for this model.
+func (m *Model) CheckSettings(req *llm.Request) error { return claudemodel.Check(m.name, req) }
+
 // Send makes one attempt at a reply, streamed. Its error is always an [*llm.Error].
 func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chunk)) (*llm.Reply, error) {
 	body, err := wire.NewBody(m.name, true, req)
@@ -76,7 +80,7 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
 	client, content := m.carrier(body)
-	res, failure := post(attempt, client, "v1/messages", content, req.Betas)
+	res, failure := post(attempt, client, "v1/messages", content, req)
 	if failure != nil {
 		return nil, failure
 	}
@@ -104,7 +108,7 @@ func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error
 	}
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
-	res, failure := post(attempt, m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req.Betas)
+	res, failure := post(attempt, m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req)
 	var tokens int64
 	if failure == nil {
 		tokens, failure = readCount(attempt, res)
@@ -125,13 +129,18 @@ func readCount(attempt *wire.Attempt, res *http.Response) (int64, *llm.Error) {
 }
 
 // post returns the response, whatever its status.
-func post(attempt *wire.Attempt, client []option.RequestOption, path string, body io.Reader, betas []string) (*http.Response, *llm.Error) {
+func post(attempt *wire.Attempt, client []option.RequestOption, path string, body io.Reader, req *llm.Request) (*http.Response, *llm.Error) {
 	if failure := attempt.Stopped(); failure != nil {
 		return nil, failure
 	}
 	var opts []option.RequestOption
-	if len(betas) > 0 {
-		opts = append(opts, option.WithHeaderAdd("anthropic-beta", strings.Join(betas, ",")))
+	if len(req.Betas) > 0 {
+		opts = append(opts, option.WithHeaderAdd("anthropic-beta", strings.Join(req.Betas, ",")))
+	}
+	// The SDK's version of the API refuses sampling even for the models that have it. This option
+	// goes first, so that a version which the caller set still wins.
+	if slices.ContainsFunc(claudemodel.SamplingMembers, func(name string) bool { return req.Fields[name] != nil }) {
+		client = append([]option.RequestOption{option.WithHeader("anthropic-version", claudemodel.OldVersion)}, client...)
 	}
 	var res *http.Response
 	err := (&anthropic.Client{Options: client}).Post(attempt.Context, path, body, &res, opts...)

@@ -1,36 +1,37 @@
 package gateway
 
 import (
-	"regexp"
 	"slices"
-	"sync"
 
 	"github.com/toolgate/toolgate/gateway/internal/recall"
+	"github.com/toolgate/toolgate/internal/claudemodel"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
 
-// The models that take what newer ones answer with 400.
-var (
-	takesForcedChoice   = lazyPattern(`claude-(3-|(opus|sonnet|haiku)-4|haiku-5-5|(opus|sonnet|fable)-5($|-\d{8}|@))`)
-	takesNoThinking     = lazyPattern(`claude-(3-|(opus|sonnet|haiku)-4|haiku-5-5|(opus|sonnet)-5($|-\d{8}|@))`)
-	takesThinkingBudget = lazyPattern(`claude-(3-|(opus|sonnet|haiku)-4($|@|-[0-6]))`)
-)
-
-func lazyPattern(pattern string) func(model string) bool {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-	return func(model string) bool { return compiled().MatchString(model) }
-}
-
 // adapt fits a request to the model that answers it, where the client wrote it for another.
 func (x *exchange) adapt() {
 	aliased := x.model != x.askedModel
-	if kind := x.thinking(); aliased && (kind == "enabled" && !takesThinkingBudget(x.model) || kind == "disabled" && !takesNoThinking(x.model)) {
-		x.set("thinking", []byte(`{"type":"adaptive"}`))
+	if aliased {
+		x.replaceRefusedThinking()
 	}
 	x.settleThinking()
 	if aliased || x.client.openAI {
 		x.demandCall()
+	}
+}
+
+// replaceRefusedThinking lets the model decide how to think, or else turns thinking off, if it
+// refuses the form that the client asked for.
+func (x *exchange) replaceRefusedThinking() {
+	model, _ := claudemodel.Lookup(x.model)
+	effort := rawjson.Value(x.request.Fields["output_config"]).Get("effort").Text()
+	switch kind := x.thinking(); {
+	case kind == "" || model.TakesThinking(kind, effort):
+	case model.TakesThinking(claudemodel.ThinkingAdaptive, effort):
+		x.set("thinking", []byte(`{"type":"adaptive"}`))
+	default:
+		x.set("thinking", []byte(`{"type":"disabled"}`))
 	}
 }
 
@@ -63,7 +64,7 @@ func (x *exchange) demandCall() {
 		return
 	}
 	x.mustCall, x.tool = true, choice.Get("name").Text()
-	if takesForcedChoice(x.model) && x.thinking() != "enabled" {
+	if model, _ := claudemodel.Lookup(x.model); model.TakesForcedChoice(x.thinking()) {
 		return
 	}
 	free, demand := []byte(`{"type":"auto"}`), "System: Answer by calling one of the tools."

@@ -5,13 +5,18 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/toolgate/toolgate/internal/claudemodel"
 )
 
-const (
-	oldVersion  = "2023-06-01"
-	newVersion  = "2026-10-21"
-	maxMessages = 100_000
-)
+const maxMessages = 100_000
+
+// anyModel stands for a model whose rules are not known.
+var anyModel = claudemodel.Model{
+	MaxOutput: 128_000, Thinking: []string{"adaptive", "between_tools", "enabled", "disabled"},
+	Efforts:          []string{"low", "medium", "high", "xhigh", "max"},
+	ForcedToolChoice: true, Sampling: true, Prefill: true, SystemMessages: true, Compaction: true, InferenceGeo: true,
+}
 
 // A checker applies the API's rules to one request, and keeps the first that is broken.
 type checker struct {
@@ -20,7 +25,7 @@ type checker struct {
 	body    object
 	failure *failure
 
-	model      model
+	model      claudemodel.Model
 	newVersion bool
 	history    history
 	markers    []marker
@@ -42,7 +47,7 @@ func (c *checker) refuse(path, format string, args ...any) {
 func (c *checker) check() {
 	// Tools, system and messages go in the order of the prompt, which the cache markers depend on.
 	for _, step := range []func(){
-		c.checkVersion, c.checkModel, c.checkLimits, c.checkSampling, c.checkThinking,
+		c.checkVersion, c.checkModel, c.checkLimits, c.checkSampling, c.checkThinking, c.checkFeatures,
 		c.checkTools, c.checkToolChoice, c.checkSystem, c.checkMessages, c.checkMarkers,
 	} {
 		if step(); c.failure != nil {
@@ -53,10 +58,10 @@ func (c *checker) check() {
 
 func (c *checker) checkVersion() {
 	version := c.req.Header.Get("anthropic-version")
-	if version != oldVersion && version != newVersion {
-		c.refuse("anthropic-version", "the header must be %s or %s, not %q", oldVersion, newVersion, version)
+	if version != claudemodel.OldVersion && version != claudemodel.NewVersion {
+		c.refuse("anthropic-version", "the header must be %s or %s, not %q", claudemodel.OldVersion, claudemodel.NewVersion, version)
 	}
-	c.newVersion = version == newVersion
+	c.newVersion = version == claudemodel.NewVersion
 	if c.body["thread"] != nil && c.failure == nil {
 		c.refuse("thread", "this server keeps no threads: send the whole history")
 		c.failure.code = "thread_unsupported_request"
@@ -65,8 +70,11 @@ func (c *checker) checkVersion() {
 
 func (c *checker) checkModel() {
 	id := as[string](c.body["model"])
-	var known bool
-	c.model, known = findModel(id)
+	known := claudemodel.Served(id)
+	c.model = anyModel
+	if known {
+		c.model, _ = claudemodel.Lookup(id)
+	}
 	switch {
 	case id == "":
 		c.refuse("model", "Field required")
@@ -87,36 +95,53 @@ func (c *checker) checkLimits() {
 	switch n, ok := integer(c.body["max_tokens"]); {
 	case !ok || n < 0:
 		c.refuse("max_tokens", "Field required, as an integer of 0 or more")
-	case n > c.model.maxOutput:
-		c.refuse("max_tokens", "%d > %d, which is the maximum allowed number of output tokens for %s", n, c.model.maxOutput, c.body["model"])
+	case n > c.model.MaxOutput:
+		c.refuse("max_tokens", "%d > %d, which is the maximum allowed number of output tokens for %s", n, c.model.MaxOutput, c.body["model"])
 	}
 }
 
 func (c *checker) checkSampling() {
-	for _, name := range []string{"temperature", "top_p", "top_k"} {
-		switch _, present := c.body[name]; {
-		case present && c.newVersion:
-			c.refuse(name, "not supported in API version %s", newVersion)
-		case present && !c.model.sampling:
+	thinks := kindOf(c.body["thinking"]) == "enabled" || kindOf(c.body["thinking"]) == "adaptive"
+	for _, name := range claudemodel.SamplingMembers {
+		switch value, present := c.body[name]; {
+		case !present:
+		case c.newVersion:
+			c.refuse(name, "not supported in API version %s", claudemodel.NewVersion)
+		case !c.model.Sampling:
 			c.refuse(name, "not supported for this model")
+		case thinks && !claudemodel.SamplingSuitsThinking(name, encode(value)):
+			c.refuse(name, "this value may not be set when thinking is enabled or in adaptive mode")
+		case name == "top_p" && c.body["temperature"] != nil && claudemodel.Served(as[string](c.body["model"])):
+			c.refuse(name, "`temperature` and `top_p` cannot both be specified for this model")
+		}
+	}
+}
+
+func (c *checker) checkFeatures() {
+	if c.body["inference_geo"] != nil && !c.model.InferenceGeo {
+		c.refuse("inference_geo", "This model does not support inference_geo")
+	}
+	for i, edit := range as[[]any](as[object](c.body["context_management"])["edits"]) {
+		if strings.HasPrefix(kindOf(edit), "compact_") && !c.model.Compaction {
+			c.refuse(fmt.Sprintf("context_management.edits.%d", i), "This model does not support compaction")
 		}
 	}
 }
 
 func (c *checker) checkThinking() {
-	effort := as[object](c.body["output_config"])["effort"]
-	if effort == "xhigh" && c.model.noXHigh {
-		c.refuse("output_config.effort", "This model does not support effort level 'xhigh'")
+	effort := as[string](as[object](c.body["output_config"])["effort"])
+	if effort != "" && !slices.Contains(c.model.Efforts, effort) {
+		c.refuse("output_config.effort", "This model does not support effort level '%s'", effort)
 	}
 	if c.body["thinking"] == nil {
 		return
 	}
 	thinking := as[object](c.body["thinking"])
 	switch kind := kindOf(thinking); {
-	case !slices.Contains(strings.Fields(c.model.thinking), kind):
-		c.refuse("thinking.type", "%q is not supported for this model, which takes: %s", kind, c.model.thinking)
-	case kind == "disabled" && c.model.disablesToHigh && (effort == "xhigh" || effort == "max"):
-		c.refuse("thinking.type", "thinking cannot be disabled at effort %s", effort)
+	case !c.model.TakesThinking(kind, ""):
+		c.refuse("thinking.type", "%q is not supported for this model, which takes: %s", kind, strings.Join(c.model.Thinking, " "))
+	case !c.model.TakesThinking(kind, effort):
+		c.refuse("thinking.type", "thinking cannot be %s at effort %s", kind, effort)
 	case kind == "enabled":
 		budget, _ := integer(thinking["budget_tokens"])
 		if limit, ok := integer(c.body["max_tokens"]); budget < 1024 || ok && budget >= limit {

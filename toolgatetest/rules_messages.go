@@ -12,6 +12,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/toolgate/toolgate/internal/claudemodel"
 )
 
 // A turn is a run of messages with one role, which the API reads as one.
@@ -93,7 +95,7 @@ func (c *checker) checkBlock(path, role string, block object) {
 			c.refuse(at, "text content blocks must be non-empty and contain non-whitespace text")
 		}
 		if c.newVersion && role == "user" && len(as[[]any](block["citations"])) > 0 {
-			c.refuse(at+".citations", "not permitted on user text in API version %s", newVersion)
+			c.refuse(at+".citations", "not permitted on user text in API version %s", claudemodel.NewVersion)
 		}
 	case "thinking", "redacted_thinking":
 		only("assistant")
@@ -206,7 +208,7 @@ func (c *checker) checkSystemTurns(turns []turn) {
 	for i, t := range turns {
 		switch {
 		case t.role != "system":
-		case !c.model.systemMessages:
+		case !c.model.SystemMessages:
 			c.refuse(t.path, "role 'system' is not supported on this model")
 		case i == 0:
 			c.refuse(t.path, "a system message cannot be first: use the top-level `system` parameter")
@@ -273,7 +275,7 @@ func (c *checker) checkAnswers(previous, t turn) {
 func listed(ids map[string]bool) string { return strings.Join(slices.Sorted(maps.Keys(ids)), ", ") }
 
 func (c *checker) checkPrefill(final turn) {
-	if final.role != "assistant" || c.model.prefill {
+	if final.role != "assistant" || c.model.Prefill {
 		return
 	}
 	last := final.last()

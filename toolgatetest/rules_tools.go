@@ -114,7 +114,7 @@ func (c *checker) checkToolChoice() {
 	case kind == "auto" || kind == "none":
 	case kind != "any" && kind != "tool":
 		c.refuse("tool_choice.type", "Input should be 'auto', 'any', 'tool' or 'none'")
-	case !c.model.forcedTools:
+	case !c.model.ForcedToolChoice:
 		c.refuse("tool_choice", "type %q is not supported for this model", kind)
 	case kindOf(c.body["thinking"]) == "enabled":
 		c.refuse("tool_choice", "Thinking may not be enabled when tool_choice forces tool use")
@@ -233,5 +233,5 @@ func (w strictWalk) allows(keyword string, value any) bool {
 		"unevaluatedItems", "unevaluatedProperties":
 		return false
 	}
-	return !w.model.plainKeywords
+	return !w.model.StandardKeywords
 }

@@ -80,7 +80,7 @@ func (c *checker) checkSignature(path string, block object) {
 	}
 	model, earlier, previous := parts[1], parts[2], parts[3]
 	h := c.history
-	if !c.model.bindsHistory || model != h.model || c.dropsMismatches() {
+	if !c.model.SignsHistory || model != h.model || c.dropsMismatches() {
 		return
 	}
 	// With no thinking before this block, any that there was has been removed from the start, which is allowed.

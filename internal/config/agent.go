@@ -2,14 +2,15 @@ package config
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/invopop/jsonschema"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/claude"
+	"github.com/toolgate/toolgate/internal/claudemodel"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -100,13 +101,32 @@ func (c *Config) check() (faults Faults) {
 func (s *Toolset) NewAgent(config toolgate.Config) (*toolgate.Agent, error) {
 	config.Tools = s.Tools
 	agent, err := toolgate.NewAgent(config)
-	return agent, s.locate(err)
+	return agent, s.locate(s.config.placeModelFaults(err))
+}
+
+// placeModelFaults gives each setting that a model refuses the position of the key that made it.
+func (c *Config) placeModelFaults(err error) error {
+	switch err := err.(type) {
+	case *claudemodel.Fault:
+		key := "request"
+		if c.Request[err.Member] == nil {
+			key = strings.Replace(err.Member, "context_management", "compaction", 1)
+		}
+		return Faults{{c.at(key), err.Error()}}
+	case interface{ Unwrap() []error }:
+		var placed []error
+		for _, part := range err.Unwrap() {
+			placed = append(placed, c.placeModelFaults(part))
+		}
+		return errors.Join(placed...)
+	}
+	return err
 }
 
 // Check reports what would stop [Toolset.NewAgent]. It reads no credentials.
 func (s *Toolset) Check() error {
 	config := s.config.requestConfig()
-	config.Model = unasked()
+	config.Model, config.Fallbacks = s.config.offlineModels(append([]string{s.config.Model}, s.config.FallbackModels...)...)
 	if _, err := s.NewAgent(config); err != nil {
 		return err
 	}
@@ -119,5 +139,5 @@ func (c *Config) UseModel(name string) {
 	delete(c.keys, "model")
 }
 
-// unasked returns a model for an agent that is only checked. It reads no key.
-func unasked() llm.Model { return claude.New(DefaultModel, option.WithoutEnvironmentDefaults()) }
+// unasked returns a model that accepts any settings, for checks that do not depend on the model.
+func unasked() llm.Model { return unreachable{name: DefaultModel} }

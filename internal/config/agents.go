@@ -93,14 +93,16 @@ func (s *Toolset) modelConfig(a *Agent, live bool) (toolgate.Config, Faults) {
 	c := s.config
 	own := c.seenBy(a)
 	config := own.requestConfig()
-	config.Model, config.Budgets = unasked(), own.Budgets()
-	if live {
-		fallbacks := a.FallbackModels
-		if a.Model == "" && !a.has("fallback_models") {
-			fallbacks = c.FallbackModels
-		}
-		config.Model, config.Fallbacks = c.newModels(append([]string{cmp.Or(a.Model, c.Model)}, fallbacks...)...)
+	config.Budgets = own.Budgets()
+	fallbacks := a.FallbackModels
+	if a.Model == "" && !a.has("fallback_models") {
+		fallbacks = c.FallbackModels
 	}
+	makeModels := c.offlineModels
+	if live {
+		makeModels = c.newModels
+	}
+	config.Model, config.Fallbacks = makeModels(append([]string{cmp.Or(a.Model, c.Model)}, fallbacks...)...)
 	var faults Faults
 	config.Tools, faults = s.named(a.at("tools"), a.Tools...)
 	return config, faults

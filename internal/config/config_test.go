@@ -56,7 +56,7 @@ const anyTool = "tools:\n  - name: t\n    input_schema: {type: object}\n    comm
 func TestAgentSettings(t *testing.T) {
 	cfg, _ := mustOpen(t, `
 model: claude-opus-4-6
-fallback_models: claude-sonnet-5-6
+fallback_models: claude-sonnet-4-6
 system: Pay $${AMOUNT} or ${TOOLGATE_ABSENT:-nothing}.
 max_tokens: 16_000
 max_turns: 7
@@ -74,7 +74,7 @@ prices: {mine: {input: 0, output: 0.3}}
 	c := cfg.AgentConfig()
 	got := []any{c.Model.Name(), c.Fallbacks[0].Name(), c.System, c.MaxTokens, c.MaxTurns, *c.Thinking, c.Compact, c.NoCache, c.Betas,
 		fmt.Sprintf("%s", c.Fields["metadata"]), c.ServerTools[0].Name(), c.Budgets, c.Prices["mine"]}
-	want := []any{"claude-opus-4-6", "claude-sonnet-5-6", "Pay ${AMOUNT} or nothing.", 16000, 7, toolgate.Thinking{Budget: 2048}, 60000, true, []string{"one"},
+	want := []any{"claude-opus-4-6", "claude-sonnet-4-6", "Pay ${AMOUNT} or nothing.", 16000, 7, toolgate.Thinking{Budget: 2048}, 60000, true, []string{"one"},
 		`{"n":9007199254740993,"x":0.10,"half":0.5,"big":1e400,"day":"2027-01-31","s":"1"}`, "web_search",
 		[]spend.Budget{{Run: 10 * spend.Cent, Call: spend.Nothing, ToolCalls: spend.Nothing, ModelCalls: 3, Allowance: spend.Dollar}, {Name: "team", Month: 123456_123456789}},
 		spend.Price{Input: spend.Nothing, Output: 30 * spend.Cent}}

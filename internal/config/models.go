@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+
 	"github.com/toolgate/toolgate/cache"
 	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/llm"
@@ -133,6 +135,21 @@ func (c *Config) newModels(names ...string) (first llm.Model, fallbacks []llm.Mo
 	}
 	for i := 0; i < len(models) && c.CacheSeed != nil; i++ {
 		models[i] = cache.New(models[i], filepath.Join(c.dir, ".toolgate", "cache"), strconv.Itoa(*c.CacheSeed))
+	}
+	return models[0], models[1:]
+}
+
+// offlineModels is [Config.newModels] for an agent that is only checked. It reads no credentials.
+func (c *Config) offlineModels(names ...string) (first llm.Model, fallbacks []llm.Model) {
+	var models []llm.Model
+	for _, name := range names {
+		entries := c.listed.Filter(map[string][]string{"model": {name}})
+		isClaude := func(e modellist.Entry) bool { return e.APIType == "anthropic" || e.Client == "AnthropicClient" }
+		if len(entries) == 0 || slices.ContainsFunc(entries, isClaude) {
+			models = append(models, claude.New(name, option.WithoutEnvironmentDefaults()))
+		} else {
+			models = append(models, unreachable{name: name})
+		}
 	}
 	return models[0], models[1:]
 }
