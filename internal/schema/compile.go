@@ -24,6 +24,9 @@ const (
 	maxPatternSize = 200_000 // of all its patterns together
 )
 
+// bytesPerPatternElement is what Go's regexp keeps for one repetition of a large class such as \p{L}.
+const bytesPerPatternElement = 20 << 10
+
 // base is the address under which a schema is compiled.
 const base = "toolgate:///schema"
 
@@ -59,14 +62,19 @@ func compile(raw []byte) (*Schema, error) {
 	if l.keys > maxSchemaKeys {
 		return nil, fmt.Errorf("it has more than %d keys", maxSchemaKeys)
 	}
-	compiled, err := compileWithLibrary(plain)
+	budget := pattern.Budget(maxPatternSize)
+	compiled, err := compileWithLibrary(plain, &budget)
 	if err != nil {
 		return nil, explainCompileError(err)
 	}
-	return s, s.link(compiled)
+	if err := s.link(compiled); err != nil {
+		return nil, err
+	}
+	s.size = s.measure(len(raw)) + (maxPatternSize-int(budget))*bytesPerPatternElement
+	return s, nil
 }
 
-func compileWithLibrary(doc any) (compiled *jsonschema.Schema, err error) {
+func compileWithLibrary(doc any, budget *pattern.Budget) (compiled *jsonschema.Schema, err error) {
 	defer func() {
 		// A reference can lead the library to parts that its metaschema did not cover.
 		if r := recover(); r != nil {
@@ -80,14 +88,14 @@ func compileWithLibrary(doc any) (compiled *jsonschema.Schema, err error) {
 	if err := c.AddResource(base, doc); err != nil {
 		return nil, err
 	}
-	budget, patterns := pattern.Budget(maxPatternSize), map[string]*regexp.Regexp{}
+	patterns := map[string]*regexp.Regexp{}
 	c.UseRegexpEngine(func(text string) (_ jsonschema.Regexp, err error) {
 		if patterns[text] == nil { // the library asks for each more than once
 			patterns[text], _, err = budget.Compile(text)
 		}
 		return patterns[text], err
 	})
-	if compiled, err = c.Compile(base); budget < 0 {
+	if compiled, err = c.Compile(base); *budget < 0 {
 		return nil, errors.New("its patterns are too large; use minLength and maxLength in place of long repetitions")
 	}
 	return compiled, err

@@ -38,6 +38,7 @@ type Schema struct {
 	root    *node
 	nodes   []*node
 	aliases map[string]string // by property name, for those that the API refuses
+	size    int
 }
 
 // Check judges an input and reports all its faults. With repair, it first
