@@ -105,17 +105,30 @@ func (r *runner) checkRules(slot *journal.Slot, call *Call, verdict *journal.Cal
 		return // admitted before the run was interrupted, and in the history ever since
 	}
 	r.gate.checker.tools[call.Tool].checkRules(*call, &r.state.History, verdict)
+	if missed := missedResult(&r.state.History); missed != nil {
+		verdict.Verdict, verdict.Reason, verdict.Faults = journal.Refused, "", missed
+	}
 	for i, fault := range verdict.Faults {
 		verdict.Faults[i].Message = r.secrets.Hide(fault.Message)
 	}
-	switch {
-	case verdict.Verdict == journal.Refused:
-	case r.state.InDoubt(slot):
-		verdict.Verdict = journal.Pending
-		verdict.Reason = fmt.Sprintf("an earlier call to %s may or may not have taken effect; find out before approving another", call.Tool)
-	case slot.Decision != nil:
+	if verdict.Verdict == journal.Refused {
+		return
+	}
+	if doubt := r.state.Doubt(slot, verdict); doubt != "" {
+		verdict.Verdict, verdict.Reason = journal.Pending, doubt
+	} else if slot.Decision != nil {
 		verdict.Verdict, verdict.Reason = journal.Admitted, ""
 	}
+}
+
+// missedResult returns a fault if the checks that have just run asked for a result that the
+// journal did not keep.
+func missedResult(history *History) []Fault {
+	missed := history.TakeMissed()
+	if missed == nil {
+		return nil
+	}
+	return []Fault{{Rule: "history", Message: fmt.Sprintf("a rule needs an earlier result of %s, which was too large to keep", missed.Tool)}}
 }
 
 // foresee marks a call that waits behind a pending one as pending too, if it will be, so that

@@ -46,8 +46,8 @@ func CallFrom(ctx context.Context) *Call {
 }
 
 // IdempotencyKey identifies this call to a backend that can ignore repeats. It is the same
-// across retries and resumes, and when the model repeats an idempotent call whose outcome was
-// unknown. It differs for every other call.
+// across retries and resumes, and when the model repeats a call that did not succeed but may
+// have taken effect. It differs for every other call.
 func (c *Call) IdempotencyKey() string {
 	thread, turn, id := "", 0, c.ID
 	if c.flight != nil {
@@ -72,6 +72,9 @@ type Output struct {
 	// Structured, if set, is what contracts read in place of Text. The model is shown it when
 	// Text is empty.
 	Structured json.RawMessage
+	// Failure is for a tool that reports failed work as an ordinary result, as run_code does.
+	// The same write then waits for approval, as it would after an error.
+	Failure journal.Failure
 }
 
 // Value returns what contracts read: Structured if it is set, and otherwise Text.

@@ -35,7 +35,7 @@ func chaos(t *testing.T, seed uint64) {
 	handle := func(ctx context.Context) (string, error) {
 		if call := toolgate.CallFrom(ctx); call.Tool == "write" || call.Tool == "gated" {
 			mu.Lock()
-			writes[call.IdempotencyKey()]++
+			writes[call.ID+" with the key "+call.IdempotencyKey()]++
 			mu.Unlock()
 		}
 		return "ok", []error{nil, nil, nil, errors.New("no"), io.ErrUnexpectedEOF}[roll(5)]

@@ -120,7 +120,7 @@ func TestHowAWritesErrorIsUnderstood(t *testing.T) {
 		session := openSession(t, tool.Tool)
 		got := call(t, session, "charge", "{}").Status
 		_, next := session.Call(t.Context(), llm.ToolUse{Name: "charge"})
-		if got != want || errors.Is(next, toolgate.ErrApproval) != (want == journal.StatusUnknown) {
+		if got != want || errors.Is(next, toolgate.ErrApproval) == (want == journal.StatusNotRun) {
 			t.Errorf("%q is %s, and the next call got %v; want %s", err, got, next, want)
 		}
 	}

@@ -3,14 +3,11 @@ package toolgate
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -51,17 +48,11 @@ func (h *home) checkBudgets(budgets []spend.Budget) error {
 	return errors.Join(errs...)
 }
 
-// newRunID begins with the second, so that the runs in progress share a few pages of a store's
-// indexes. The 80 random bits that follow keep it unguessable.
-func newRunID() string {
-	return "run_" + strconv.FormatInt(time.Now().Unix(), 36) + strings.ToLower(rand.Text()[:16])
-}
-
 // open takes the lease of a run and makes it safe to go on with. The listener may be nil.
 func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener func(Event)) (*runner, error) {
 	id := o.id
 	if id == "" && o.mode == journal.Create {
-		id = newRunID()
+		id = journal.NewRunID()
 	}
 	values, err := recordable(o.context)
 	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), h.checkBudgets(o.budgets), h.checkSubAgents(gate)); err != nil {

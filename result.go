@@ -29,6 +29,7 @@ func (f *flight) report(status journal.Status, out Output, err error) (*journal.
 		f.fail(result, err)
 		return result, Output{}
 	}
+	result.Failure = out.Failure
 	value := out.Value()
 	shown := cmp.Or(out.Text, value)
 	shown, result.Cut = cut(shown, f.tool.MaxResult)
@@ -36,6 +37,7 @@ func (f *flight) report(status journal.Status, out Output, err error) (*journal.
 	if value != shown && (len(value) <= keptOutput || f.runner.readsHistory) {
 		result.Output = value
 	}
+	result.Unkept = value != shown && result.Output == "" && out.Structured != nil
 	return result, out
 }
 
@@ -80,7 +82,7 @@ func (f *flight) fail(result *journal.Result, err error) {
 		text = feedback.NotRun(text)
 	}
 	result.Block = llm.ToolResult{ID: result.ID, Text: text, IsError: true}.Block()
-	result.Output, result.Cut = "", false
+	result.Output, result.Cut, result.Unkept = "", false, false
 }
 
 // recordResult checks a successful result against the contracts, and records it in the same step.
@@ -89,7 +91,11 @@ func (f *flight) recordResult(result *journal.Result, out Output) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if result.Status == journal.StatusOK {
-		if faults := f.tool.checkResult(*f.call, out, &r.state.History); len(faults) > 0 {
+		faults := f.tool.checkResult(*f.call, out, &r.state.History)
+		if missed := missedResult(&r.state.History); missed != nil {
+			faults = missed
+		}
+		if len(faults) > 0 {
 			result.Status = journal.StatusInvalid
 			f.fail(result, InvalidResult(faults...))
 		}

@@ -13,6 +13,7 @@ type History struct {
 	calls, results     map[string][]*Entry
 	admitted, finished int
 	size               int
+	missed             *Entry // see TakeMissed
 }
 
 // An Entry is one admitted call.
@@ -23,13 +24,15 @@ type Entry struct {
 
 	finished int
 	output   func() string
+	unkept   bool // it succeeded, but the journal does not hold its whole result
 	memos    []memo
 }
 
 type memo struct{ key, value any }
 
 // Output returns the call's result: its structured content if it has any, else its text.
-// It is empty unless the entry is among [History.Results].
+// It is empty unless the entry is among [History.Results]. It is also empty if the result was too
+// large to keep, and the gate then fails the check that asked for it.
 func (e *Entry) Output() string {
 	if e.output == nil {
 		return ""
@@ -40,6 +43,9 @@ func (e *Entry) Output() string {
 // Memo returns what compute returned when it was first called for this entry and key, so that
 // a contract decodes each past call once. Keys are compared as those of context.WithValue are.
 func Memo[T any](e *Entry, key any, compute func() T) T {
+	if e.unkept { // each check that reads the missing result must be seen to
+		return compute()
+	}
 	for _, m := range e.memos {
 		if m.key == key {
 			return m.value.(T)
@@ -122,6 +128,27 @@ func (h *History) succeed(e *Entry, output func() string) {
 	h.finished++
 	e.finished, e.output = h.finished, output
 	h.results[e.Tool] = append(h.results[e.Tool], e)
+}
+
+// succeedUnkept lists a call among the results although its output is missing. Leaving it out
+// would make a rule take an older result for the latest.
+func (h *History) succeedUnkept(e *Entry) {
+	e.unkept = true
+	h.succeed(e, func() string {
+		h.missed = e
+		return ""
+	})
+}
+
+// TakeMissed returns an entry whose output was asked for but had not been kept, if there has been
+// one since the last call. Whatever a check concluded without that output cannot be trusted.
+func (h *History) TakeMissed() *Entry {
+	if h == nil {
+		return nil
+	}
+	missed := h.missed
+	h.missed = nil
+	return missed
 }
 
 // Withdraw removes a call that turned out to have no effect.

@@ -15,20 +15,22 @@ const DefaultMemoryLimit = 256 << 20
 // Memory is a [Store] that lasts as long as the process. The zero value is ready to use.
 //
 // So that a server does not grow for ever, past Limit it forgets the runs that have rested
-// longest, which are then not found. A run that is being driven or waits for approval is kept.
+// longest, which are then not found; to start one of them again is [ErrForgotten]. A run that is
+// being driven or waits for approval is kept.
 type Memory struct {
 	Limit    int              // in bytes, roughly; 0 means DefaultMemoryLimit
 	OnForget func(run string) // called, if set, for each run that is forgotten
 
-	mu      sync.Mutex
-	runs    map[string]*memoryRun
-	resting list.List // of *memoryRun, oldest first
-	size    int
+	mu        sync.Mutex
+	runs      map[string]*memoryRun
+	resting   list.List // of *memoryRun, oldest first
+	size      int
+	forgotten forgottenRuns
 }
 
 type memoryRun struct {
 	summary Summary
-	records []packed
+	records []Record
 	size    int
 	epoch   int64
 	leased  bool
@@ -43,6 +45,9 @@ func (m *Memory) Acquire(_ context.Context, id, owner string, mode Mode) (Lease,
 	case exists && mode == Create:
 		return nil, nil, fmt.Errorf("%w: %q", ErrExists, id)
 	case !exists && mode != Resume:
+		if m.forgotten.has(id, mode) {
+			return nil, nil, fmt.Errorf("%w: %q", ErrForgotten, id)
+		}
 		if m.runs == nil {
 			m.runs = map[string]*memoryRun{}
 		}
@@ -55,7 +60,7 @@ func (m *Memory) Acquire(_ context.Context, id, owner string, mode Mode) (Lease,
 	m.wake(run)
 	run.leased = true
 	run.epoch++
-	return &memoryLease{m, run, run.epoch}, unpack(run.records), nil
+	return &memoryLease{m, run, run.epoch}, slices.Clone(run.records), nil
 }
 
 // Read implements [Store].
@@ -66,8 +71,8 @@ func (m *Memory) Read(_ context.Context, id, owner string, after int64) ([]Recor
 	if err != nil {
 		return nil, err
 	}
-	first, _ := slices.BinarySearchFunc(run.records, after+1, func(p packed, seq int64) int { return cmp.Compare(p.seq, seq) })
-	return unpack(run.records[first:]), nil
+	first, _ := slices.BinarySearchFunc(run.records, after+1, func(r Record, seq int64) int { return cmp.Compare(r.Seq, seq) })
+	return slices.Clone(run.records[first:]), nil
 }
 
 // List implements [Store].
@@ -90,14 +95,13 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 // Stats implements [Store]. It reads every record, so that appending one costs nothing extra.
 func (m *Memory) Stats(_ context.Context, period Period) (Stats, error) {
 	m.mu.Lock()
-	var runs [][]packed
+	var runs [][]Record
 	for _, run := range m.runs {
 		runs = append(runs, run.records)
 	}
 	m.mu.Unlock()
 	days, sum := Days{}, Tally{}
-	for _, run := range runs {
-		records := unpack(run)
+	for _, records := range runs {
 		for i := range records {
 			days.Count(&records[i], 1)
 		}
@@ -169,9 +173,8 @@ func (l *memoryLease) Append(_ context.Context, records []Record) error {
 	if !l.held() {
 		return fmt.Errorf("%w: %q", ErrLeaseLost, run.summary.Run)
 	}
-	run.records = slices.Grow(run.records, len(records))
+	run.records = append(run.records, records...)
 	for i := range records {
-		run.records = append(run.records, pack(&records[i]))
 		run.summary.Apply(&records[i])
 		size := records[i].weight()
 		run.size += size
@@ -193,9 +196,11 @@ func (l *memoryLease) Release(context.Context) error {
 	} else if run.summary.Pending == 0 && run.summary.Stop != StopApproval {
 		run.resting = m.resting.PushBack(run)
 	}
-	for m.size > cmp.Or(m.Limit, DefaultMemoryLimit) && m.resting.Len() > 1 {
+	limit := cmp.Or(m.Limit, DefaultMemoryLimit)
+	for m.size > limit && m.resting.Len() > 1 {
 		oldest := m.resting.Front().Value.(*memoryRun)
 		m.remove(oldest)
+		m.forgotten.add(&oldest.summary, limit)
 		if m.OnForget != nil {
 			m.OnForget(oldest.summary.Run)
 		}

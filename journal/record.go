@@ -91,6 +91,9 @@ type Call struct {
 	Repaired []string        `json:"repaired,omitempty"` // paths of values that arrived as JSON strings
 	Reason   string          `json:"reason,omitempty"`   // why a pending call needs approval
 	Direct   bool            `json:"direct,omitempty"`   // the host made it; it is in no transcript of ours
+	// Timeout is how long an admitted call that is not a read may run. Whoever takes up the run
+	// after a crash cannot see its handler, and has only this to go by.
+	Timeout Duration `json:"timeout_ms,omitempty"`
 }
 
 // Use returns the call as the model made it.
@@ -156,7 +159,14 @@ type Result struct {
 	// or the whole of one that was cut.
 	Output string `json:"output,omitempty"`
 	// Cut means that Block holds only the start of the text.
-	Cut     bool      `json:"cut,omitempty"`
+	Cut bool `json:"cut,omitempty"`
+	// Unkept means that a structured result was too large to keep in Output.
+	Unkept bool `json:"unkept,omitempty"`
+	// Failure is set if the status is StatusOK although the output reports that the work failed.
+	Failure Failure `json:"failure,omitempty"`
+	// Interrupted means that the call's process stopped while it was running, so nobody saw it end.
+	Interrupted bool `json:"interrupted,omitempty"`
+
 	Faults  []Fault   `json:"faults,omitempty"` // why the call was refused, or the result is invalid
 	Elapsed Duration  `json:"elapsed_ms,omitempty"`
 	Price   spend.USD `json:"price_usd,omitempty"`
@@ -169,6 +179,22 @@ func (r *Result) Text() string {
 	}
 	return r.Block.Text()
 }
+
+// Whole reports whether [Result.Text] is all of what contracts read.
+func (r *Result) Whole() bool { return r.Output != "" || !r.Cut && !r.Unkept }
+
+// A Failure marks an output that is an ordinary result to the model but reports failed work, as a
+// script's exit code does. A repeat of the call is treated like that of one that returned an error.
+type Failure string
+
+// The kinds of failure.
+const (
+	// FailedUnconfined work may have had any effect.
+	FailedUnconfined Failure = "unconfined"
+	// FailedInSandbox work can have changed only its own files. Once another call may have changed
+	// those, as when a script is tried again after a fix, the same input is no longer a repeat.
+	FailedInSandbox Failure = "sandbox"
+)
 
 // A Status classifies a result. All but StatusOK reach the model as errors.
 type Status string

@@ -1,12 +1,9 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
+	"time"
 
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -19,11 +16,16 @@ type State struct {
 	Stop    *Stop // set while the run is at rest
 	History History
 	Cached  []spend.Total // what the replies from the response cache would have cost, by model
+	// InterruptedUntil is the latest deadline of the calls with an Interrupted result. Until then,
+	// one of them may still be running.
+	InterruptedUntil time.Time
 
 	threads map[string]*Thread
 	direct  map[string]*Slot // the host's own calls, by id
-	unknown map[string]int64 // by tool, the record that last reported an unknown outcome
-	doubted map[string]*Slot // idempotent calls with an unknown outcome, by what they ask
+
+	unknown     map[string]int64 // by tool, the record that last reported a write's outcome as unknown
+	unconfirmed map[callKey]unconfirmedCall
+	lastChange  int64 // the record that last admitted a call which is not a read
 }
 
 // A Slot follows one tool call from the model's request to its result.
@@ -34,21 +36,12 @@ type Slot struct {
 	Call     *Call
 	Decision *Decision
 	Result   *Result
+	Deadline time.Time // when its Call.Timeout ends; zero if it has none
 
-	judged, decided int64 // the records that set Call and Decision
-	entry           *Entry
-	first           *Slot
-}
-
-// First returns the call that this one tries again: an idempotent call with the same tool and
-// input, whose outcome was unknown. If there is none, it returns s.
-func (s *Slot) First() *Slot { return cmp.Or(s.first, s) }
-
-// ask returns the tool and input, whatever the input's spacing and order of keys.
-func (s *Slot) ask() string {
-	input := jsontext.Value(bytes.Clone(s.Call.Input))
-	input.Format(jsontext.ReorderRawObjects(true)) // input that it cannot format stays as it is
-	return s.Call.Tool + " " + string(input)
+	judged int64 // the record that set Call
+	asked  int64 // the record of the pending verdict that was last decided
+	entry  *Entry
+	first  *Slot
 }
 
 // Started reports whether the call was admitted and has no result yet.
@@ -59,10 +52,9 @@ func (s *Slot) Pending() bool {
 	return s.Result == nil && s.Decision == nil && s.Call != nil && s.Call.Verdict == Pending
 }
 
-// Is reports whether use asks for the same thing as the slot's call, white space apart.
+// Is reports whether use has the same tool and input as the slot's call. See [CanonicalInput].
 func (s *Slot) Is(use llm.ToolUse) bool {
-	return s.Use.Name == use.Name && (bytes.Equal(s.Use.Input, use.Input) ||
-		gjson.GetBytes(s.Use.Input, "@ugly").Raw == gjson.GetBytes(use.Input, "@ugly").Raw)
+	return s.Use.Name == use.Name && sameInput(s.Use.Input, use.Input)
 }
 
 // Replay returns the state that records lead to.
@@ -94,13 +86,13 @@ func (s *State) Apply(r *Record) {
 	case KindReply:
 		s.withdraw(s.Thread(r.Thread).reply(r.Reply))
 	case KindCall:
-		s.judge(r)
+		s.applyCall(r)
 	case KindDecision:
 		if slot := s.find(r.Thread, r.Decision.ID); slot != nil {
-			slot.Decision, slot.decided = r.Decision, r.Seq
+			slot.Decision, slot.asked = r.Decision, slot.judged
 		}
 	case KindResult:
-		s.finish(r)
+		s.applyResult(r)
 	case KindAmend:
 		s.Thread(r.Thread).amend(r.Back, r.Content)
 	case KindUnthink:
@@ -167,10 +159,6 @@ func (s *State) Pending() []Call {
 	return calls
 }
 
-// InDoubt reports whether an earlier write by the slot's tool has an unknown outcome that
-// whoever decided the slot, if anyone did, could not have known about.
-func (s *State) InDoubt(slot *Slot) bool { return s.unknown[slot.Use.Name] > slot.decided }
-
 func (s *State) find(thread, id string) *Slot {
 	if slot := s.Thread(thread).byID[id]; slot != nil {
 		return slot
@@ -178,18 +166,24 @@ func (s *State) find(thread, id string) *Slot {
 	return s.direct[id]
 }
 
-func (s *State) judge(r *Record) {
+func (s *State) applyCall(r *Record) {
 	slot := s.Slot(r.Thread, r.Call.Use(), r.Call.Direct)
 	slot.Call, slot.judged = r.Call, r.Seq
-	switch {
-	case r.Call.Verdict == Pending:
+	if slot.entry == nil {
+		s.linkRepeat(slot)
+	}
+	switch r.Call.Verdict {
+	case Pending:
 		slot.Decision = nil
-	case r.Call.Verdict == Admitted && slot.entry == nil: // a call that is run again counts once
-		slot.entry = s.History.Admit(r.Call.Tool, r.Call.Input)
-		if r.Call.Effect == Idempotent && len(s.doubted) > 0 {
-			ask := slot.ask()
-			slot.first = s.doubted[ask]
-			delete(s.doubted, ask)
+	case Admitted:
+		if r.Call.Effect != Read {
+			s.lastChange = r.Seq
+		}
+		if r.Call.Timeout > 0 {
+			slot.Deadline = r.Time.Add(time.Duration(r.Call.Timeout))
+		}
+		if slot.entry == nil { // a call that is run again counts once
+			slot.entry = s.History.Admit(r.Call.Tool, r.Call.Input)
 		}
 	}
 }
@@ -210,39 +204,27 @@ func (s *State) Slot(thread string, use llm.ToolUse, direct bool) *Slot {
 	return slot
 }
 
-func (s *State) finish(r *Record) {
+func (s *State) applyResult(r *Record) {
 	slot, result := s.find(r.Thread, r.Result.ID), r.Result
 	if slot == nil || slot.Result != nil {
 		return
 	}
 	slot.Result = result
-	switch {
-	case slot.entry == nil:
-	case result.Status == StatusOK && (!result.Cut || result.Output != ""):
-		s.History.succeed(slot.entry, result.Text)
-	case result.Status == StatusNotRun:
-		s.History.Withdraw(slot.entry)
-	case result.Status == StatusUnknown && slot.Call.Effect == Write:
-		if s.unknown == nil {
-			s.unknown = map[string]int64{}
+	if result.Interrupted && slot.Deadline.After(s.InterruptedUntil) {
+		s.InterruptedUntil = slot.Deadline
+	}
+	if slot.entry != nil {
+		switch {
+		case result.Status == StatusOK && result.Whole():
+			s.History.succeed(slot.entry, result.Text)
+		case result.Status == StatusOK:
+			s.History.succeedUnkept(slot.entry)
+		case result.Status == StatusNotRun:
+			s.History.Withdraw(slot.entry)
 		}
-		s.unknown[result.Tool] = r.Seq
+		s.noteOutcome(slot, r.Seq)
 	}
-	s.noteDoubt(slot)
 	s.Thread(r.Thread).collect(slot)
-}
-
-// noteDoubt remembers an idempotent call until it, or a repeat of it, is known to have taken effect.
-func (s *State) noteDoubt(slot *Slot) {
-	status := slot.Result.Status
-	if slot.entry == nil || slot.Call.Effect != Idempotent || status == StatusOK || status == StatusInvalid ||
-		status != StatusUnknown && slot.first == nil {
-		return
-	}
-	if s.doubted == nil {
-		s.doubted = map[string]*Slot{}
-	}
-	s.doubted[slot.ask()] = slot.First()
 }
 
 // withdraw takes reads whose turn was dropped out of history: the model never saw their results.

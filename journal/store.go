@@ -12,6 +12,7 @@ import (
 var (
 	ErrNotFound   = errors.New("no such run")
 	ErrExists     = errors.New("a run with this id already exists")
+	ErrForgotten  = errors.New("the memory store has dropped this run to stay within its limit, so it can neither go on nor start again; use another id, or a lasting store")
 	ErrBusy       = errors.New("the run is busy: another caller is driving it")
 	ErrLeaseLost  = errors.New("another caller has taken over the run")
 	ErrNotPending = errors.New("no such call is waiting for approval")

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
@@ -64,6 +63,22 @@ func (t *Thread) Text() string {
 	return content.Text()
 }
 
+// Preview returns a copy of the thread as the amend and unthink records would leave it, so that
+// they can be tried on the API before they are recorded. The copy is only for reading.
+func (t *Thread) Preview(changes []Record) *Thread {
+	preview := *t
+	preview.Messages = slices.Clone(t.Messages)
+	for _, r := range changes {
+		switch r.Kind {
+		case KindAmend:
+			preview.amend(r.Back, r.Content)
+		case KindUnthink:
+			preview.unthink()
+		}
+	}
+	return &preview
+}
+
 // setup drops thinking when the system prompt or tools change, since signatures cover both.
 func (t *Thread) setup(digest string) {
 	if t.Setup != "" && t.Setup != digest {
@@ -100,7 +115,8 @@ func (t *Thread) amend(back int, content llm.Content) {
 	if i < 0 || back < 0 {
 		return
 	}
-	if t.Messages[i].Content = content; i < t.accepted {
+	t.Messages[i].Content = content
+	if i < t.accepted {
 		t.unthink() // later signatures cover it
 	}
 }
@@ -108,7 +124,8 @@ func (t *Thread) amend(back int, content llm.Content) {
 func (t *Thread) unthink() {
 	var kept []llm.Message
 	for _, m := range t.Messages {
-		if m.Content = slices.DeleteFunc(slices.Clone(m.Content), llm.Block.IsThinking); len(m.Content) > 0 {
+		m.Content = slices.DeleteFunc(slices.Clone(m.Content), llm.Block.IsThinking)
+		if len(m.Content) > 0 {
 			kept = append(kept, m)
 		}
 	}
@@ -211,8 +228,9 @@ func (t *Thread) close() {
 }
 
 func sameOutcome(a, b *Slot) bool {
-	return a.Use.Name == b.Use.Name && bytes.Equal(a.Use.Input, b.Use.Input) && a.Result.Status == b.Result.Status &&
-		gjson.GetBytes(a.Result.Block, "content").Raw == gjson.GetBytes(b.Result.Block, "content").Raw
+	return a.Use.Name == b.Use.Name && a.Result.Status == b.Result.Status &&
+		gjson.GetBytes(a.Result.Block, "content").Raw == gjson.GetBytes(b.Result.Block, "content").Raw &&
+		sameInput(a.Use.Input, b.Use.Input)
 }
 
 // rest restarts the counts that stopped the run, so that resuming it gets somewhere.

@@ -86,7 +86,7 @@ func (r *replayer) call(record *journal.Record) {
 	case today.Verdict == journal.Refused:
 	case slices.Contains(r.partial, recorded.Tool) && !byContract(recorded.Faults):
 		today.Verdict = recorded.Verdict
-	case r.state.InDoubt(slot):
+	case r.state.Doubt(slot, &today) != "":
 		today.Verdict = journal.Pending
 	case slot.Decision != nil:
 		today.Verdict = journal.Admitted
@@ -110,7 +110,7 @@ func (r *replayer) result(record *journal.Record) {
 	delete(r.open, key)
 	switch {
 	case f == nil || f.changed:
-	case result.Status == journal.StatusInvalid, result.Cut && result.Output == "":
+	case result.Status == journal.StatusInvalid, !result.Whole():
 		r.Unchecked++
 	case result.Status == journal.StatusOK:
 		if faults := r.checker.CheckResult(f.call, OutputOf(result), &r.state.History); len(faults) > 0 {
