@@ -47,6 +47,9 @@ type Config struct {
 	Prices  spend.Prices // nil means the built-in table
 	Budgets []spend.Budget
 	OnAlert func(spend.Alert) // called when a cap is 80% spent
+	// Project is recorded with each new run. The agent refuses to go on with a run of another
+	// project, with [journal.ErrOtherProject].
+	Project journal.Project
 	// Approver decides calls that need approval. Without one, the run stops with StopApproval.
 	Approver Approver
 	// Observer, if set, sees every run; see package telemetry.

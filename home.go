@@ -23,13 +23,14 @@ type home struct {
 	meter   *spend.Meter
 	budgets []spend.Budget
 	onAlert func(spend.Alert)
+	project journal.Project
 
 	observer Observer // unless the run has its own
 }
 
 func newHome(config Config) *home {
 	h := &home{store: config.Store, private: config.Store == nil, budgets: slices.Clone(config.Budgets),
-		onAlert: config.OnAlert, observer: config.Observer}
+		onAlert: config.OnAlert, observer: config.Observer, project: config.Project}
 	if h.private {
 		h.store = NewMemoryStore()
 	}
@@ -62,6 +63,10 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener fun
 	if err != nil {
 		return nil, err
 	}
+	project := cmp.Or(o.project, h.project)
+	if err := checkProject(records, project); err != nil {
+		return nil, cmp.Or(lease.Release(context.WithoutCancel(ctx)), err)
+	}
 	if o.admit != nil {
 		if err := o.admit(records); err != nil {
 			return nil, cmp.Or(lease.Release(context.WithoutCancel(ctx)), err)
@@ -81,6 +86,9 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener fun
 
 	start := r.state.Start
 	start.Run, start.Owner = id, o.owner
+	if len(records) == 0 {
+		start.Project = project
+	}
 	if values != nil {
 		start.Context = values
 	}

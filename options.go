@@ -40,6 +40,7 @@ type runOptions struct {
 	id          string
 	mode        journal.Mode
 	owner       string
+	project     journal.Project
 	context     Context
 	tools       []Tool
 	budgets     []spend.Budget

@@ -52,7 +52,7 @@ type compiler struct {
 func New(config Config) (*Chat, error) {
 	c := &compiler{agents: map[string]*agent{}}
 	shared := toolgate.Config{Store: config.Store, Prices: config.Prices, Budgets: config.Budgets, OnAlert: config.OnAlert,
-		Observer: config.Observer, Approver: config.Approver}
+		Observer: config.Observer, Approver: config.Approver, Project: config.Project}
 	agents := make([]*agent, len(config.Agents))
 	for i, a := range config.Agents {
 		if a.LLM.Store == nil {

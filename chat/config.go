@@ -9,6 +9,7 @@ import (
 	"context"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
 
@@ -24,6 +25,8 @@ type Config struct {
 
 	// Budgets cap the whole chat. An agent's own budgets cap its share.
 	Budgets []spend.Budget
+	// Project is recorded with each new run; see [toolgate.Config.Project].
+	Project journal.Project
 	// These default to the agents' own.
 	Store    toolgate.Store
 	Prices   spend.Prices

@@ -67,6 +67,7 @@ type Context map[string]any
 type Start struct {
 	Run     string         `json:"run"`
 	Owner   string         `json:"owner,omitempty"`
+	Project Project        `json:"project,omitzero"`
 	Context Context        `json:"context,omitempty"`
 	Budgets []spend.Budget `json:"budgets,omitempty"`
 }
