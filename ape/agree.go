@@ -46,7 +46,7 @@ func (c *comparison) compare(path string, t *value.Type, schemas []any) {
 			nodes, queue = append(nodes, node), append(queue, c.branches(node, seen)...)
 		}
 	}
-	if types := gather(nodes, "type"); t.Kind != value.Any && len(types) > 0 && !allows(types, t.JSONType()) {
+	if types := gather(nodes, "type"); t.Kind != value.Any && len(types) > 0 && !allows(types, t) {
 		c.differences = append(c.differences, fmt.Sprintf("%s is %s in the contract and %v in the schema", path, t, types))
 		return
 	}
@@ -126,7 +126,11 @@ func gather(nodes []map[string]any, keyword string) []any {
 	return values
 }
 
-func allows(types []any, want string) bool {
+func allows(types []any, t *value.Type) bool {
+	want := t.JSONType()
+	if t.Kind == value.Decimal && slices.Contains(types, "string") {
+		return true
+	}
 	numeric := want == "integer" || want == "number"
-	return slices.ContainsFunc(types, func(t any) bool { return t == want || numeric && (t == "integer" || t == "number") })
+	return slices.ContainsFunc(types, func(name any) bool { return name == want || numeric && (name == "integer" || name == "number") })
 }

@@ -160,7 +160,8 @@ task pay:
 	toolgatetest.Admits(t, tools, pay(time.Time{}, toolgate.Context{"limit": 1, "boss": "b", "now": "2024-05-15T23:00:00"}))
 	toolgatetest.Refuses(t, tools, pay(night, toolgate.Context{"limit": 99, "now": night.AddDate(0, 0, 1)}), "day")
 	toolgatetest.Refuses(t, tools, pay(time.Time{}, toolgate.Context{"limit": 99}), "context")
-	toolgatetest.Refuses(t, tools, pay(night, toolgate.Context{"limit": "99"}), "context")
+	toolgatetest.Admits(t, tools, pay(night, toolgate.Context{"limit": "99.00"}))
+	toolgatetest.Refuses(t, tools, pay(night, toolgate.Context{"limit": "lots"}), "context")
 	faults := toolgatetest.Refuses(t, tools, pay(night, toolgate.Context{"limit": 42}), "limit")
 	if text := fmt.Sprint(faults); strings.Contains(text, "42") || !strings.Contains(text, "amount = 70.01") {
 		t.Errorf("the message should quote the input and not the context: %s", text)

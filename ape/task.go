@@ -75,7 +75,7 @@ func (t *Task) Execute(input json.RawMessage) (json.RawMessage, error) {
 
 // Parse checks that an input is JSON of the right types. The error is an [*Error].
 func (t *Task) Parse(input json.RawMessage) (Input, error) {
-	parsed, faults := t.compiled.Parse(input, false)
+	parsed, faults := t.compiled.Parse(input, compile.OwnSchema)
 	if faults != nil {
 		return Input{}, t.failure(faults)
 	}

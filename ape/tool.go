@@ -58,8 +58,13 @@ func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, 
 
 // Check returns the task's types and constraints as a check for the gate. It reads only the
 // fields that the task lists, so it suits a tool whose schema is another's or unknown.
-func (t *Task) Check() toolgate.Check {
-	check := toolgate.Check{Before: t.before, History: t.compiled.ReadsHistory()}
+func (t *Task) Check() toolgate.Check { return t.check(compile.UnknownSchema) }
+
+func (t *Task) check(passed compile.InputSchema) toolgate.Check {
+	check := toolgate.Check{History: t.compiled.ReadsHistory()}
+	check.Before = func(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
+		return t.before(call, history, passed)
+	}
 	if t.IsContract() && t.compiled.Output != nil {
 		check.After = t.after
 	}
@@ -69,9 +74,12 @@ func (t *Task) Check() toolgate.Check {
 // checkBeside is the check for a tool with the given schema. Once the types fit, the task's own
 // schema only restates preconditions, so they report its faults: all of them, by label and message.
 func (t *Task) checkBeside(schema json.RawMessage) toolgate.Check {
-	check := t.Check()
+	if schema == nil {
+		return t.Check()
+	}
+	check := t.check(compile.ToolSchema)
 	check.Explain = func(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
-		in, faults := t.compiled.Parse(call.Input, false)
+		in, faults := t.compiled.Parse(call.Input, compile.OwnSchema)
 		if faults != nil || !sameJSON(schema, t.Schema()) {
 			return nil
 		}
@@ -85,8 +93,8 @@ func sameJSON(a, b json.RawMessage) bool {
 	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
 }
 
-func (t *Task) before(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
-	in, faults := t.compiled.Parse(call.Input, true)
+func (t *Task) before(call *toolgate.Call, history *toolgate.History, passed compile.InputSchema) []toolgate.Fault {
+	in, faults := t.compiled.Parse(call.Input, passed)
 	env := t.program.env(&Env{call.Context, call.Now, history}, 0)
 	switch {
 	case faults != nil:
@@ -100,7 +108,7 @@ func (t *Task) before(call *toolgate.Call, history *toolgate.History) []toolgate
 }
 
 func (t *Task) after(call *toolgate.Call, output toolgate.Output, history *toolgate.History) []toolgate.Fault {
-	in, faults := t.compiled.Parse(call.Input, true)
+	in, faults := t.compiled.Parse(call.Input, compile.ToolSchema)
 	if faults != nil {
 		return gateFaults(faults)
 	}

@@ -77,32 +77,53 @@ func (a *Approval) applySchema(tool *toolgate.Tool) error {
 			}
 		}
 	}
-	tool.Approval = func(call *toolgate.Call) bool { return len(a.match.Check(call.Input, false).Faults) == 0 }
+	tool.Approval = func(call *toolgate.Call) bool {
+		result := a.match.Check(call.Input, false)
+		return len(result.Faults) == 0 || result.Undecided
+	}
 	return nil
 }
 
 // applyExpression compiles the expression's opposite as a contract. A call that breaks it waits,
 // and so does one that it cannot be evaluated for.
 func (a *Approval) applyExpression(set *Toolset, tool *toolgate.Tool) error {
-	source := "task approve:\n"
-	if inputs := inputsNamedIn(a.expression, tool.Schema); len(inputs) > 0 {
-		source += "  inputs: " + strings.Join(inputs, ", ") + "\n"
+	// A property that is a number or a string is most often money, as Pydantic describes a Decimal.
+	program, err := a.compile(set, inputsNamedIn(a.expression, tool.Schema, "Decimal"))
+	if err != nil {
+		program, err = a.compile(set, inputsNamedIn(a.expression, tool.Schema, "Any"))
 	}
-	source += "  constraints: not (" + a.expression + "\n  )\n"
-	program, err := ape.Options{Timezone: set.config.location()}.Compile("approve", source)
 	if failure, ok := errors.AsType[*ape.CompileError](err); ok {
 		first := failure.Diagnostics[0]
 		return Faults{a.at.faultf("approve, for the tool %q: %s", tool.Name, strings.TrimSuffix(first.Message+"; "+first.Hint, "; "))}
 	} else if err != nil {
 		return err
 	}
-	check := program.Tasks()[0].Check()
+	attached, _ := program.Attach(toolgate.Tool{Name: "approve", Schema: tool.Schema})
+	check := attached[0].Checks[0]
 	tool.Approval = func(call *toolgate.Call) bool { return len(check.Before(call, nil)) > 0 }
 	return nil
 }
 
+func (a *Approval) compile(set *Toolset, inputs []string) (*ape.Program, error) {
+	source := "task approve:\n"
+	if len(inputs) > 0 {
+		source += "  inputs: " + strings.Join(inputs, ", ") + "\n"
+	}
+	source += "  constraints: not (" + a.expression + "\n  )\n"
+	return ape.Options{Timezone: set.config.location()}.Compile("approve", source)
+}
+
+func isNumberOrString(property gjson.Result) bool {
+	types := property.Get("[type,anyOf.#.type,oneOf.#.type]|@flatten").Array()
+	allows := func(name string) bool {
+		return slices.ContainsFunc(types, func(t gjson.Result) bool { return t.Str == name })
+	}
+	return allows("number") && allows("string")
+}
+
 // inputsNamedIn declares, in APE, those of a schema's properties that an expression mentions.
-func inputsNamedIn(expression string, inputSchema json.RawMessage) (inputs []string) {
+// A property that may be a number or a string gets the type numberOrString.
+func inputsNamedIn(expression string, inputSchema json.RawMessage, numberOrString string) (inputs []string) {
 	mentioned := strings.FieldsFunc(expression, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	required := gjson.GetBytes(inputSchema, "required").Array()
 	for name, property := range gjson.GetBytes(inputSchema, "properties").ForEach {
@@ -113,7 +134,10 @@ func inputsNamedIn(expression string, inputSchema json.RawMessage) (inputs []str
 		if !known {
 			kind = "Any"
 		}
-		if !slices.ContainsFunc(required, func(r gjson.Result) bool { return r.Str == name.Str }) {
+		if isNumberOrString(property) {
+			kind = numberOrString
+		}
+		if property.Get("nullable").Bool() || !slices.ContainsFunc(required, func(r gjson.Result) bool { return r.Str == name.Str }) {
 			kind += "?"
 		}
 		inputs = append(inputs, fmt.Sprintf("%s: %s", name.Str, kind))

@@ -38,7 +38,7 @@ func TestForAPI(t *testing.T) {
 		{"aliases", false, `{"properties":{"$filter":{"items":{"properties":{"año":{}},"required":["año"]}},"x":{"$ref":"#/properties/$filter/items/properties/a%C3%B1o"}}}`,
 			`{"type":"object","properties":{"_filter":{"items":{"properties":{"ano":{}},"required":["ano"]}},"x":{"$ref":"#/$defs/a_C3_B1o"}},"$defs":{"a_C3_B1o":{}}}`},
 		{"strict bounds", true, `{"properties":{"n":{"type":"integer","description":"Count.","minimum":1,"maximum":9,"nullable":true}}}`,
-			`{"type":"object","properties":{"n":{"type":"integer","description":"Count.\n\nminimum: 1\nmaximum: 9"}},"additionalProperties":false}`},
+			`{"type":"object","properties":{"n":{"type":["integer","null"],"description":"Count.\n\nminimum: 1\nmaximum: 9"}},"additionalProperties":false}`},
 		{"strict strings", true, `{"properties":{"s":{"type":"array","minItems":1,"items":{"type":"string","format":"date","pattern":"\\bx"}}}}`,
 			`{"type":"object","properties":{"s":{"type":"array","minItems":1,"items":{"type":"string","format":"date","description":"pattern: \"\\\\bx\""}}},"additionalProperties":false}`},
 		{"strict union", true, `{"properties":{"u":{"title":"U","oneOf":[{"$ref":"#/$defs/A"},{"type":"null"}]}},"$defs":{"A":{"allOf":[{"properties":{"a":{"type":"string"}}},{"properties":{"b":{"enum":[1]}}}]}}}`,

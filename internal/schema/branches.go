@@ -154,7 +154,7 @@ func (t *trial) cover(n *node, covered []bool, seen map[*node]bool) {
 func (t *trial) covers(n *node, i int) bool {
 	kid := &t.v.kids[i]
 	if t.v.kind == kindObject {
-		return n != t.n && n.unevaluatedProperties != nil || n.member(kid.key, func(*node) {})
+		return n != t.n && n.unevaluatedProperties != nil || t.member(n, kid.key, func(*node) {})
 	}
 	return n != t.n && n.unevaluatedItems != nil || n.item(i) != nil ||
 		n.contains != nil && n.DraftVersion >= 2020 && t.passes(n.contains, kid)

@@ -5,14 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-
-	"github.com/toolgate/toolgate/internal/pattern"
 )
 
 // Limits on a schema, which may come from a stranger.
@@ -22,10 +18,8 @@ const (
 	maxSubschemas  = 5000 // the compiler is quadratic in their number
 	maxSchemaKeys  = 30_000
 	maxPatternSize = 200_000 // of all its patterns together
+	maxPathBytes   = 8 << 20 // the library keeps the whole path of each subschema
 )
-
-// bytesPerPatternElement is what Go's regexp keeps for one repetition of a large class such as \p{L}.
-const bytesPerPatternElement = 20 << 10
 
 // base is the address under which a schema is compiled.
 const base = "toolgate:///schema"
@@ -51,30 +45,43 @@ func compile(raw []byte) (*Schema, error) {
 		return nil, errors.New(syntaxProblem(err))
 	}
 	s := &Schema{doc: doc}
-	l := loader{anchors: map[string]bool{}}
-	plain := l.plain(&s.doc)
-	if faults := l.list(); len(faults) > 0 {
-		return nil, fmt.Errorf("at #%s: %s", faults[0].Path, faults[0].Message)
+	plain, err := load(&s.doc)
+	if err == nil && respell(&s.doc) {
+		plain, err = load(&s.doc)
 	}
-	if l.subschemas > maxSubschemas {
-		return nil, fmt.Errorf("it has more than %d subschemas", maxSubschemas)
+	if err != nil {
+		return nil, err
 	}
-	if l.keys > maxSchemaKeys {
-		return nil, fmt.Errorf("it has more than %d keys", maxSchemaKeys)
-	}
-	budget := pattern.Budget(maxPatternSize)
-	compiled, err := compileWithLibrary(plain, &budget)
+	patterns := newPatternSet()
+	compiled, err := compileWithLibrary(plain, patterns)
 	if err != nil {
 		return nil, explainCompileError(err)
 	}
 	if err := s.link(compiled); err != nil {
 		return nil, err
 	}
-	s.size = s.measure(len(raw)) + (maxPatternSize-int(budget))*bytesPerPatternElement
+	s.size = s.measure(len(raw)) + patterns.size
 	return s, nil
 }
 
-func compileWithLibrary(doc any, budget *pattern.Budget) (compiled *jsonschema.Schema, err error) {
+// load returns a document in the library's form, if it is within the limits.
+func load(doc *value) (any, error) {
+	l := loader{anchors: map[string]bool{}}
+	plain := l.plain(doc, 0)
+	switch faults := l.list(); {
+	case len(faults) > 0:
+		return nil, fmt.Errorf("at #%s: %s", faults[0].Path, faults[0].Message)
+	case l.subschemas > maxSubschemas:
+		return nil, fmt.Errorf("it has more than %d subschemas", maxSubschemas)
+	case l.keys > maxSchemaKeys:
+		return nil, fmt.Errorf("it has more than %d keys", maxSchemaKeys)
+	case l.pathBytes > maxPathBytes:
+		return nil, fmt.Errorf("the paths of its subschemas take more than %d MiB; use shorter keys", maxPathBytes>>20)
+	}
+	return plain, nil
+}
+
+func compileWithLibrary(doc any, patterns *patternSet) (compiled *jsonschema.Schema, err error) {
 	defer func() {
 		// A reference can lead the library to parts that its metaschema did not cover.
 		if r := recover(); r != nil {
@@ -88,37 +95,28 @@ func compileWithLibrary(doc any, budget *pattern.Budget) (compiled *jsonschema.S
 	if err := c.AddResource(base, doc); err != nil {
 		return nil, err
 	}
-	patterns := map[string]*regexp.Regexp{}
-	c.UseRegexpEngine(func(text string) (_ jsonschema.Regexp, err error) {
-		if patterns[text] == nil { // the library asks for each more than once
-			patterns[text], _, err = budget.Compile(text)
-		}
-		return patterns[text], err
-	})
-	if compiled, err = c.Compile(base); *budget < 0 {
+	c.UseRegexpEngine(patterns.compile)
+	compiled, err = c.Compile(base)
+	if patterns.budget < 0 {
 		return nil, errors.New("its patterns are too large; use minLength and maxLength in place of long repetitions")
 	}
 	return compiled, err
 }
-
-// regexFormat replaces the library's, which would compile each input against the schema's budget.
-var regexFormat = &jsonschema.Format{Name: "regex", Validate: func(v any) error {
-	_, err := syntax.Parse(v.(string), syntax.Perl)
-	return err
-}}
 
 // A loader turns a document into the library's form, and finds what the library would miss.
 type loader struct {
 	report
 	subschemas int // an upper bound: every object and boolean
 	keys       int
+	pathBytes  int
 	anchors    map[string]bool
 }
 
-func (l *loader) plain(v *value) any {
+func (l *loader) plain(v *value, pathLength int) any {
 	switch v.kind {
 	case kindObject:
 		l.subschemas++
+		l.pathBytes += pathLength
 		l.keys += len(v.kids)
 		members := make(map[string]any, len(v.kids))
 		for i := range v.kids {
@@ -128,7 +126,7 @@ func (l *loader) plain(v *value) any {
 				l.add(func() string { return "the key appears more than once" })
 			}
 			l.noteAnchor(kid)
-			members[kid.key] = l.plain(kid)
+			members[kid.key] = l.plain(kid, pathLength+len(kid.key))
 			l.leave()
 		}
 		return members
@@ -136,7 +134,7 @@ func (l *loader) plain(v *value) any {
 		items := make([]any, len(v.kids))
 		for i := range v.kids {
 			l.enter(v, i)
-			items[i] = l.plain(&v.kids[i])
+			items[i] = l.plain(&v.kids[i], pathLength)
 			l.leave()
 		}
 		return items
@@ -149,6 +147,7 @@ func (l *loader) plain(v *value) any {
 		return v.text()
 	case kindBoolean:
 		l.subschemas++
+		l.pathBytes += pathLength
 		return v.raw == "true"
 	}
 	return nil
@@ -176,12 +175,6 @@ func explainCompileError(err error) error {
 			slices.Sort(problems)
 			text = joinSome(slices.Compact(problems), "; ", 5)
 		}
-	}
-	if strings.Contains(text, "error parsing regexp") {
-		text += " (patterns are RE2, which has no lookaround or backreferences)"
-	}
-	if strings.Contains(text, "/items': got array") {
-		text += " (for a tuple use prefixItems, or name draft-07 in $schema)"
 	}
 	return errors.New(strings.ReplaceAll(text, base, ""))
 }

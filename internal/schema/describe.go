@@ -68,8 +68,8 @@ func (n *node) describeLimits() (details []string) {
 	if n.MultipleOf != nil {
 		details = append(details, "that is a multiple of "+clip(ratText(n.MultipleOf)))
 	}
-	if n.Format != nil {
-		details = append(details, "in "+n.Format.Name+" format")
+	if n.format != nil {
+		details = append(details, "in "+n.format.name+" format")
 	}
 	if n.Pattern != nil {
 		details = append(details, "that matches "+clip(n.Pattern.String()))

@@ -32,7 +32,7 @@ type trial struct {
 // evaluate reports whether v passes n. No node judges a value afresh for each
 // way that leads to it, which is what makes recursive unions affordable.
 func (c *checker) evaluate(n *node, v *value, loud bool) bool {
-	if v.refused {
+	if v.refused || c.exhausted != nil {
 		return true
 	}
 	if n.memo {
@@ -124,20 +124,20 @@ func (t *trial) count(have int, least, most *int, noun string) {
 
 func (t *trial) string() {
 	n := t.n
-	if n.MinLength == nil && n.MaxLength == nil && n.Pattern == nil && n.Format == nil {
+	if n.MinLength == nil && n.MaxLength == nil && n.pattern == nil && n.format == nil {
 		return
 	}
 	text := t.v.text()
 	if n.MinLength != nil || n.MaxLength != nil {
 		t.count(utf8.RuneCountInString(text), n.MinLength, n.MaxLength, "character")
 	}
-	if n.Pattern != nil && !n.Pattern.MatchString(text) {
+	if n.pattern != nil && !t.matches(n.pattern, text) {
 		t.fail(func() string {
-			return fmt.Sprintf("must match the pattern %s, but got %s", clipTo(n.Pattern.String(), 300), show(t.v))
+			return fmt.Sprintf("must match the pattern %s, but got %s", clipTo(n.pattern.String(), 300), show(t.v))
 		})
 	}
-	if n.Format != nil && n.Format.Validate(text) != nil {
-		t.fail(func() string { return wrongFormat(n.Format.Name, t.v) })
+	if n.format != nil && !t.hasFormat(n.format, text) {
+		t.fail(func() string { return wrongFormat(n.format.name, t.v) })
 	}
 }
 
@@ -225,7 +225,7 @@ func (t *trial) object() {
 	t.count(len(v.kids), n.MinProperties, n.MaxProperties, "field")
 	t.require(n.Required, nil)
 	for i := 0; i < len(v.kids) && !t.settled(); i++ {
-		n.member(v.kids[i].key, func(m *node) { t.child(m, i) })
+		t.member(n, v.kids[i].key, func(m *node) { t.child(m, i) })
 		if n.propertyNames != nil && !t.passes(n.propertyNames, new(stringValue(v.kids[i].key))) {
 			t.enter(v, i)
 			t.fail(func() string {

@@ -7,7 +7,6 @@ import (
 	"math/big"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -88,14 +87,7 @@ func (l *linker) locate(s *jsonschema.Schema) *value {
 	}
 	address, fragment, _ := strings.Cut(s.Location, "#")
 	pointer, err := url.PathUnescape(fragment)
-	v := &l.doc
-	for token := range jsontext.Pointer(pointer).Tokens() {
-		if i, err := strconv.Atoi(token); err == nil && v != nil && v.kind == kindArray && uint(i) < uint(len(v.kids)) {
-			v = &v.kids[i]
-		} else {
-			v = v.get(token)
-		}
-	}
+	v := l.doc.at(slices.Collect(jsontext.Pointer(pointer).Tokens()))
 	if address != base || err != nil || v == nil {
 		l.err = cmp.Or(l.err, outsideReference(address))
 	}
@@ -134,9 +126,10 @@ func (n *node) assertions() {
 			n.types |= kindInteger
 		}
 	}
-	if n.Format != nil && n.Format.Name == regexFormat.Name {
-		n.Format = regexFormat
+	if n.Pattern != nil {
+		n.pattern = n.Pattern.(libraryPattern).Pattern
 	}
+	n.format = formatOf(n)
 	if n.Const != nil {
 		n.enums = append(n.enums, newEnum([]value{*n.source.get("const")}))
 	}
@@ -199,7 +192,7 @@ func (l *linker) object(n *node) {
 	}
 	byText := func(a, b jsonschema.Regexp) int { return strings.Compare(a.String(), b.String()) }
 	for _, re := range slices.SortedFunc(maps.Keys(n.PatternProperties), byText) {
-		n.patterns = append(n.patterns, patternProperty{re, l.node(n.PatternProperties[re])})
+		n.patterns = append(n.patterns, patternProperty{re.(libraryPattern).Pattern, l.node(n.PatternProperties[re])})
 	}
 	n.additional, n.propertyNames = l.nodeOrBool(n.AdditionalProperties), l.node(n.PropertyNames)
 	n.unevaluatedProperties = l.node(n.UnevaluatedProperties)

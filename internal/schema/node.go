@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/toolgate/toolgate/internal/pattern"
 )
 
 // A node is one subschema, in the same form whatever its draft. The library's
@@ -18,6 +20,9 @@ type node struct {
 	admits kinds // what can pass at all, given enum, references and branches
 	enums  []enum
 	bounds []bound
+
+	pattern *pattern.Pattern
+	format  *format
 
 	refs, allOf, anyOf, oneOf []*node
 	not, when, then, orElse   *node
@@ -51,7 +56,7 @@ type bound struct {
 }
 
 type patternProperty struct {
-	jsonschema.Regexp
+	*pattern.Pattern
 	schema *node
 }
 
@@ -74,13 +79,13 @@ func (n *node) item(i int) *node {
 }
 
 // member yields the schemas that n gives to the member with this key.
-func (n *node) member(key string, yield func(*node)) (found bool) {
+func (c *checker) member(n *node, key string, yield func(*node)) (found bool) {
 	if p := n.properties[key]; p != nil {
 		yield(p)
 		found = true
 	}
 	for _, p := range n.patterns {
-		if p.MatchString(key) {
+		if c.matches(p.Pattern, key) {
 			yield(p.schema)
 			found = true
 		}

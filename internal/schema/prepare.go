@@ -66,7 +66,7 @@ func (c *checker) followChild(v *value, i int, guides []guide) {
 	c.round++
 	for _, g := range guides {
 		if v.kind == kindObject {
-			if !g.member(v.kids[i].key, func(n *node) { c.follow(n, g.role) }) {
+			if !c.member(g.node, v.kids[i].key, func(n *node) { c.follow(n, g.role) }) {
 				c.follow(g.unevaluatedProperties, max(g.role, possible))
 			}
 			continue

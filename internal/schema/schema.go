@@ -2,7 +2,7 @@
 // adapts them to what the Messages API accepts.
 //
 // santhosh-tekuri/jsonschema checks a schema, resolves its references and
-// supplies the formats. The input is judged here, because that library's
+// supplies most formats. The input is judged here, because that library's
 // validator takes exponential time on recursive unions and words its errors for
 // programmers rather than for a model. A differential test holds the two together.
 package schema
@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/toolgate/toolgate/internal/pattern"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -30,6 +31,9 @@ type Result struct {
 	Input    json.RawMessage
 	Repaired []string // the paths of the strings that were decoded
 	Faults   []Fault
+	// Undecided says that the faults are not the schema's verdict: the input is unreadable or
+	// ambiguous, or passed a limit. It matters where failing a schema is the permissive outcome.
+	Undecided bool
 }
 
 // A Schema is a compiled JSON Schema. It is safe for concurrent use.
@@ -45,9 +49,10 @@ type Schema struct {
 // decodes numbers, booleans, arrays and objects that arrived as JSON strings
 // where the schema allows no string.
 func (s *Schema) Check(input []byte, repair bool) Result {
-	result := s.check(input, false)
-	if repair && len(result.Faults) > 0 {
-		return s.check(input, true)
+	steps := maxPatternSteps
+	result := s.check(input, false, &steps)
+	if repair && len(result.Faults) > 0 && steps >= 0 {
+		return s.check(input, true, &steps)
 	}
 	return result
 }
@@ -68,29 +73,38 @@ type checker struct {
 
 	verdicts map[visit]verdict
 	identity []byte
+
+	matcher   pattern.Matcher
+	exhausted *Fault // set when the matcher has run out of steps
 }
 
 var checkers = sync.Pool{New: func() any { return new(checker) }}
 
-func (s *Schema) check(input []byte, repair bool) Result {
+// check takes the work of its patterns from steps.
+func (s *Schema) check(input []byte, repair bool, steps *int) Result {
 	if len(input) > llm.MaxInputBytes {
-		return Result{Faults: []Fault{{rule, "", tooLarge()}}}
+		return Result{Faults: []Fault{{rule, "", tooLarge()}}, Undecided: true}
 	}
 	v, err := parse(input, llm.MaxInputDepth)
 	if err != nil {
-		return Result{Faults: []Fault{{rule, "", unreadable(err)}}}
+		return Result{Faults: []Fault{{rule, "", unreadable(err)}}, Undecided: true}
 	}
 	c := checkers.Get().(*checker)
 	c.schema, c.input, c.repair, c.room = s, v, repair, llm.MaxInputBytes-len(input)
 	c.visited = slices.Grow(c.visited[:0], len(s.nodes)*roles)[:len(s.nodes)*roles]
 
+	c.matcher.Allow(*steps)
 	c.round++
 	c.follow(s.root, binding)
 	c.prepare(&c.input, c.guides)
+	ambiguous := len(c.faults) > 0
 	c.evaluate(s.root, &c.input, true)
+	*steps = c.matcher.StepsLeft()
 
-	result := Result{Repaired: c.repaired, Faults: c.list()}
+	result := Result{Repaired: c.repaired, Faults: c.list(), Undecided: ambiguous}
 	switch {
+	case c.exhausted != nil:
+		result.Faults, result.Undecided = []Fault{*c.exhausted}, true
 	case len(result.Faults) > 0:
 	case c.changed:
 		result.Input = c.input.appendJSON(make([]byte, 0, len(input)))
@@ -98,7 +112,7 @@ func (s *Schema) check(input []byte, repair bool) Result {
 		result.Input = input
 	}
 	if len(input) <= maxPooledBytes {
-		*c = checker{report: report{path: c.path}, guides: c.guides[:0], visited: c.visited, round: c.round, identity: c.identity}
+		*c = checker{report: report{path: c.path}, guides: c.guides[:0], visited: c.visited, round: c.round, identity: c.identity, matcher: c.matcher}
 		checkers.Put(c)
 	}
 	return result

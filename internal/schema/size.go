@@ -1,6 +1,9 @@
 package schema
 
-import "unsafe"
+import (
+	"strings"
+	"unsafe"
+)
 
 // What the maps of a schema keep, in bytes, with the room that they leave free.
 const (
@@ -23,6 +26,9 @@ func (s *Schema) measure(length int) int {
 
 func (v *value) size() int {
 	size := cap(v.kids) * int(unsafe.Sizeof(*v))
+	if strings.Contains(v.raw, `\`) {
+		size += len(v.raw) // the library keeps it unescaped
+	}
 	for i := range v.kids {
 		size += v.kids[i].size()
 	}
@@ -30,7 +36,7 @@ func (v *value) size() int {
 }
 
 func (n *node) size() int {
-	size := int(unsafe.Sizeof(*n)+unsafe.Sizeof(*n.Schema)) + len(n.Location) + len(n.links)*int(unsafe.Sizeof(guide{}))
+	size := int(unsafe.Sizeof(*n)+unsafe.Sizeof(*n.Schema)) + 2*len(n.Location) + len(n.links)*int(unsafe.Sizeof(guide{}))
 	for _, name := range n.mentions() {
 		size += bytesPerName + len(name)
 	}

@@ -92,6 +92,7 @@ func (m *merger) keepStrict(k *value) bool {
 	case "format":
 		keep = formatExamples[k.text()] != "" // the API's formats are those that have an example
 	case "pattern":
+		// Like the API, RE2 has no lookaround or backreferences.
 		re, err := syntax.Parse(k.text(), syntax.Perl)
 		keep = err == nil && !hasWordBoundary(re)
 	}

@@ -80,6 +80,20 @@ func (v *value) get(key string) *value {
 	return nil
 }
 
+// at returns the value that the tokens of a JSON Pointer lead to, or nil.
+func (v *value) at(tokens []string) *value {
+	for _, token := range tokens {
+		if i, err := strconv.Atoi(token); err == nil && v != nil && v.kind == kindArray && uint(i) < uint(len(v.kids)) {
+			v = &v.kids[i]
+		} else {
+			v = v.get(token)
+		}
+	}
+	return v
+}
+
+func (v *value) isTrue() bool { return v != nil && v.raw == "true" }
+
 // step is the JSON Pointer token that leads to a container's i-th child.
 func (v *value) step(i int) string {
 	if v.kind == kindArray {

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"errors"
+	"math"
 	"strings"
 
 	"github.com/toolgate/toolgate/ape/internal/value"
@@ -76,21 +77,30 @@ func joinText(m *machine, items, separator, _ value.Value) value.Value {
 // maxPatternSize bounds a program's patterns together.
 const maxPatternSize = 1 << 20
 
+// matcherStepsPerStep gives a call, by default, the same work for patterns that a schema has.
+const matcherStepsPerStep = 100
+
 func matches(c site, args []*expr) *expr {
 	written := c.convert(args[1], value.StringType)
 	if !written.constant || written.value.Kind() != value.String {
 		return c.reject(written.pos, "", "the pattern must be a string in quotes")
 	}
-	re, size, err := c.patterns.Compile(written.value.Str())
+	p, err := c.patterns.Compile(written.value.Str())
 	if errors.Is(err, pattern.ErrTooLarge) {
 		return c.reject(written.pos, "", "%v", err)
 	} else if err != nil {
-		return c.reject(written.pos, "patterns are RE2, without look-around or back-references", "%v", err)
+		return c.reject(written.pos, "patterns are written as in JavaScript, without the slashes", "the pattern is malformed: %v", err)
 	}
 	subject := c.convert(args[0], value.StringType).eval
 	return boolean(func(m *machine) bool {
 		text := subject(m).Str()
-		m.Scan(len(text) * size) // the worst case of matching
-		return re.MatchString(text)
+		allowed := min(m.StepsLeft(), math.MaxInt32/matcherStepsPerStep) * matcherStepsPerStep
+		m.matcher.Allow(allowed)
+		found := m.matcher.Match(p, text)
+		if m.matcher.Exhausted() {
+			m.Exhaust()
+		}
+		m.Step(1 + (allowed-m.matcher.StepsLeft())/matcherStepsPerStep)
+		return found
 	})
 }

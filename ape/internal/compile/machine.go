@@ -3,6 +3,7 @@ package compile
 import (
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/pattern"
 )
 
 // A FaultKind says at which stage a call failed.
@@ -51,6 +52,7 @@ type machine struct {
 	program *Program
 	env     Env
 	decoder value.Decoder
+	matcher pattern.Matcher
 }
 
 func (p *Program) machine(env *Env) *machine {

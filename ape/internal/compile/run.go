@@ -25,12 +25,24 @@ type Input struct {
 	entities []value.Located
 }
 
-// Parse decodes an input. If open, it passes over the fields that the task does not list.
-func (t *Task) Parse(data []byte, open bool) (Input, []Fault) {
+// An InputSchema says which schema an input has passed, and so how strictly it is read.
+type InputSchema int
+
+const (
+	// OwnSchema is the task's. It allows only the fields that the task lists.
+	OwnSchema InputSchema = iota
+	// UnknownSchema lets the fields that the task does not list pass.
+	UnknownSchema
+	// ToolSchema also lets a Decimal be a string, since the tool's schema has allowed one there.
+	ToolSchema
+)
+
+// Parse decodes an input.
+func (t *Task) Parse(data []byte, passed InputSchema) (Input, []Fault) {
 	m := t.program.machine(nil)
 	defer m.release()
 	in := Input{fields: make([]value.Value, len(t.Input.Fields))}
-	if faults := m.decodeInput(t, data, open, in.fields); faults != nil {
+	if faults := m.decodeInput(t, data, passed, in.fields); faults != nil {
 		return Input{}, faults
 	}
 	in.entities = m.decoder.Entities
@@ -41,7 +53,7 @@ func (t *Task) Parse(data []byte, open bool) (Input, []Fault) {
 func (t *Task) FillDefaults(data []byte) []byte {
 	m := t.program.machine(nil)
 	defer m.release()
-	if m.decodeInput(t, data, true, m.push(len(t.Input.Fields))); m.decoder.Defaults == nil || len(data) == 0 {
+	if m.decodeInput(t, data, ToolSchema, m.push(len(t.Input.Fields))); m.decoder.Defaults == nil || len(data) == 0 {
 		return data
 	}
 	var filled []byte
@@ -68,12 +80,13 @@ func orEmpty(input []byte) []byte {
 	return input
 }
 
-func (m *machine) decodeInput(t *Task, data []byte, open bool, fields []value.Value) []Fault {
+func (m *machine) decodeInput(t *Task, data []byte, passed InputSchema, fields []value.Value) []Fault {
 	settings := &t.program.settings
 	if len(data) > settings.InputBytes {
 		return []Fault{{Kind: Malformed, Message: fmt.Sprintf("the input is %d bytes, over the limit of %d", len(data), settings.InputBytes)}}
 	}
-	if err := m.decoder.DecodeFields(orEmpty(data), t.Input, value.Reading{MaxDepth: settings.Depth, Open: open}, fields); err != nil {
+	how := value.Reading{MaxDepth: settings.Depth, Open: passed != OwnSchema, QuotedDecimals: passed == ToolSchema}
+	if err := m.decoder.DecodeFields(orEmpty(data), t.Input, how, fields); err != nil {
 		return []Fault{{Kind: Malformed, Message: err.Error()}}
 	}
 	var faults []Fault
@@ -85,7 +98,7 @@ func (m *machine) decodeInput(t *Task, data []byte, open bool, fields []value.Va
 
 // lenient is how results, the context and earlier inputs are read.
 func (m *machine) lenient() value.Reading {
-	return value.Reading{MaxDepth: m.MaxDepth, Open: true, AnyCase: true, Zone: m.program.settings.Zone}
+	return value.Reading{MaxDepth: m.MaxDepth, Open: true, AnyCase: true, QuotedDecimals: true, Zone: m.program.settings.Zone}
 }
 
 func (m *machine) enter(t *Task, in *Input) {

@@ -14,6 +14,8 @@ const (
 	inputDigits = 34  // of a Decimal that is read, and of a quotient
 	maxDigits   = 100 // of any result
 	maxShift    = 18  // 10^18 is the largest power of ten in an int64
+
+	maxDecimalText = 4 * maxDigits // bytes
 )
 
 var powersOfTen = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
@@ -71,7 +73,7 @@ func ParseDecimal(text []byte) (Value, bool) {
 	if v, ok := parseShort(text); ok {
 		return v, true
 	}
-	if len(text) > 4*maxDigits {
+	if len(text) > maxDecimalText {
 		return Value{}, false
 	}
 	d, _, err := apd.NewFromString(string(text))

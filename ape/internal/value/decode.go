@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,10 +37,11 @@ type Default struct {
 
 // Reading says how strictly to decode.
 type Reading struct {
-	MaxDepth int
-	Open     bool           // fields that an entity does not list are skipped
-	AnyCase  bool           // even those that differ from a listed one only in letter case
-	Zone     *time.Location // of times without an offset; nil refuses them
+	MaxDepth       int
+	Open           bool           // fields that an entity does not list are skipped
+	AnyCase        bool           // even those that differ from a listed one only in letter case
+	QuotedDecimals bool           // a Decimal may be a string, such as "80.00"
+	Zone           *time.Location // of times without an offset; nil refuses them
 }
 
 // A Decoder reads JSON as typed values. It can be used again, and then allocates only the values.
@@ -219,7 +221,9 @@ func (d *Decoder) value(t *Type) Value {
 	}
 	switch t = t.NotNull(); {
 	case next == '0' && t.Kind.IsNumber():
-		return d.number(t.Kind)
+		return d.number(t.Kind, d.raw())
+	case next == '"' && t.Kind == Decimal && d.QuotedDecimals:
+		return d.quotedDecimal()
 	case next == '"' && t.JSONType() == "string":
 		return d.textual(t)
 	case (next == 't' || next == 'f') && t.Kind == Boolean:
@@ -241,8 +245,18 @@ func (d *Decoder) value(t *Type) Value {
 	return d.wrongKind(t)
 }
 
-func (d *Decoder) number(kind Kind) Value {
-	raw := d.raw()
+// decimalText matches what the decimal types of Python and Java both read as a finite number.
+var decimalText = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
+
+func (d *Decoder) quotedDecimal() Value {
+	text := d.text()
+	if len(text) > maxDecimalText || !decimalText.Match(text) {
+		return d.mismatch("expected number, got a string that does not hold one")
+	}
+	return d.number(Decimal, text)
+}
+
+func (d *Decoder) number(kind Kind, raw []byte) Value {
 	if kind == Float {
 		f, err := strconv.ParseFloat(string(raw), 64)
 		if err != nil {

@@ -33,6 +33,15 @@ func (m *Meter) Step(n int) {
 	}
 }
 
+// StepsLeft returns how many operations may still be charged.
+func (m *Meter) StepsLeft() int { return max(m.MaxSteps-m.steps, 0) }
+
+// Exhaust uses up the steps, which ends the evaluation.
+func (m *Meter) Exhaust() {
+	m.steps = m.MaxSteps
+	m.outOfSteps()
+}
+
 //go:noinline
 func (m *Meter) outOfSteps() { Exceed("the call took more than %d steps", m.MaxSteps) }
 
