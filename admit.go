@@ -24,7 +24,7 @@ func (f *flight) admit(ctx context.Context) (started bool, err error) {
 		r.mu.Unlock()
 		switch {
 		case f.again && f.tool != nil && f.tool.Effect == Write: // it has become a write since it started
-			r.record(unrun(f.slot, journal.StatusUnknown, feedback.Unknown(Write, "it was interrupted")))
+			r.record(interrupted(f.slot, "it was interrupted"))
 			return false, nil
 		case pending:
 			if err := r.askApprover(ctx, *verdict); err != nil {
@@ -39,10 +39,17 @@ func (f *flight) admit(ctx context.Context) (started bool, err error) {
 				return false, nil
 			case journal.Admitted:
 				return f.launch(ctx, call)
+			case tooSoon:
+				if err := r.awaitInterrupted(ctx, f.slot); err != nil {
+					return false, err
+				}
 			}
 		}
 	}
 }
+
+// tooSoon is never recorded. It is for a call that would be admitted, were it not for noChangesUntil.
+const tooSoon journal.Verdict = "too soon"
 
 // judge checks a call and records the verdict.
 func (f *flight) judge() (*Call, journal.Verdict) {
@@ -51,6 +58,12 @@ func (f *flight) judge() (*Call, journal.Verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.checkRules(f.slot, call, &verdict)
+	if verdict.Verdict == journal.Admitted && f.tool.Effect != Read && f.tool.inner == nil {
+		if time.Now().Before(r.noChangesUntil) {
+			return call, tooSoon
+		}
+		verdict.Timeout = journal.Duration(f.tool.Timeout)
+	}
 	r.recordLocked(Event{Kind: journal.KindCall, Thread: r.thread, Call: &verdict})
 	if verdict.Verdict == journal.Refused {
 		refusal := unrun(f.slot, journal.StatusRefused, feedback.Refused(verdict.Faults))
@@ -167,6 +180,9 @@ func (r *runner) askApprover(ctx context.Context, call journal.Call) error {
 func (r *run) decide(d Decision) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.stopped {
+		return errRunClosed
+	}
 	e, err := r.state.Decide(d)
 	if err == nil {
 		r.recordLocked(e)
@@ -187,7 +203,7 @@ func (r *runner) supersede() {
 			r.recordLocked(Event{Kind: journal.KindDecision, Thread: slot.Thread, Decision: &Decision{ID: slot.Use.ID, Reason: why}})
 			r.recordLocked(denied(slot, why))
 		case slot.Started() && slot.Call.Effect != Read:
-			r.recordLocked(unrun(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, "it was interrupted")))
+			r.recordLocked(interrupted(slot, "it was interrupted"))
 		case slot.Decision == nil || slot.Thread != r.thread:
 			r.recordLocked(unrun(slot, journal.StatusNotRun, feedback.NotRun(why)))
 		}

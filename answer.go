@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"reflect"
 	"strings"
 
@@ -51,7 +52,7 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 	var none T
 	var form *answerForm
 	if err == nil {
-		form, err = newAnswerForm(agent, raw)
+		form, err = newAnswerForm(agent, raw, newRunOptions(options).tools)
 	}
 	if err != nil {
 		return none, Result{}, fmt.Errorf("the answer's schema: %w", err)
@@ -62,13 +63,21 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 	}
 	for try := 1; ; try++ {
 		result, err := form.agent.drive(ctx, prompt, o, nil)
+		o.id, o.mode, o.attachments, o.admit = result.Run, journal.Resume, nil, nil
+		if form.request == "" && schemaRefused(err) {
+			form, err = promptedForm(agent, form.schema)
+			if err != nil {
+				return none, result, err
+			}
+			result, err = form.agent.drive(ctx, form.request, o, nil)
+		}
 		if err != nil {
 			return none, result, err
 		}
 		if result.Stop != StopDone {
 			return none, result, fmt.Errorf("%w: %s", ErrNoAnswer, result.Detail)
 		}
-		answer, faults := readAnswer[T](form.schema, result.Text)
+		answer, faults := readAnswer[T](form.schema, answerText(result.Messages))
 		if len(faults) == 0 {
 			return answer, result, nil
 		}
@@ -76,8 +85,49 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 			return none, result, fmt.Errorf("%w in %d tries:\n%w", ErrNoAnswer, try, feedback.Faults(faults))
 		}
 		prompt = "That answer was refused:\n" + feedback.Faults(faults).Error() + "\nAnswer again, with only the JSON."
-		o.id, o.mode, o.attachments = result.Run, journal.Resume, nil
 	}
+}
+
+// schemaRefused reports whether the API would not take a request's structured output. Not all of
+// its limits are published.
+func schemaRefused(err error) bool {
+	e, ok := errors.AsType[*llm.Error](err)
+	return ok && e.Status == http.StatusBadRequest &&
+		containsAny(e.Message, "output_config.format", "schema is too complex", "grammar is too large", "optional parameters", "union types")
+}
+
+// answerText returns the JSON at the end of the model's last turn. Text can come before it, such
+// as "I will search." ahead of a server tool, and citations split it into several blocks. If there
+// is no JSON, it returns all of the text.
+func answerText(messages []llm.Message) string {
+	var all strings.Builder
+	var starts []int // of each text block in all
+	first := len(messages)
+	for first > 0 && messages[first-1].Role == llm.Assistant { // a paused turn has several
+		first--
+	}
+	for _, m := range messages[first:] {
+		for _, block := range m.Content {
+			if block.Type() == "text" {
+				starts = append(starts, all.Len())
+				all.WriteString(block.Text())
+			}
+		}
+	}
+	text := strings.TrimSpace(all.String())
+	for _, start := range starts {
+		if rest := strings.TrimSpace(all.String()[start:]); strings.HasPrefix(rest, "{") && json.Valid([]byte(rest)) {
+			return rest
+		}
+	}
+	// Without structured outputs, a model often fences its answer although it was asked not to.
+	body, fenced := strings.CutSuffix(text, "```")
+	for _, opening := range []string{"```json\n", "```\n"} {
+		if _, inside, found := strings.Cut(body, opening); fenced && found && json.Valid([]byte(inside)) {
+			return strings.TrimSpace(inside)
+		}
+	}
+	return text
 }
 
 func readAnswer[T any](s *schema.Schema, text string) (T, []Fault) {
@@ -103,17 +153,23 @@ type answerForm struct {
 	request string // added to the prompt, for a schema that structured outputs cannot hold
 }
 
-func newAnswerForm(a *Agent, raw json.RawMessage) (*answerForm, error) {
+// newAnswerForm asks through structured outputs if they can hold the schema, beside the strict
+// tools of the agent and of this run.
+func newAnswerForm(a *Agent, raw json.RawMessage, runTools []Tool) (*answerForm, error) {
 	compiled, err := schema.Compile(raw)
 	if err != nil {
 		return nil, err
 	}
 	sent, err := compiled.ForAPI(true)
 	if err != nil {
-		if sent, err = compiled.ForAPI(false); err != nil {
-			return nil, errors.New(strings.Replace(err.Error(), "a tool's input", "the answer", 1))
-		}
-		return &answerForm{a, compiled, "\n\nAnswer with only a JSON object, with no code fence, that fits this JSON Schema:\n" + string(sent)}, nil
+		return promptedForm(a, compiled)
+	}
+	tools := a.request.Tools
+	if gate, err := a.gate.with(runTools); err == nil && len(runTools) > 0 { // the run reports a bad tool
+		tools = gate.definitions
+	}
+	if !withinStrictLimits(sent, tools) {
+		return promptedForm(a, compiled)
 	}
 	output, err := sjson.SetRawBytes(a.request.Fields["output_config"], "format", fmt.Appendf(nil, `{"type":"json_schema","schema":%s}`, sent))
 	if err != nil {
@@ -125,4 +181,59 @@ func newAnswerForm(a *Agent, raw json.RawMessage) (*answerForm, error) {
 	asking.config.Fields["output_config"] = json.RawMessage(output)
 	asking.request, err = newTemplate(&asking.config, a.gate)
 	return &answerForm{agent: &asking, schema: compiled}, err
+}
+
+// promptedForm asks for the schema in the prompt.
+func promptedForm(a *Agent, compiled *schema.Schema) (*answerForm, error) {
+	sent, err := compiled.ForAPI(false)
+	if err != nil {
+		return nil, errors.New(strings.Replace(err.Error(), "a tool's input", "the answer", 1))
+	}
+	return &answerForm{a, compiled, "\n\nAnswer with only a JSON object, with no code fence, that fits this JSON Schema:\n" + string(sent)}, nil
+}
+
+// The API's limits on properties, over a request's structured output and all of its strict tools.
+const (
+	maxOptionalProperties = 24
+	maxUnionProperties    = 16
+)
+
+func withinStrictLimits(answerSchema json.RawMessage, tools []llm.Tool) bool {
+	var counts propertyCounts
+	counts.add(gjson.ParseBytes(answerSchema))
+	for _, tool := range tools {
+		if gjson.GetBytes(tool, "strict").Bool() {
+			counts.add(gjson.GetBytes(tool, "input_schema"))
+		}
+	}
+	return counts.optional <= maxOptionalProperties && counts.unions <= maxUnionProperties
+}
+
+type propertyCounts struct{ optional, unions int }
+
+// add counts the properties, at any depth, of a schema in strict form.
+func (c *propertyCounts) add(s gjson.Result) {
+	keywords := s.Map()
+	required := map[string]bool{}
+	for _, name := range keywords["required"].Array() {
+		required[name.Str] = true
+	}
+	for name, property := range keywords["properties"].Map() {
+		if !required[name] {
+			c.optional++
+		}
+		if property.Get("anyOf").Exists() || len(property.Get("type").Array()) > 1 {
+			c.unions++
+		}
+		c.add(property)
+	}
+	for _, keyword := range []string{"anyOf", "allOf", "$defs"} {
+		keywords[keyword].ForEach(func(_, part gjson.Result) bool {
+			c.add(part)
+			return true
+		})
+	}
+	if items := keywords["items"]; items.IsObject() {
+		c.add(items)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -80,4 +81,54 @@ func TestAskForOtherShapes(t *testing.T) {
 	if _, _, err := agent.AskJSON(t.Context(), json.RawMessage(`{"type":"string"}`), "S"); err == nil || !strings.Contains(err.Error(), "must be an object") {
 		t.Errorf("a schema of a string: %v", err)
 	}
+}
+
+func TestAskFindsTheAnswerAfterOtherText(t *testing.T) {
+	const found = `{"type":"web_search_tool_result","tool_use_id":"srvtoolu_1","content":[]}`
+	searching := toolgatetest.Text("I will search.").Block(`{"type":"server_tool_use","id":"srvtoolu_1","name":"web_search","input":{"query":"rain"}}`)
+	for name, script := range map[string][]toolgatetest.Reply{
+		"a search":      {searching.Block(found).Text(`{"city":"Oslo","rain":90}`)},
+		"a paused turn": {searching.Stop(llm.StopPauseTurn), toolgatetest.Reply{}.Block(found).Text("Found it.").Text(`{"city":"Oslo",`).Text(`"rain":90}`)},
+		"a fence":       {toolgatetest.Text("Here:\n```json\n{\"city\":\"Oslo\",\"rain\":90}\n```")},
+	} {
+		agent := newAgent(t, toolgatetest.New(t, script...), toolgate.Config{ServerTools: []llm.Tool{llm.Tool(searchTool)}})
+		if got, _, err := toolgate.Ask[typedForecast](t.Context(), agent, "Rain?"); err != nil || got != (typedForecast{"Oslo", 90}) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestAskKeepsWithinTheLimitsOfStructuredOutputs(t *testing.T) {
+	fields := func(n int, schema string) string {
+		properties := make([]string, n)
+		for i := range properties {
+			properties[i] = fmt.Sprintf(`"p%d":%s`, i, schema)
+		}
+		return `{"type":"object","properties":{` + strings.Join(properties, ",") + `}}`
+	}
+	const text, nullable = `{"type":"string"}`, `{"type":["string","null"]}`
+	strict := toolgate.WithTools(newSpy("strict", fields(1, text), nil, toolgate.Strict()).Tool)
+	for _, c := range []struct {
+		schema     string
+		tools      toolgate.RunOption
+		structured bool
+	}{
+		{fields(24, text), toolgate.WithTools(), true},
+		{fields(25, text), toolgate.WithTools(), false},
+		{fields(24, text), strict, false},
+		{fields(17, nullable), toolgate.WithTools(), false},
+		{fields(5, `{"type":"array","items":`+fields(4, text)+`}`), toolgate.WithTools(), false},
+	} {
+		agent, srv := answeringAgent(t, toolgatetest.Text(`{}`))
+		got, _, err := agent.AskJSON(t.Context(), json.RawMessage(c.schema), "Fill it in.", c.tools)
+		if err != nil || string(got) != "{}" || strings.Contains(string(srv.Requests()[0].Field("output_config")), "json_schema") != c.structured {
+			t.Errorf("%s: got %s, %v", c.schema, got, err)
+		}
+	}
+
+	agent, srv := answeringAgent(t, toolgatetest.HTTPError(400, "Schema is too complex for compilation."), toolgatetest.Text(`{"city":"Oslo","rain":90}`))
+	if got, _, err := toolgate.Ask[typedForecast](t.Context(), agent, "Rain?"); err != nil || got.Rain != 90 {
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	wantText(t, lastRequest(srv).Messages[0].Content.Text(), "Rain?", "JSON Schema")
 }

@@ -3,6 +3,7 @@ package toolgate
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/retry"
@@ -13,24 +14,37 @@ import (
 
 // ask gets one reply into the transcript, from the first model that gives one. This is the only
 // place where a request is retried, and it is outside the meter, so every attempt is paid for.
-func (l *loop) ask(ctx context.Context) (err error) {
+func (l *loop) ask(ctx context.Context) error {
+	var shortened []Event
+	for {
+		err := l.askInTurn(ctx, shortened)
+		failure, ok := err.(*modelError)
+		if !ok {
+			return err
+		}
+		if !contextFull(failure) || ctx.Err() != nil {
+			return failure.error
+		}
+		// Only now, since a fallback may have had more room.
+		shortened, err = l.shorten(shortened, failure.error)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// askInTurn asks the agent's model, and then each fallback while they fail.
+func (l *loop) askInTurn(ctx context.Context, shortened []Event) (err error) {
 	for i, model := range l.agent.models {
 		if i > 0 {
 			l.notePlan("fallback", "asking "+model.Name()+" instead", err)
 		}
-		err = l.askModel(ctx, model)
+		err = l.askModel(ctx, model, &repair{changes: slices.Clip(shortened)})
 		if _, failed := errors.AsType[*modelError](err); !failed || ctx.Err() != nil {
 			break
 		}
 	}
-	failure, ok := err.(*modelError)
-	if !ok {
-		return err
-	}
-	if contextFull(failure) && ctx.Err() == nil { // only now, since a fallback may have more room
-		return l.shorten(failure.error)
-	}
-	return failure.error
+	return err
 }
 
 // A modelError is a model's own failure, as opposed to a budget's or a store's.
@@ -38,17 +52,18 @@ type modelError struct{ error }
 
 func (e *modelError) Unwrap() error { return e.error }
 
-func (l *loop) askModel(ctx context.Context, model llm.Model) error {
+func (l *loop) askModel(ctx context.Context, model llm.Model, repairs *repair) error {
 	for failures := 0; ; {
-		err := l.attempt(ctx, model)
+		err := l.attempt(ctx, model, repairs.events())
 		failure, ok := errors.AsType[*llm.Error](err)
 		if !ok || ctx.Err() != nil {
 			return err
 		}
-		if mended, stop := l.mend(failure); stop {
-			return failure
-		} else if mended {
+		switch l.extendRepair(repairs, failure) {
+		case repaired:
 			continue
+		case inputRemoved:
+			return failure
 		}
 		failures++
 		wait, worthwhile := l.agent.backoff.Delay(failures, failure.RetryAfter)
@@ -68,13 +83,15 @@ func (l *loop) notePlan(topic, plan string, failure error) {
 	l.deliver()
 }
 
-// attempt sends one request. It returns nil if the reply entered the transcript and the loop goes on.
-func (l *loop) attempt(ctx context.Context, model llm.Model) error {
+// attempt sends one request, with the changes made to the transcript, and records them if the API
+// accepts it. It returns nil if the reply entered the transcript and the loop goes on.
+func (l *loop) attempt(ctx context.Context, model llm.Model, changes []Event) error {
 	if err := l.save(ctx); err != nil {
 		return err
 	}
 	l.deliver()
-	prior := l.transcript.Prior
+	transcript := preview(l.transcript, changes)
+	prior := transcript.Prior
 	if len(l.agent.models) > 1 { // one model's count says nothing certain about another's
 		prior = spend.Prior{}
 	}
@@ -84,7 +101,7 @@ func (l *loop) attempt(ctx context.Context, model llm.Model) error {
 		ctx = l.watcher.Asking(ctx, l.thread, model.Name())
 	}
 	began := time.Now()
-	reply, charge, err := l.account.Send(ctx, model, l.request.fill(l.transcript), prior, s.onChunk)
+	reply, charge, err := l.account.Send(ctx, model, l.request.fill(transcript), prior, s.onChunk)
 	if charge.Model == "" {
 		return err
 	}
@@ -102,6 +119,9 @@ func (l *loop) attempt(ctx context.Context, model llm.Model) error {
 		s.drop()
 		s.retract(attempt.Error)
 		return &modelError{err}
+	}
+	for _, change := range changes {
+		l.record(change)
 	}
 	if turn.StopReason != llm.StopToolUse {
 		s.drop()

@@ -15,7 +15,8 @@ import (
 // A Handler does a tool's work. Its input has passed the schema and every contract.
 //
 // An error is shown to the model as a plain failure, unless it is marked with [NoEffect],
-// [OutcomeUnknown] or [InvalidResult]. A panic is caught, and logged with log/slog.
+// [OutcomeUnknown] or [InvalidResult]. After any but NoEffect, the same write needs approval.
+// A panic is caught, and logged with log/slog.
 type Handler func(ctx context.Context, call *Call) (Output, error)
 
 // Middleware wraps the handler of a tool. It is called once for each gate that holds the tool.

@@ -146,11 +146,15 @@ func call(t testing.TB, session *toolgate.Session, tool, input string) *journal.
 type fragileStore struct {
 	toolgate.Store
 	appendsLeft atomic.Int64 // the append that takes it to 0 fails
+	// age backdates the records, so that a resume need not wait for an interrupted write's timeout.
+	age time.Duration
 }
 
 var errDisk = errors.New("the disk is gone")
 
-func newFragileStore() *fragileStore { return &fragileStore{Store: toolgate.NewMemoryStore()} }
+func newFragileStore() *fragileStore {
+	return &fragileStore{Store: toolgate.NewMemoryStore(), age: time.Hour}
+}
 
 func (s *fragileStore) Journal() journal.Store { return fragileJournal{s.Store.Journal(), s} }
 func (s *fragileStore) Ledger() spend.Ledger   { return s.Store.Ledger() }
@@ -183,6 +187,7 @@ func (l fragileLease) Append(ctx context.Context, records []journal.Record) erro
 		if err != nil {
 			return err
 		}
+		stored[i].Time = stored[i].Time.Add(-l.owner.age)
 	}
 	return l.Lease.Append(ctx, stored)
 }

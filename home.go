@@ -11,7 +11,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -74,7 +73,7 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener fun
 	}
 	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, approver: o.approver, stragglers: gate.stragglers, readsHistory: gate.readsHistory,
 		state: journal.Replay(records), flights: map[*journal.Slot]*flight{}}
-	r.nextSeq = r.state.NextSeq()
+	r.nextSeq, r.noChangesUntil = r.state.NextSeq(), endOfInterrupted(r.state)
 	if o.observer != nil {
 		r.watcher = o.observer(ctx, id, o.owner)
 	} else if h.observer != nil {
@@ -110,7 +109,7 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener fun
 	}
 	for _, slot := range r.state.Unfinished() {
 		if slot.Started() && slot.Call.Effect == Write {
-			r.record(unrun(slot, journal.StatusUnknown, feedback.Unknown(Write, "the program stopped while it was running")))
+			r.record(interrupted(slot, "the program stopped while it was running"))
 		}
 	}
 	return &runner{run: r, gate: gate, account: r.account, secrets: gate.secrets, listener: listener}, nil

@@ -41,10 +41,7 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 	}
 	r, err := a.home.open(ctx, gate, o, listener)
 	if ended, ok := errors.AsType[*endedError](err); ok {
-		if listener != nil {
-			listener(ended.stop)
-		}
-		return ended.result, nil
+		return ended.report(listener), nil
 	}
 	if err != nil {
 		return Result{}, err

@@ -121,6 +121,14 @@ type endedError struct {
 
 func (e *endedError) Error() string { return fmt.Sprintf("the run has ended (%s)", e.result.Stop) }
 
+// report gives the listener, which may be nil, the stop that ended the run, and returns the result.
+func (e *endedError) report(listener func(Event)) Result {
+	if listener != nil {
+		listener(e.stop)
+	}
+	return e.result
+}
+
 func unlessEnded(records []Event) error {
 	if len(records) == 0 {
 		return nil

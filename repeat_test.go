@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/journal"
@@ -123,5 +125,59 @@ func TestARuleFailsIfAResultThatItNeedsWasNotKept(t *testing.T) {
 		}
 		session.Close(t.Context())
 		refund.want(t)
+	}
+}
+
+func TestAfterACrashNothingChangesUntilTheInterruptedCallHasTimedOut(t *testing.T) {
+	for _, effect := range []toolgate.Effect{toolgate.Write, toolgate.Idempotent} {
+		synctest.Test(t, func(t *testing.T) {
+			store, began := &fragileStore{Store: toolgate.NewMemoryStore()}, time.Now()
+			slow := newSpy("slow", anyObject, func(context.Context) (string, error) { store.appendsLeft.Store(1); return "", nil },
+				toolgate.Timeout(20*time.Second), func(t *toolgate.Tool) { t.Effect = effect })
+			next := newSpy("next", anyObject, nil)
+			gate, _ := toolgate.NewGate(slow.Tool, next.Tool, newSpy("read", anyObject, nil, toolgate.ReadOnly()).Tool)
+			open := func() *toolgate.Session {
+				session, err := gate.Open(t.Context(), store, toolgate.Conversation("r"))
+				if err != nil {
+					t.Fatal(err)
+				}
+				return session
+			}
+			crashed := open()
+			crashed.Call(t.Context(), llm.ToolUse{Name: "slow"})
+			crashed.Close(t.Context())
+
+			impatient := open()
+			call(t, impatient, "read", "{}")
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			if _, err := impatient.Call(ctx, llm.ToolUse{Name: "next"}); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != time.Second {
+				t.Errorf("%s: got %v after %v", effect, err, time.Since(began))
+			}
+			impatient.Close(t.Context())
+			next.want(t)
+
+			call(t, open(), "next", "{}")
+			if waited := time.Since(began); waited < 20*time.Second || waited > 22*time.Second {
+				t.Errorf("%s: the next write ran after %v", effect, waited)
+			}
+		})
+	}
+}
+
+type smallStore struct {
+	toolgate.Store
+	journal *journal.Memory
+}
+
+func (s smallStore) Journal() journal.Store { return s.journal }
+
+func TestAConversationThatMemoryHasForgottenDoesNotStartAgain(t *testing.T) {
+	srv := tt.NewFunc(t, func(*tt.Request) tt.Reply { return tt.Text("ok") })
+	agent := newAgent(t, srv, toolgate.Config{Store: smallStore{toolgate.NewMemoryStore(), &journal.Memory{Limit: 1}}})
+	mustRun(t, agent, toolgate.StopDone, "refund", toolgate.Conversation("ticket-1"))
+	mustRun(t, agent, toolgate.StopDone, "refund", toolgate.Conversation("ticket-2"))
+	if _, err := agent.Run(t.Context(), "refund", toolgate.Conversation("ticket-1")); err == nil || len(srv.Requests()) != 2 {
+		t.Errorf("got %v after %d requests", err, len(srv.Requests()))
 	}
 }

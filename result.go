@@ -121,6 +121,13 @@ func unrun(slot *journal.Slot, status journal.Status, text string) Event {
 		Block: llm.ToolResult{ID: slot.Use.ID, Text: text, IsError: true}.Block()}}
 }
 
+// interrupted returns the result of a call that was running when its process stopped.
+func interrupted(slot *journal.Slot, why string) Event {
+	e := unrun(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, why))
+	e.Result.Interrupted = true
+	return e
+}
+
 func denied(slot *journal.Slot, reason string) Event {
 	return unrun(slot, journal.StatusDenied, feedback.Denied(reason))
 }

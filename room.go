@@ -76,6 +76,9 @@ func (h *Host) Run(ctx context.Context, lead func(*Room) (string, error), listen
 		o.approver = h.approver
 	}
 	r, err := h.home.open(ctx, h.shared, o, listener)
+	if ended, ok := errors.AsType[*endedError](err); ok {
+		return ended.report(listener), nil
+	}
 	if err != nil {
 		return Result{}, err
 	}
@@ -121,7 +124,12 @@ func (r *Room) Note(note journal.Note) {
 }
 
 // Save makes all that was recorded durable.
-func (r *Room) Save(ctx context.Context) error { return r.runner.save(ctx) }
+func (r *Room) Save(ctx context.Context) error {
+	if err := r.runner.checkOpen(); err != nil {
+		return err
+	}
+	return r.runner.save(ctx)
+}
 
 // Seat returns a place in the run for a participant, with the transcript that thread names. It
 // spends under its name, within the agent's budgets and the run's. The agent is nil for a

@@ -2,6 +2,7 @@ package toolgate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -24,6 +25,8 @@ type run struct {
 	inFlight   sync.WaitGroup
 
 	readsHistory bool // some contract does, so results are kept whole
+	// noChangesUntil is when the calls that a crash interrupted can no longer be running.
+	noChangesUntil time.Time
 
 	mu      sync.Mutex // also held from checking a call to recording it
 	state   *journal.State
@@ -42,6 +45,29 @@ func (r *run) record(e Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.recordLocked(e)
+}
+
+// errRunClosed is for using a Session after Close, or a shared run after Host.Run has returned.
+var errRunClosed = errors.New("the session is closed")
+
+// recordIfOpen is record for a caller that may come after the run has stopped.
+func (r *run) recordIfOpen(e Event) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return errRunClosed
+	}
+	r.recordLocked(e)
+	return nil
+}
+
+func (r *run) checkOpen() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return errRunClosed
+	}
+	return nil
 }
 
 func (r *run) recordLocked(e Event) {

@@ -3,7 +3,6 @@ package toolgate
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -88,7 +87,7 @@ func (s *Session) callAll(ctx context.Context, uses []llm.ToolUse) ([]*journal.R
 	defer s.open.RUnlock()
 	r, results := s.runner, make([]*journal.Result, len(uses))
 	if s.closed {
-		return results, errors.New("the session is closed")
+		return results, errRunClosed
 	}
 	slots, err := r.directSlots(uses)
 	if err != nil {
@@ -141,7 +140,9 @@ func (s *Session) Decide(ctx context.Context, d Decision) error {
 // Note adds a fact to the journal, durably. The model is not told.
 func (s *Session) Note(ctx context.Context, note journal.Note) error {
 	note.Text, note.Data = s.runner.secrets.Hide(note.Text), s.runner.secrets.HideBytes(note.Data)
-	s.runner.record(Event{Kind: journal.KindNote, Note: &note})
+	if err := s.runner.recordIfOpen(Event{Kind: journal.KindNote, Note: &note}); err != nil {
+		return err
+	}
 	return s.runner.save(ctx)
 }
 

@@ -116,7 +116,8 @@ func (c *Chat) run(ctx context.Context, message string, options []toolgate.RunOp
 	if rested.Run == "" {
 		return Result{}, err
 	}
-	result := Result{Result: rested, HumanInputs: r.inputs}
+	// A chat that had ended before Finish is not gone through again, and has only its summary.
+	result := Result{Result: rested, Outcome: Outcome{Summary: rested.Text}, HumanInputs: r.inputs}
 	for _, conversation := range r.held {
 		result.Outcome = Outcome{conversation.history, conversation.summary.text, conversation.end}
 		result.Conversations = append(result.Conversations, result.Outcome)

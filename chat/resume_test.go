@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
@@ -109,6 +110,10 @@ func (j dyingJournal) Acquire(ctx context.Context, run, owner string, mode journ
 func (l dyingLease) Append(ctx context.Context, records []journal.Record) error {
 	if l.of.left--; l.of.left < 0 {
 		return errKilled
+	}
+	records = slices.Clone(records)
+	for i := range records { // so that a resume need not wait for an interrupted write's timeout
+		records[i].Time = records[i].Time.Add(-time.Hour)
 	}
 	return l.Lease.Append(ctx, records)
 }

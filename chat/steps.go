@@ -135,8 +135,7 @@ func (r *run) outside(kind, who string, take func() (string, error)) (string, er
 // tell adds to a transcript once. The words and the step are saved together.
 func (r *run) tell(seat *toolgate.Seat, who string, content func() llm.Content) error {
 	_, err := r.step(stepHear, who, func() (Message, error) {
-		seat.Tell(content())
-		return Message{}, nil
+		return Message{}, seat.Tell(content())
 	})
 	return err
 }

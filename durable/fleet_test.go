@@ -110,9 +110,10 @@ func workerProcess(settings string) error {
 const fleetMaxTokens = 60
 
 func (f *fleet) agent(db toolgate.Store) (*toolgate.Agent, error) {
+	timeout := toolgate.Timeout(5 * time.Second) // a run whose worker died in a write waits this out
 	return toolgate.NewAgent(toolgate.Config{
 		Model: claude.New(tt.ModelName, option.WithBaseURL(f.URL), option.WithAPIKey(f.Key)),
-		Store: db, MaxTokens: fleetMaxTokens, Tools: []toolgate.Tool{tool("pay", f.write), tool("ship", f.write)},
+		Store: db, MaxTokens: fleetMaxTokens, Tools: []toolgate.Tool{tool("pay", f.write, timeout), tool("ship", f.write, timeout)},
 	})
 }
 

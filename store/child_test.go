@@ -136,7 +136,7 @@ func (r role) agent(model llm.Model, s toolgate.Store) (*toolgate.Agent, error) 
 	config := toolgate.Config{
 		Model: model, Store: stepping{s, r}, MaxTokens: 2048, MaxTurns: 500, Retry: toolgate.Retry{Attempts: 1},
 		Budgets: []spend.Budget{{Name: "team", Total: r.Cap}},
-		Tools:   []toolgate.Tool{toolgate.Func("pay", "Pays.", handle), toolgate.Func("look", "Looks.", handle, toolgate.ReadOnly())},
+		Tools:   []toolgate.Tool{toolgate.Func("pay", "Pays.", handle, toolgate.Timeout(5*time.Second)), toolgate.Func("look", "Looks.", handle, toolgate.ReadOnly())},
 	}
 	if r.Approval {
 		config.Tools[0] = config.Tools[0].With(toolgate.NeedsApproval())

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/journal"
 )
 
 // Name is the tool's name.
@@ -65,12 +66,23 @@ func Tool(config Config, options ...toolgate.Option) (toolgate.Tool, error) {
 	if e.Sandbox != Unconfined {
 		description += " There is no network."
 	}
-	tool := toolgate.Func(Name, description, func(ctx context.Context, block Block) (string, error) {
+	tool := toolgate.Func(Name, description, func(ctx context.Context, block Block) (toolgate.Output, error) {
 		outcome, err := e.run(ctx, block)
-		return outcome.String(), err
+		return toolgate.Output{Text: outcome.String(), Failure: e.failureOf(block, outcome)}, err
 	})
 	tool.Effect, tool.Timeout, tool.MaxResult = toolgate.Write, e.Timeout+cleanUpTime, e.MaxOutput+1024
 	return tool.With(options...), nil
+}
+
+// failureOf tells the gate of a script that ran and failed, since it may have done part of its work.
+func (e *executor) failureOf(block Block, outcome Outcome) journal.Failure {
+	switch interpreter, _ := e.interpreter(block.Language); {
+	case outcome.ExitCode == 0, interpreter == "":
+		return ""
+	case e.Sandbox == Unconfined:
+		return journal.FailedUnconfined
+	}
+	return journal.FailedInSandbox
 }
 
 type executor struct {

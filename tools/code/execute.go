@@ -30,7 +30,8 @@ func (e *executor) execute(ctx context.Context, interpreter, script string) (Out
 	if err := cmd.Start(); err != nil {
 		return Outcome{}, toolgate.NoEffect(err)
 	}
-	if err := cmd.Wait(); cmd.ProcessState == nil {
+	err := process.Wait(ctx, cmd)
+	if cmd.ProcessState == nil {
 		return Outcome{}, toolgate.OutcomeUnknown(err)
 	}
 	if e.Sandbox == Unconfined && runtime.GOOS != "windows" { // there, the id may be another process's by now

@@ -33,6 +33,10 @@ const (
 	EnvContext        = "TOOLGATE_CONTEXT"         // the run's context, as a JSON object
 )
 
+// ExitNoEffect is the exit status by which a program says that it failed and changed nothing, so
+// that the call may be tried again. No shell, signal or common program gives it by accident.
+const ExitNoEffect = 222
+
 const (
 	maxStderr = 1 << 20
 	// linger is how long output is awaited after the program has exited, since a process that it
@@ -78,9 +82,9 @@ func (c Command) Find() (string, error) {
 	return path, err
 }
 
-// Run is a [toolgate.Handler]. A program that cannot start has had no effect, one that exits with
-// a status other than 0 has failed, and one that is killed has an unknown outcome. When ctx ends,
-// the program and the processes that it started are killed.
+// Run is a [toolgate.Handler]. A program that cannot start or exits with [ExitNoEffect] has had no
+// effect, one that exits with any other status but 0 has failed, and one that is killed has an
+// unknown outcome. When ctx ends, the program and the processes that it started are killed.
 func (c Command) Run(ctx context.Context, call *toolgate.Call) (toolgate.Output, error) {
 	path, err := c.Find()
 	if err != nil {
@@ -96,7 +100,7 @@ func (c Command) Run(ctx context.Context, call *toolgate.Call) (toolgate.Output,
 	if err := cmd.Start(); err != nil {
 		return toolgate.Output{}, toolgate.NoEffect(c.startError(err))
 	}
-	err = cmd.Wait()
+	err = process.Wait(ctx, cmd)
 
 	switch state := cmd.ProcessState; {
 	case stdout.Full:
@@ -106,6 +110,8 @@ func (c Command) Run(ctx context.Context, call *toolgate.Call) (toolgate.Output,
 		return toolgate.Output{Text: stdout.Text()}, nil
 	case ctx.Err() != nil:
 		err = ctx.Err()
+	case state.ExitCode() == ExitNoEffect:
+		return toolgate.Output{}, toolgate.NoEffect(errors.New(cmp.Or(stderr.Text(), stdout.Text(), state.String())))
 	case state.Exited():
 		return toolgate.Output{}, withOutput(state.String(), cmp.Or(stderr.Text(), stdout.Text()))
 	default:

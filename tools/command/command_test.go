@@ -65,6 +65,13 @@ func TestAProgramThatCannotStartHasNoEffect(t *testing.T) {
 	}
 }
 
+func TestAProgramCanSayThatNothingHappened(t *testing.T) {
+	_, err := run(t.Context(), shell(t, `echo the shop is closed >&2; exit 222`), "{}")
+	if !toolgate.HadNoEffect(err) || err.Error() != "the shop is closed" {
+		t.Errorf("got %#v", err)
+	}
+}
+
 func TestItRunsInItsFolder(t *testing.T) {
 	t.Chdir(t.TempDir())
 	os.Mkdir("shop", 0o755)

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"context"
 	"os/exec"
 	"strconv"
 	"syscall"
@@ -16,3 +17,6 @@ func Isolate(cmd *exec.Cmd) {
 		return cmd.Process.Kill()
 	}
 }
+
+// Wait is cmd.Wait. On Windows nothing enforces the deadline of ctx if this process dies first.
+func Wait(_ context.Context, cmd *exec.Cmd) error { return cmd.Wait() }

@@ -51,7 +51,7 @@ Calls that name the same --run share the history that contracts read.`,
 			if err != nil {
 				return err
 			}
-			return a.call(ctx, cfg, llm.ToolUse{Name: args[0], Input: []byte(input)}, asJSON, options)
+			return a.call(ctx, cfg, llm.ToolUse{Name: args[0], Input: []byte(input)}, callFlags{asJSON, run != ""}, options)
 		},
 	}
 	cmd.Flags().StringVar(&run, "run", "", "make the call part of the run with this `ID`, new or not")
@@ -86,18 +86,23 @@ func (a *app) resumeCalls(ctx context.Context, cfg *config.Config, state *journa
 	}
 	var worst error
 	for _, slot := range unfinished {
-		worst = cmp.Or(a.call(ctx, cfg, slot.Use, asJSON, options), worst)
+		worst = cmp.Or(a.call(ctx, cfg, slot.Use, callFlags{asJSON, true}, options), worst)
 	}
 	return worst
 }
 
+type callFlags struct {
+	json  bool
+	named bool // the run was named, so further calls are likely to follow
+}
+
 // call passes one call through the gate and reports on it.
-func (a *app) call(ctx context.Context, cfg *config.Config, use llm.ToolUse, asJSON bool, options []toolgate.RunOption) error {
+func (a *app) call(ctx context.Context, cfg *config.Config, use llm.ToolUse, flags callFlags, options []toolgate.RunOption) error {
 	tools, err := a.openTools(ctx, cfg, use.Name)
 	if err != nil {
 		return err
 	}
-	whole := keepWhole(tools.Tools)
+	whole := keepWhole(tools.Tools, flags.named)
 	gate, err := tools.NewGate()
 	if err != nil {
 		return err
@@ -129,7 +134,7 @@ func (a *app) call(ctx context.Context, cfg *config.Config, use llm.ToolUse, asJ
 	default:
 		report.Status, report.Text, report.Faults = result.Status, result.Block.Text(), result.Faults
 	}
-	code := a.showDirect(cfg.Policy(), use, report, pending, asJSON)
+	code := a.showDirect(cfg.Policy(), use, report, pending, flags.json)
 	if code == exitFailed && ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -140,11 +145,12 @@ func (a *app) call(ctx context.Context, cfg *config.Config, use llm.ToolUse, asJ
 const statusPending = journal.Status(journal.Pending)
 
 // keepWhole captures a result before the gate cuts it to what a model would be shown. A check is
-// given it with its secrets already masked.
-func keepWhole(tools []toolgate.Tool) *string {
+// given it with its secrets already masked. With journalled, the journal keeps all of it too: only
+// the tool that is called has been opened, so the gate cannot see that another's contract reads it.
+func keepWhole(tools []toolgate.Tool, journalled bool) *string {
 	whole := new(string)
 	for i := range tools {
-		tools[i].Checks = append(tools[i].Checks, toolgate.Check{After: func(_ *toolgate.Call, out toolgate.Output, _ *toolgate.History) []toolgate.Fault {
+		tools[i].Checks = append(tools[i].Checks, toolgate.Check{History: journalled, After: func(_ *toolgate.Call, out toolgate.Output, _ *toolgate.History) []toolgate.Fault {
 			*whole = cmp.Or(out.Text, out.Value())
 			return nil
 		}})

@@ -3,14 +3,10 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -38,7 +34,8 @@ type app struct {
 func Main() int {
 	a := &app{stdin: newInput(os.Stdin), stdout: newScreen(os.Stdout), stderr: newScreen(os.Stderr)}
 	log.SetOutput(a.stderr)
-	cmd, err := a.root().ExecuteContextC(a.untilInterrupted())
+	root := a.root()
+	cmd, err := root.ExecuteContextC(a.untilInterrupted(root))
 	code := a.explain(cmd, err)
 	if err := a.close(); err != nil && code == exitDone {
 		return a.explain(cmd, err)
@@ -164,24 +161,6 @@ func version() string {
 		return info.Main.Version
 	}
 	return release
-}
-
-// untilInterrupted returns a context that the first Ctrl-C ends. The second ends the process.
-func (a *app) untilInterrupted() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-signals
-		cancel()
-		time.AfterFunc(200*time.Millisecond, func() { // most commands have ended by then
-			a.stderr.endLine()
-			a.stderr.line(dim("Stopping. A write that has started may finish first; Ctrl-C again exits at once."))
-		})
-		<-signals
-		os.Exit(exitInterrupted)
-	}()
-	return ctx
 }
 
 // onExit has close called once the command has returned, the last one first.

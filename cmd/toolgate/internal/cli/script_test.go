@@ -188,9 +188,9 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Defer(func() { cmd.Process.Kill() })
 }
 
-// signal INT|TERM|KILL signals the job's whole process group, as a terminal does.
+// signal INT|TERM|HUP|KILL signals the job's whole process group, as a terminal does.
 func signal(ts *testscript.TestScript, _ bool, args []string) {
-	signals := map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL}
+	signals := map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "HUP": syscall.SIGHUP, "KILL": syscall.SIGKILL}
 	ts.Check(syscall.Kill(-ts.Value(jobKey{}).(*job).Process.Pid, signals[args[0]]))
 }
 

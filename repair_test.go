@@ -98,7 +98,7 @@ func TestMediaThatTheAPIOnceAcceptedAndNowRefusesIsLeftOut(t *testing.T) {
 		mustRun(t, agent, toolgate.StopDone, "more", toolgate.Resume("r"))
 		wantText(t, string(lastRequest(srv).Body), "did run", "image/png")
 		if len(srv.Requests()) != sent+1 {
-			t.Error("the mend was not recorded")
+			t.Error("the repair was not recorded")
 		}
 	}
 }
@@ -107,4 +107,52 @@ func TestAnAttachmentCannotBeACallOrAResult(t *testing.T) {
 	agent := newAgent(t, tt.New(t), toolgate.Config{})
 	_, err := agent.Run(t.Context(), "go", toolgate.Attach(llm.ToolResult{ID: "t1", Text: "x"}.Block()))
 	wantText(t, fmt.Sprint(err), "attachment 1", "tool_result")
+}
+
+func drawing(image llm.Block) toolgate.Tool {
+	return toolgate.Func("draw", "", func(context.Context, struct{}) (llm.Block, error) { return image, nil })
+}
+
+func TestAToolsImageIsKeptUnlessLeavingItOutHelps(t *testing.T) {
+	for why, refusals := range map[string]int{
+		"Your organization must sign the data retention document before it can use this model.": 1,
+		"messages.1.content.0.text: this image of a message is not what was expected":           1,
+		"Could not process PDF":   1,
+		"Could not process image": 2,
+		"messages.2.content.0.tool_result.content.0.image: not allowed today": 2,
+	} {
+		script := []tt.Reply{tt.Thinking("t").Call("draw", "{}")}
+		for i := range refusals {
+			script = append(script, tt.HTTPError(400, []string{why, "Your credit balance is too low."}[i]))
+		}
+		srv := tt.New(t, append(script, tt.Text("a dot"))...)
+		agent := newAgent(t, srv, toolgate.Config{}, drawing(pixel()))
+		mustRun(t, agent, toolgate.StopError, "go", toolgate.RunID("r"))
+		mustRun(t, agent, toolgate.StopDone, "", toolgate.Resume("r"))
+		wantText(t, string(lastRequest(srv).Body), "image/png", `"thinking"`)
+	}
+}
+
+func TestOnlyTheLinkThatCannotBeDownloadedIsLeftOut(t *testing.T) {
+	link := toolgate.Func("link", "", func(_ context.Context, in struct{ Name string }) (llm.Block, error) {
+		return llm.ImageURL("https://files.example/" + in.Name + ".png"), nil
+	})
+	srv := tt.New(t, tt.Call("link", `{"Name":"old"}`).Call("link", `{"Name":"expired"}`), tt.Call("link", `{"Name":"new"}`)).Respond(func(r *tt.Request) tt.Reply {
+		if strings.Contains(string(r.Body), "expired.png") {
+			return tt.HTTPError(400, "Unable to download the file. Please verify the URL and try again.")
+		}
+		return tt.Text("done")
+	})
+	mustRun(t, newAgent(t, srv, toolgate.Config{}, link), toolgate.StopDone, "go")
+	wantText(t, string(lastRequest(srv).Body), "old.png", "new.png", "did run")
+}
+
+func TestAResultStaysWholeIfShorteningItDoesNotHelp(t *testing.T) {
+	text := strings.Repeat("y", 20_000)
+	page := newSpy("page", anyObject, func(context.Context) (string, error) { return text, nil })
+	srv := tt.New(t, tt.Call("page", "{}")).Respond(func(*tt.Request) tt.Reply { return tt.HTTPError(400, "prompt is too long") })
+	result := mustRun(t, newAgent(t, srv, toolgate.Config{}, page.Tool), toolgate.StopContext, "go")
+	if kept := result.Messages[2].Content[0].Text(); kept != text {
+		t.Errorf("%d bytes of the result are left", len(kept))
+	}
 }
