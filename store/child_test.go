@@ -40,6 +40,7 @@ type role struct {
 	Wait      bool          // pay says "waiting", and then waits for a line
 	DieAt     int64         // the step after which the process kills itself
 	DieAfter  time.Duration // how long it goes on after that step
+	Timeout   time.Duration // of pay; a resume after a kill waits for it to pass
 	FileLimit uint64
 
 	steps *atomic.Int64
@@ -136,7 +137,7 @@ func (r role) agent(model llm.Model, s toolgate.Store) (*toolgate.Agent, error) 
 	config := toolgate.Config{
 		Model: model, Store: stepping{s, r}, MaxTokens: 2048, MaxTurns: 500, Retry: toolgate.Retry{Attempts: 1},
 		Budgets: []spend.Budget{{Name: "team", Total: r.Cap}},
-		Tools:   []toolgate.Tool{toolgate.Func("pay", "Pays.", handle, toolgate.Timeout(5*time.Second)), toolgate.Func("look", "Looks.", handle, toolgate.ReadOnly())},
+		Tools:   []toolgate.Tool{toolgate.Func("pay", "Pays.", handle, toolgate.Timeout(r.Timeout)), toolgate.Func("look", "Looks.", handle, toolgate.ReadOnly())},
 	}
 	if r.Approval {
 		config.Tools[0] = config.Tools[0].With(toolgate.NeedsApproval())

@@ -56,6 +56,7 @@ func TestKilledAtAHundredPoints(t *testing.T) {
 		const turns = 3
 		srv, s := tt.NewFunc(t, payments(turns)), storetest.Open(t, location)
 		r := newRole(t, location, names("run", 100)...)
+		r.Timeout = 5 * time.Second
 		counted := r
 		counted.steps = new(atomic.Int64)
 		ok(t, finish(t.Context(), counted.here(t, srv, s), "whole"))

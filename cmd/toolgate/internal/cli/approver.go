@@ -66,6 +66,9 @@ func (a *app) ask(ctx context.Context) (string, error) {
 func (a *app) showPending(policy redact.Policy, call journal.Call) (masked bool) {
 	call.Input, masked = policy.Request(call.Input)
 	a.showCall(call)
+	if call.Reason != "" {
+		a.stderr.line(yellow("    ? "), plain(call.Reason))
+	}
 	return masked
 }
 
