@@ -26,7 +26,8 @@ type Ledger interface {
 
 	// Renew makes those of the given holds that are still open last for ttl from now. Then it calls
 	// [Row.Expire] on every hold, anyone's, whose time has run out. Both go by the store's clock.
-	// A report calls it with no ids first, so that a dead process's holds show as upper bounds.
+	// If that clock can be set back, it also shortens any hold that would last longer than a ttl above 0.
+	// A report calls it with no ids and a ttl of 0 first, so that a dead process's holds show as upper bounds.
 	Renew(ctx context.Context, ids []string, ttl time.Duration) error
 
 	// Resume calls [Row.Expire] on the run's holds from epochs before the given one.

@@ -183,16 +183,24 @@ func (k *Keys) Find(ctx context.Context, secret string) (*Key, error) {
 	return known.key, nil
 }
 
+// clockSlack is how far the database's clock may step back without being noticed.
+const clockSlack = time.Second
+
 // Pace counts a request against the key's rate limit, which all instances share. A key may use a
 // minute's requests at once, and regains them evenly. If none is left, Pace says how long to wait.
 func (k *Keys) Pace(ctx context.Context, key *Key) (wait time.Duration, err error) {
 	if key.PerMinute == 0 {
 		return 0, nil
 	}
+	// The column paced is the time, in microseconds, by which the key will have regained all that it
+	// used. That is at most a minute ahead. If it is further, the clock was set back, and the key starts afresh.
 	gap, counted := time.Minute/time.Duration(key.PerMinute), false
+	tooFar := (time.Minute + clockSlack).Microseconds()
 	err = k.db.write(ctx, func(t *tx) (err error) {
-		counted, err = t.change(`UPDATE toolgate_keys SET paced = ? + CASE WHEN paced > {now} * 1000 THEN paced ELSE {now} * 1000 END
-			WHERE name = ? AND paced <= {now} * 1000 + ?`, gap.Microseconds(), key.Name, (time.Minute - gap).Microseconds())
+		counted, err = t.change(`UPDATE toolgate_keys
+			SET paced = ? + CASE WHEN paced - {now} * 1000 BETWEEN 0 AND ? THEN paced ELSE {now} * 1000 END
+			WHERE name = ? AND paced - {now} * 1000 NOT BETWEEN ? AND ?`,
+			gap.Microseconds(), tooFar, key.Name, (time.Minute-gap).Microseconds()+1, tooFar)
 		return err
 	})
 	if err != nil || counted {

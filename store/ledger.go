@@ -31,7 +31,8 @@ func (l ledger) Hold(ctx context.Context, claim spend.Claim) error {
 			if _, err := t.get(`SELECT epoch FROM toolgate_runs WHERE id = ? {share}`, []any{claim.Row.Run}, &epoch); err != nil {
 				return err
 			}
-			if epoch > claim.Row.Epoch {
+			// A lower epoch is a lost lease too: the id was used again after the clock was set back.
+			if epoch != 0 && epoch != claim.Row.Epoch {
 				return refuse(spend.ErrLeaseLost)
 			}
 		}
@@ -115,6 +116,13 @@ func (l ledger) Renew(ctx context.Context, ids []string, ttl time.Duration) erro
 			// Whoever has a hold locked is ending or renewing it, and waiting for them could deadlock.
 			err := t.exec(`UPDATE toolgate_holds SET expires = {now} + ? WHERE id IN
 				(SELECT id FROM toolgate_holds WHERE id IN (?`+strings.Repeat(", ?", perStatement-1)+`) {skip})`, args...)
+			if err != nil {
+				return err
+			}
+		}
+		if ttl > 0 { // a hold that outlasts a renewed one was made before the clock was set back
+			err := t.exec(`UPDATE toolgate_holds SET expires = {now} + ? WHERE id IN
+				(SELECT id FROM toolgate_holds WHERE expires > {now} + ? {skip})`, ttl.Milliseconds(), (ttl + clockSlack).Milliseconds())
 			if err != nil {
 				return err
 			}
