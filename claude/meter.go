@@ -125,6 +125,7 @@ func exchange(hold *spend.Attempt, req *http.Request, body []byte, next option.M
 	}
 	if succeeded {
 		reply, _ = wire.ParseReply(data) // the SDK reports a bad reply; here it only lacks usage
+		wire.NoteEndpoint(reply, res)
 	}
 	out.Body = io.NopCloser(io.MultiReader(bytes.NewReader(data), ending{err}))
 	return &out, nil

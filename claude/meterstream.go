@@ -23,13 +23,14 @@ type meteredBody struct {
 type streamUsage struct {
 	hold    *spend.Attempt
 	attempt *wire.Attempt
+	res     *http.Response
 
 	mu        sync.Mutex
 	assembler wire.Assembler
 }
 
 func meterStream(hold *spend.Attempt, attempt *wire.Attempt, res *http.Response) io.ReadCloser {
-	usage := &streamUsage{hold: hold, attempt: attempt}
+	usage := &streamUsage{hold: hold, attempt: attempt, res: res}
 	body := &meteredBody{events: sse.NewReader(attempt.Body(res)), usage: usage}
 	context.AfterFunc(attempt.Context, usage.settle)
 	runtime.AddCleanup(body, func(attempt *wire.Attempt) { go attempt.End() }, attempt)
@@ -72,5 +73,6 @@ func (u *streamUsage) settle() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	reply, _ := u.assembler.Reply()
+	wire.NoteEndpoint(reply, u.res)
 	u.hold.Finish(u.attempt.Context, reply, nil)
 }

@@ -3,6 +3,7 @@ package llm
 // Usage is what one request consumed, in the Messages API's form.
 type Usage struct {
 	Tokens
+	OutputDetails OutputDetails `json:"output_tokens_details,omitzero"`
 	ServerToolUse ServerToolUse `json:"server_tool_use,omitzero"`
 	ServiceTier   string        `json:"service_tier,omitempty"`
 	Speed         string        `json:"speed,omitempty"`
@@ -10,6 +11,19 @@ type Usage struct {
 
 	// Iterations, when present, is the whole bill: the totals leave out compaction and advisors.
 	Iterations []Iteration `json:"iterations,omitempty"`
+
+	// The API sends neither of these. A [Model] sets them from what it knows of the exchange.
+
+	// Regional means that a cloud's regional endpoint answered, which costs more than its global one.
+	Regional bool `json:"regional_endpoint,omitzero"`
+	// NoModelCall means that the API answered without calling the model, as it does when running code
+	// calls a tool. Without it, counts that are all zero are taken for a server that did not count.
+	NoModelCall bool `json:"-"`
+}
+
+// OutputDetails says what part of the output was spent on what. It does not change the price.
+type OutputDetails struct {
+	Thinking int64 `json:"thinking_tokens"`
 }
 
 // Tokens counts tokens by the rate that they are billed at.

@@ -142,6 +142,9 @@ func TestPrices(t *testing.T) {
 			t.Errorf("%s: got %+v, want %s", c.model, got, c.want)
 		}
 	}
+	if got := prices.Cost("mine", &llm.Usage{Tokens: llm.Tokens{CacheWrite: 4012}}); !got.Unknown {
+		t.Errorf("a cache write with no stated rate costs %v", got)
+	}
 }
 
 type ownModel struct{ llm.Model }

@@ -29,8 +29,8 @@ func (l List) Prices() (spend.Prices, error) {
 var errPrice = errors.New("price must be [input, output], in dollars per 1,000 tokens")
 
 // parsePrice has only two rates to go on. A model in the built-in table keeps the proportions of
-// its cache rates to its input rate. Any other is charged the input rate for its whole prompt, as
-// in AutoGen, plus Claude's surcharge on cache writes if it is Claude.
+// its cache rates to its input rate. Any other is charged the input rate for cache reads, as in
+// AutoGen. Its cache writes have Claude's surcharge if it is Claude, and otherwise no known rate.
 func (e Entry) parsePrice(value rawjson.Value) (*spend.Price, error) {
 	rates := slices.Collect(value.Elements())
 	if !value.IsArray() {
@@ -45,7 +45,7 @@ func (e Entry) parsePrice(value rawjson.Value) (*spend.Price, error) {
 	}
 	shape, known := spend.Prices(nil).Lookup(e.Model)
 	if !known || shape.Input <= 0 {
-		shape = spend.Price{Input: 4, CacheRead: 4, CacheWrite5m: 4, CacheWrite1h: 4}
+		shape = spend.Price{Input: 4, CacheRead: 4}
 		if e.isClaude() {
 			shape.CacheWrite5m, shape.CacheWrite1h = 5, 8
 		}

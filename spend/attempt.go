@@ -40,7 +40,8 @@ func (a *Account) Send(ctx context.Context, model llm.Model, req *llm.Request, p
 	if model.Name() == "" { // a Charge with no model means that nothing was sent
 		return nil, Charge{}, errors.New("the model's name is empty, so its cost cannot be recorded")
 	}
-	if reply, charge = a.recall(model, req); reply != nil {
+	reply, charge = a.recall(model, req)
+	if reply != nil {
 		return reply, charge, nil
 	}
 	counter, _ := model.(llm.TokenCounter)
@@ -101,7 +102,8 @@ func (a *Account) Hold(ctx context.Context, call Call) (*Attempt, error) {
 	}
 	t.bound = a.bound(&t.call, t.read)
 	if a.capped && t.bound.unpriced == "" && t.bound.uncounted != "" && (t.bound.unbounded == "" || a.allowance > 0) {
-		if err := t.count(ctx); err != nil && !t.bound.complete() {
+		err := t.count(ctx)
+		if err != nil && !t.bound.complete() {
 			return nil, fmt.Errorf("counting the tokens of a request with %s: %w", t.bound.uncounted, err)
 		}
 	}
@@ -127,7 +129,8 @@ func (t *Attempt) shrink(ctx context.Context, short *Shortfall) bool {
 		_ = t.count(ctx) // without a count, the rough bound stands
 	}
 	maxTokens, fits := t.bound.fit(t.maxTokens, room)
-	if short.Need = t.bound.cost(maxTokens); !fits || short.Need >= t.row.Held {
+	short.Need = t.bound.cost(maxTokens)
+	if !fits || short.Need >= t.row.Held {
 		return false
 	}
 	t.maxTokens, t.row.Held = maxTokens, short.Need
@@ -168,7 +171,7 @@ func (t *Attempt) count(ctx context.Context) error {
 }
 
 // Settle ends the hold, given what an [llm.Model] would return: the reply as far as it arrived,
-// which needs no content, and the failure, if any. It works after ctx is cancelled.
+// and the failure, if any. It works after ctx is cancelled.
 //
 // Final usage is priced exactly, an unbilled [llm.Error] costs nothing, and anything else is an
 // upper bound. A later Settle with final usage replaces an upper bound; any other changes nothing.
@@ -185,16 +188,15 @@ func (t *Attempt) Settle(ctx context.Context, reply *llm.Reply, failure error) (
 	}
 	prices := t.account.run.meter.prices
 	model := prices.billedAs(t.call.Model, reply.Model)
-	state, lines := Settled, make([]line, 0, 2)
+	state := Settled
+	var lines []line
 	switch refused, _ := errors.AsType[*llm.Error](failure); {
-	case final && isFreeRefusal(reply):
-		lines = append(lines, line{model, Amounts{Calls: 1}})
 	case final:
-		lines = t.coverUnknown(prices.bill(lines, t.call.Model, model, reply.Usage))
+		lines = t.coverUnknown(prices.bill(t.bound.terms, reply))
 	case refused != nil && refused.Unbilled:
-		lines = append(lines, line{Model: model})
+		lines = []line{{Model: model}}
 	default:
-		state, lines = Bounded, append(lines, line{model, t.upperBound(model, reply.Usage)})
+		state, lines = Bounded, []line{{model, t.upperBound(model, reply.Usage)}}
 	}
 
 	t.charge = Charge{ID: t.row.ID, Model: model, Usage: reply.Usage, Cost: costOf(lines)}
@@ -214,9 +216,9 @@ func (t *Attempt) Settle(ctx context.Context, reply *llm.Reply, failure error) (
 	return t.charge, t.account.settle(ctx, &t.row, outcome)
 }
 
-// isReported tells real usage from the zeros of a server that reports none: no prompt is empty.
+// isReported tells real usage from the zeros of a server that reports none.
 func isReported(usage *llm.Usage) bool {
-	return usage != nil && (usage.Tokens != llm.Tokens{} || len(usage.Iterations) > 0)
+	return usage != nil && (usage.Tokens != llm.Tokens{} || len(usage.Iterations) > 0 || usage.NoModelCall)
 }
 
 // Finish is [Attempt.Settle] for a caller that goes on if the ledger fails. It logs the failure.
@@ -231,7 +233,7 @@ func (t *Attempt) Finish(ctx context.Context, reply *llm.Reply, failure error) C
 // coverUnknown makes a call with no exact price count against caps for all that was held.
 func (t *Attempt) coverUnknown(lines []line) []line {
 	if cost := costOf(lines); cost.Unknown {
-		lines[0].Cost.UpperBound = max(cmp.Or(t.row.Held, t.row.Cost.UpperBound)-cost.Exact, 0)
+		lines[0].Cost.UpperBound += max(cmp.Or(t.row.Held, t.row.Cost.UpperBound)-cost.counted(), 0)
 	}
 	return lines
 }
@@ -250,9 +252,9 @@ func (t *Attempt) upperBound(model string, partial *llm.Usage) Amounts {
 	case seen.Unknown:
 		amounts.Cost.Unknown = true
 	case t.bound.single():
-		amounts.Cost = Cost{UpperBound: seen.Exact}
+		amounts.Cost = Cost{UpperBound: seen.counted()}
 	default:
-		amounts.Cost.UpperBound = max(amounts.Cost.UpperBound, seen.Exact)
+		amounts.Cost.UpperBound = max(amounts.Cost.UpperBound, seen.counted())
 	}
 	return amounts
 }

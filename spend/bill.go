@@ -1,11 +1,11 @@
 package spend
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 
 	"github.com/toolgate/toolgate/llm"
-	"github.com/tidwall/gjson"
 )
 
 // A line is one model's share of a request.
@@ -14,12 +14,31 @@ type line struct {
 	Amounts
 }
 
-// Cost returns what a request to a model cost, given its final usage.
+// terms are what a request says about its price that its usage may not repeat.
+type terms struct {
+	model         string
+	speed         string
+	serviceTier   string   // empty for the ordinary rates
+	fastFallbacks []string // the fallback models that may run in fast mode
+	hasOtherFees  bool     // it asks for something that is not paid for by the token
+}
+
+// A modelCall is one of the calls that the API made to a model for a request.
+type modelCall struct {
+	kind    string // the type of its entry in the usage's iterations
+	model   string
+	speed   string
+	tokens  llm.Tokens
+	billing billing
+}
+
+// Cost returns what a request to a model cost, given its final usage. Usage alone does not say
+// whether a model that declined was billed, so such a model's share is an upper bound.
 func (p Prices) Cost(model string, usage *llm.Usage) Cost {
 	if usage == nil {
 		return Cost{Unknown: true}
 	}
-	return costOf(p.bill(nil, model, model, usage))
+	return costOf(p.bill(terms{model: model, speed: usage.Speed}, &llm.Reply{Usage: usage}))
 }
 
 func costOf(lines []line) (cost Cost) {
@@ -29,35 +48,67 @@ func costOf(lines []line) (cost Cost) {
 	return cost
 }
 
-// bill prices a usage, in one line for each model. The first is that of the model that answered.
-func (p Prices) bill(lines []line, asked, answered string, usage *llm.Usage) []line {
-	lines = append(lines, line{Model: answered, Amounts: Amounts{Calls: 1}})
-	iterations := usage.Iterations
-	if len(iterations) == 0 {
-		iterations = []llm.Iteration{{Tokens: usage.Tokens}}
-	}
-	var total exact // the lines share one rounding
-	for _, it := range iterations {
-		model := answered
-		if it.Model != "" {
-			model = p.billedAs(asked, it.Model)
+// bill prices a reply that has usage, in one line for each model. The first is that of the model
+// that answered.
+func (p Prices) bill(asked terms, reply *llm.Reply) []line {
+	usage, answered := reply.Usage, p.billedAs(asked.model, reply.Model)
+	calls := p.modelCalls(asked.model, answered, usage)
+	markDeclined(calls, asked, reply)
+
+	lines := []line{{Model: answered, Amounts: Amounts{Calls: 1}}}
+	var certain, possible exact // the lines share one rounding
+	for _, call := range calls {
+		if call.billing == notBilled {
+			continue
 		}
-		i := slices.IndexFunc(lines, func(l line) bool { return l.Model == model })
+		i := slices.IndexFunc(lines, func(l line) bool { return l.Model == call.model })
 		if i < 0 {
-			i, lines = len(lines), append(lines, line{Model: model})
+			i, lines = len(lines), append(lines, line{Model: call.model})
 		}
-		p.addTo(&lines[i], &total, it.Tokens, usage)
+		total := &certain
+		if call.billing == perhapsBilled {
+			total = &possible
+		}
+		scale := p.scaleOf(call, usage, cmp.Or(usage.ServiceTier, asked.serviceTier))
+		lines[i].Amounts = lines[i].Add(p.priceCall(call, scale, total))
 	}
 	searches := USD(min(max(usage.ServerToolUse.WebSearches, 0), int64(maxUSD/webSearchFee)))
 	lines[0].Cost.Exact += searches * webSearchFee
+	lines[0].Cost.Unknown = lines[0].Cost.Unknown || asked.hasOtherFees
 	return lines
 }
 
-func (p Prices) addTo(to *line, total *exact, t llm.Tokens, usage *llm.Usage) {
+func (p Prices) modelCalls(asked, answered string, usage *llm.Usage) []modelCall {
+	if len(usage.Iterations) == 0 {
+		return []modelCall{{model: answered, speed: usage.Speed, tokens: usage.Tokens}}
+	}
+	calls := make([]modelCall, len(usage.Iterations))
+	for i, it := range usage.Iterations {
+		calls[i] = modelCall{kind: it.Type, model: answered, speed: usage.Speed, tokens: it.Tokens}
+		if it.Model != "" {
+			calls[i].model = p.billedAs(asked, it.Model)
+		}
+	}
+	return calls
+}
+
+// scaleOf returns the product of the multipliers that apply to a call, or 0 if one is unknown.
+func (p Prices) scaleOf(call modelCall, usage *llm.Usage, serviceTier string) int64 {
+	geo := usage.InferenceGeo
+	if usage.Regional && p.hasRegionalPremium(call.model) {
+		geo = "us" // the premium is the same
+	}
+	price, _ := p.Lookup(call.model)
+	return price.explicit().scale(call.speed, geo, serviceTier)
+}
+
+// priceCall adds a call's cost to total, and returns its amounts. Its cost is what it adds to the
+// rounded total.
+func (p Prices) priceCall(call modelCall, scale int64, total *exact) (amounts Amounts) {
+	t := call.tokens
 	t.CacheWrite = max(t.CacheWrite, t.CacheWriteSplit.FiveMinutes+t.CacheWriteSplit.OneHour)
-	to.addTokens(t)
-	price, priced := p.Lookup(to.Model)
-	scale := price.explicit().scale(usage.Speed, usage.InferenceGeo, usage.ServiceTier)
+	amounts.addTokens(t)
+	price, priced := p.Lookup(call.model)
 	rates := price.tier(t.Prompt())
 	items := [...]struct {
 		tokens int64
@@ -70,21 +121,26 @@ func (p Prices) addTo(to *line, total *exact, t llm.Tokens, usage *llm.Usage) {
 		priced = priced && item.tokens >= 0 && (item.tokens == 0 || item.rate != 0)
 	}
 	if !priced || scale == 0 {
-		to.Cost.Unknown = true
-		return
+		amounts.Cost.Unknown = true
+		return amounts
 	}
 	before := total.roundUp()
 	for _, item := range items {
 		total.add(item.tokens, item.rate, scale)
 	}
 	cost := total.roundUp() - before
-	to.Cost.Exact += cost
+	if call.billing == perhapsBilled {
+		amounts.Cost.UpperBound = cost
+		return amounts
+	}
+	amounts.Cost.Exact = cost
 	if t.CacheRead+t.CacheWrite > 0 {
 		var uncached exact
 		uncached.add(t.Prompt(), rates.Input, scale)
 		uncached.add(t.Output, rates.Output, scale)
-		to.Saved += uncached.roundUp() - cost
+		amounts.Saved = uncached.roundUp() - cost
 	}
+	return amounts
 }
 
 // fullScale is a multiplier of one: a percentage of a percentage.
@@ -139,14 +195,4 @@ func (e exact) roundUp() USD {
 	}
 	n, rest := bits.Div64(e.hi, e.lo, unit)
 	return USD(min(n+min(rest, 1), uint64(maxUSD)))
-}
-
-// isFreeRefusal reports whether the model declined before any output, for a reason that the API
-// reports usage for but does not bill.
-func isFreeRefusal(reply *llm.Reply) bool {
-	if reply.StopReason != llm.StopRefusal || reply.Usage.Output > 0 || len(reply.Content) > 0 || len(reply.Usage.Iterations) > 1 {
-		return false
-	}
-	category := gjson.GetBytes(reply.StopDetails, "category").Str
-	return category != "bio" && category != "frontier_llm" && category != "reasoning_extraction"
 }

@@ -1,12 +1,14 @@
 package spend
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"sort"
 	"strings"
 
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/tidwall/gjson"
 )
@@ -40,22 +42,24 @@ func PriorAfter(messages int, usage *llm.Usage) Prior {
 type depth int
 
 const (
-	lengthsOnly depth = iota
-	afterPrior
+	lengthsOnly depth = iota // enough for a hold that no cap or other process will see
+	afterPrior               // the tools, and the messages that a Prior does not cover
 	everything
 )
 
 // A bound is the worst case of a request, as a function of its max_tokens.
 type bound struct {
 	survey
+	terms
 	price     Price
 	unpriced  string // what has no price
 	allowance USD
 
-	speed, geo   string
+	geo          string
 	thinking     int   // the thinking budget
 	compactAbove int64 // the prompt length at which the API may compact; 0 is never
 	edited       bool  // the API drops parts of the prompt, so the last reply's usage is no guide
+	resumed      bool  // a token stands for a part of the prompt
 	fallbacks    []fallback
 }
 
@@ -67,31 +71,51 @@ type fallback struct {
 
 func (a *Account) bound(call *Call, read depth) bound {
 	req, prior, prices := call.Request, call.Prior, a.run.meter.prices
-	tools := a.run.meter.surveyTools(req.Tools)
-	// A workspace can make the dearer region its default.
-	b := bound{survey: tools.survey, allowance: a.allowance, geo: "us"}
-	known := prior.Tokens > 0 && prior.Messages > 0 && prior.Messages <= len(req.Messages)
-	b.tokens = 0
-	b.addFields(req.Fields, prices, read)
+	b := bound{terms: terms{model: call.Model}, allowance: a.allowance}
+	b.addTools(req.Tools, read)
+	toolTokens := b.tokens
+	b.addFields(req.Fields, prices)
 	b.price = b.priceOf(prices, call.Model, b.speed)
 
-	if known && !b.edited {
-		b.tokens += prior.Tokens + priorTokens
+	if prior.Tokens > 0 && prior.Messages > 0 && prior.Messages <= len(req.Messages) && !b.edited {
+		b.tokens += prior.Tokens + priorTokens - toolTokens // the prior counts the tools
 		b.uncounted = ""
 		b.addCacheUseOf(req.System, req.Messages[:prior.Messages], read)
 	} else {
 		prior = Prior{}
-		b.tokens += requestTokens + tools.tokens
-		b.add(req.System, read)
+		b.tokens += requestTokens
+		b.addMessage(req.System, read)
 	}
-	for i := prior.Messages; i < len(req.Messages); i++ {
-		b.add(req.Messages[i].Content, read)
+	for _, message := range req.Messages[prior.Messages:] {
+		b.addMessage(message.Content, read)
 	}
-	b.tokens += b.references * tools.largest
+	b.tokens += b.references * b.largestTool
+	if b.resumed {
+		b.uncounted = "a resumption token"
+	}
+	if !strings.Contains(strings.ToLower(call.Model), "claude") {
+		// Other vendors write to their caches unasked, and some take ten times Claude's tokens for an image.
+		b.cache = max(b.cache, cache5m)
+		if b.hasImage {
+			b.uncounted = "an image for a model other than Claude"
+		}
+	}
 	return b
 }
 
-func (b *bound) add(content llm.Content, read depth) {
+func (b *bound) addTools(tools []llm.Tool, read depth) {
+	if len(tools) > 0 {
+		b.tokens += toolUseTokens
+	}
+	for _, tool := range tools {
+		b.tokens += int64(len(tool))
+		if read > lengthsOnly {
+			b.inspectTool(bytes.TrimSpace(tool))
+		}
+	}
+}
+
+func (b *bound) addMessage(content llm.Content, read depth) {
 	b.tokens += messageTokens
 	if read > lengthsOnly {
 		b.addContent(content)
@@ -117,35 +141,59 @@ func (b *bound) addCacheUseOf(system llm.Content, messages []llm.Message, read d
 	b.cache = max(b.cache, earlier.cache)
 }
 
-func (b *bound) addFields(fields map[string]json.RawMessage, prices Prices, read depth) {
+func (b *bound) addFields(fields map[string]json.RawMessage, prices Prices) {
 	for name, raw := range fields {
 		b.tokens += int64(len(raw))
-		if string(raw) == "null" || read == lengthsOnly && (name == "cache_control" || name == "thinking") {
-			continue
-		}
-		switch name {
-		case "cache_control":
-			b.addCacheControl(gjson.ParseBytes(raw))
-		case "thinking":
-			b.thinking = int(min(max(gjson.GetBytes(raw, "budget_tokens").Int(), 0), 1<<30))
-		case "speed":
-			b.speed = gjson.ParseBytes(raw).Str
-		case "inference_geo":
-			b.geo = gjson.ParseBytes(raw).Str
-		case "output_config", "output_format", "compaction":
-			b.tokens += featureTokens
-		case "context_management":
-			b.addEdits(gjson.GetBytes(raw, "edits"))
-		case "thread":
-			b.unbounded = "a server-side thread"
-		case "mcp_servers":
-			if len(gjson.ParseBytes(raw).Array()) > 0 {
-				b.unbounded = "mcp_servers"
-			}
+		if value := rawjson.Value(bytes.TrimSpace(raw)); !value.IsNull() {
+			b.addField(name, value)
 		}
 	}
 	if raw, ok := fields["fallbacks"]; ok { // last, since a fallback inherits the speed
 		b.addFallbacks(gjson.ParseBytes(raw), prices)
+	}
+}
+
+func (b *bound) addField(name string, value rawjson.Value) {
+	switch name {
+	case "cache_control":
+		b.inspectCacheControl(value)
+	case "thinking":
+		b.thinking = int(min(max(gjson.GetBytes(value, "budget_tokens").Int(), 0), 1<<30))
+	case "speed":
+		b.speed = value.Text()
+	case "inference_geo":
+		b.geo = value.Text()
+	case "service_tier":
+		b.addServiceTier(value.Text())
+	case "output_config", "output_format", "compaction":
+		b.tokens += featureTokens
+	case "context_management":
+		b.addEdits(gjson.GetBytes(value, "edits"))
+	case "resumption":
+		b.resumed = !value.Get("token").IsNull()
+	case "thread":
+		b.unbounded = "a server-side thread"
+	case "mcp_servers":
+		if len(gjson.ParseBytes(value).Array()) > 0 {
+			b.unbounded = "mcp_servers"
+		}
+
+	// The rest belong to servers of OpenAI's format.
+	case "prediction", "best_of": // they are billed as output beyond max_tokens
+		b.unbounded = name
+	case "audio", "web_search_options", "search_parameters", "plugins":
+		b.unbounded, b.hasOtherFees = name, true
+	}
+}
+
+func (b *bound) addServiceTier(tier string) {
+	switch tier {
+	case "auto", "default", "standard_only", "on_demand":
+	case "flex": // its rates are not known, but they are below the ordinary ones
+		b.serviceTier = tier
+	default:
+		b.serviceTier = tier
+		b.unbounded = fmt.Sprintf("the service tier %q, whose rates are not known", tier)
 	}
 }
 
@@ -172,6 +220,9 @@ func (b *bound) addFallbacks(list gjson.Result, prices Prices) {
 		if price, _ := prices.Lookup(model); speed == "" && price.FastMultiplier != 0 {
 			speed = b.speed
 		}
+		if speed == "fast" {
+			b.fastFallbacks = append(b.fastFallbacks, model)
+		}
 		b.fallbacks = append(b.fallbacks, fallback{b.priceOf(prices, model, speed), speed, max(entry.Get("max_tokens").Int(), 0)})
 	}
 }
@@ -180,8 +231,8 @@ func (b *bound) priceOf(prices Prices, model, speed string) Price {
 	price, ok := prices.Lookup(model)
 	switch {
 	case !ok:
-		b.unpriced = fmt.Sprintf("the model %q has no price; add it to the prices, as in "+
-			"prices: {%[1]q: {input: 3, output: 15}} (dollars per million tokens), or use a listed model such as %s", model, prices.Suggest(model))
+		b.unpriced = fmt.Sprintf("the model %q has no price; add its vendor's rates, in dollars per million tokens, as "+
+			"prices: {%[1]q: {input: RATE, output: RATE}}, or use a listed model such as %s", model, prices.Suggest(model))
 	case price.explicit().scale(speed, "", "") == 0:
 		b.unpriced = fmt.Sprintf("the model %q has no price at the speed %q; give its price a fast_multiplier, or leave the speed out", model, speed)
 	case price.scale("", b.geo, "") == 0:
@@ -224,7 +275,8 @@ func (b *bound) cost(maxTokens int) USD {
 
 // addAttempt adds one model's calls. Each may pass its output on, so it returns the next prompt's length.
 func (b *bound) addAttempt(total *exact, price Price, speed string, prompt, output int64) int64 {
-	calls, scale := 1, price.scale(speed, b.geo, "")
+	// A workspace's default or a cloud's endpoint can choose the dearer region without the request showing it.
+	calls, scale := 1, price.scale(speed, "us", "")
 	if b.compacts() {
 		calls++
 	}

@@ -47,6 +47,10 @@ func TestWhatHasNoBoundNeedsAnAllowance(t *testing.T) {
 		`{"tools":[{"type":"custom","name":"x","type":"tomorrows_tool_20280101"}]}`,
 		`{"mcp_servers":[{"type":"url"}]}`,
 		`{"fallbacks":"default"}`,
+		`{"service_tier":"priority"}`,
+		`{"web_search_options":{}}`,
+		`{"resumption":{"type":"enabled","token":"t"}}`,
+		saying(`{"type":"image","type":"document","source":{"type":"base64","data":"JVBERg=="}}`),
 		saying(llm.ImageURL("https://example.com/a.png").String()),
 		saying(llm.PDF([]byte("%PDF")).String()),
 		saying(`{"type":"tool_result","content":[{"type":"document","source":{"type":"file","file_id":"f"}}]}`),
@@ -88,6 +92,8 @@ func TestTheHoldCoversTheDearestOutcome(t *testing.T) {
 			`"iterations":[{` + both + `},{` + both + `}]`},
 		{sonnet, saying(llm.Image("image/png", []byte("tiny")).String()), `"input_tokens":4800,"output_tokens":1000`},
 		{sonnet, saying(llm.Image("image/png", []byte(long)).String()), `"input_tokens":4800,"output_tokens":1000`},
+		{sonnet, `{"tools":[{"type":"wait_20261101","name":"wait"}]}`, `"input_tokens":3000,"output_tokens":1000`},
+		{sonnet, `{"inference_geo":"global",` + text + `}`, both + `,"regional_endpoint":true`},
 		{sonnet, saying(`{"type":"tool_use","input":{"source":{"type":"url"}}}`), `"output_tokens":1000`},
 	} {
 		var usage llm.Usage

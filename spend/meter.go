@@ -35,10 +35,9 @@ type Meter struct {
 	prices Prices
 	fault  error
 
-	id          [8]byte
-	serial      atomic.Uint32
-	toolSurveys [8]atomic.Pointer[toolSurvey]
-	queues      queues
+	id     [8]byte
+	serial atomic.Uint32
+	queues queues
 
 	mu       sync.Mutex
 	live     map[string]struct{}

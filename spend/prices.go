@@ -33,19 +33,36 @@ type Price struct {
 
 // Lookup returns a model's price.
 func (p Prices) Lookup(model string) (Price, bool) {
+	if price, ok := p.own(model); ok {
+		return price, true
+	}
+	if l := listed()[model]; l != nil {
+		return l.price, true
+	}
+	return Price{}, false
+}
+
+// own returns the price that p itself states for a model, under its id or an alias.
+func (p Prices) own(model string) (Price, bool) {
 	if price, ok := p[model]; ok {
 		return price, true
 	}
-	l := listed()[model]
-	if l == nil {
-		return Price{}, false
-	}
-	for _, id := range l.ids {
-		if price, ok := p[id]; ok {
-			return price, true
+	if l := listed()[model]; l != nil {
+		for _, id := range l.ids {
+			if price, ok := p[id]; ok {
+				return price, true
+			}
 		}
 	}
-	return l.price, true
+	return Price{}, false
+}
+
+// hasRegionalPremium reports whether a cloud's regional endpoint adds to a model's price. It does
+// from Claude 4.5 on. A price of the user's own is taken to be that of the endpoint in use.
+func (p Prices) hasRegionalPremium(model string) bool {
+	_, own := p.own(model)
+	l := listed()[model]
+	return !own && l != nil && l.retired != longAgo && !strings.HasPrefix(model, "claude-3-")
 }
 
 // Known reports whether a model has a price.
@@ -107,18 +124,22 @@ func (p Price) validate() error {
 // billedAs returns the model whose price applies when one was asked for and another is named in
 // the answer. A snapshot's date, or a platform's wrapping of an id, does not make another model.
 func (p Prices) billedAs(asked, answered string) string {
-	if answered == "" || answered == asked {
+	if answered == "" || answered == asked || isOpaqueProfile(asked) {
 		return asked
 	}
 	l := listed()[asked]
+	unwrapped := strings.ReplaceAll(asked, "@", "-") // Vertex writes a snapshot as MODEL@DATE
 	switch known := p.Known(answered); {
-	case l == nil && (!known || strings.Contains(asked, answered)):
+	case l == nil && (!known || strings.Contains(unwrapped, answered)):
 		return asked
 	case l != nil && (l == listed()[answered] || !known && isSnapshot(answered, asked)):
 		return asked
 	}
 	return answered
 }
+
+// isOpaqueProfile recognises the Bedrock ids that do not show which model they stand for.
+func isOpaqueProfile(id string) bool { return strings.HasPrefix(id, "arn:") }
 
 func isSnapshot(id, model string) bool {
 	date, ok := strings.CutPrefix(id, model+"-")

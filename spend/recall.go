@@ -17,7 +17,7 @@ func (a *Account) recall(model llm.Model, req *llm.Request) (*llm.Reply, Charge)
 	charge := Charge{Model: prices.billedAs(model.Name(), reply.Model), Cached: &Amounts{Calls: 1, Cost: Cost{Unknown: true}}}
 	if isReported(reply.Usage) {
 		*charge.Cached = Amounts{}
-		for _, share := range prices.bill(nil, model.Name(), charge.Model, reply.Usage) {
+		for _, share := range prices.bill(terms{model: model.Name(), speed: reply.Usage.Speed}, reply) {
 			*charge.Cached = charge.Cached.Add(share.Amounts)
 		}
 	}

@@ -26,6 +26,7 @@ type Assembler struct {
 	calls      []*streamedCall
 	byIndex    map[string]*streamedCall
 	usage      *llm.Usage
+	tier       string
 	size       int
 	done       bool
 }
@@ -75,6 +76,8 @@ func (a *Assembler) read(data []byte, whole bool) error {
 			return wire.StreamError(object)
 		case string(name) == "id" && a.id == "":
 			a.id = value.Text()
+		case string(name) == "service_tier":
+			a.tier = serviceTier(value.Text())
 		case string(name) == "usage":
 			usage = value
 		case string(name) == "choices":
@@ -87,6 +90,9 @@ func (a *Assembler) read(data []byte, whole bool) error {
 	// Counts from before the end are running totals, which would pass for the whole bill.
 	if usage != nil && a.finish != "" {
 		a.usage = cmp.Or(readUsage(usage), a.usage)
+	}
+	if a.usage != nil {
+		a.usage.ServiceTier = a.tier
 	}
 	if a.size+a.text.Len() > wire.MaxReplyBytes {
 		return wire.ReplyTooLarge()
@@ -160,18 +166,6 @@ func (a *Assembler) addCall(index, id string, function rawjson.Value, whole bool
 	}
 	c.arguments.AddInput(piece)
 	a.size += c.arguments.Len() + len(c.id) + len(c.name)
-}
-
-func readUsage(usage rawjson.Value) *llm.Usage {
-	prompt, hasPrompt := usage.Get("prompt_tokens").Count()
-	output, hasOutput := usage.Get("completion_tokens").Count()
-	if !hasPrompt || !hasOutput || prompt == 0 { // zeros are how some servers say that they did not count
-		return nil
-	}
-	cached, _ := usage.Get("prompt_tokens_details").Get("cached_tokens").Count()
-	total, _ := usage.Get("total_tokens").Count() // some servers count reasoning only here
-	cached = min(cached, prompt)
-	return &llm.Usage{Tokens: llm.Tokens{Input: prompt - cached, CacheRead: cached, Output: max(output, total-prompt)}}
 }
 
 // Reply returns the reply so far, with an error unless it is whole. Its Model is left empty:

@@ -25,6 +25,7 @@ type Assembler struct {
 	emitted    int // blocks[:emitted] have ended, are in reply.Content, and are nil here
 	size       int
 	started    bool
+	cameWhole  bool // the first event had a stop reason
 	finalUsage bool
 	done       bool
 }
@@ -72,6 +73,7 @@ func (a *Assembler) Reply() (*llm.Reply, error) {
 	if !a.done || reply.StopReason == "" {
 		return &reply, EndedEarly()
 	}
+	noteNoModelCall(&reply, a.cameWhole)
 	return &reply, nil
 }
 
@@ -97,6 +99,9 @@ func (a *Assembler) feed(event sse.Event) error {
 	case "content_block_delta":
 		return a.delta(indexOf(object), object.Get("delta"))
 	case "content_block_stop":
+		if object.Get("incomplete").IsTrue() {
+			return a.discard(indexOf(object))
+		}
 		return a.close(indexOf(object))
 	case "message_delta":
 		return a.update(object)
@@ -122,7 +127,8 @@ func (a *Assembler) start(message rawjson.Value) error {
 	a.started = true
 	content, err := readMessage(&a.reply, message)
 	// A call made from the API's code execution can come whole in the first event.
-	a.finalUsage = a.reply.StopReason != ""
+	a.cameWhole = a.reply.StopReason != ""
+	a.finalUsage = a.cameWhole
 	for whole := range content.Elements() {
 		if index := len(a.blocks); err == nil {
 			err = errors.Join(a.open(index, whole), a.close(index))
@@ -222,6 +228,19 @@ func (a *Assembler) extend(index int, p part, piece rawjson.Value) error {
 	return nil
 }
 
+// discard removes the last block, which the API has cut off and leaves out of the reply. The next
+// block, if any, takes its index.
+func (a *Assembler) discard(index int) error {
+	if _, err := a.openBlock(index); err != nil {
+		return err
+	}
+	if index != len(a.blocks)-1 {
+		return fmt.Errorf("block %d is incomplete and is not the last", index)
+	}
+	a.blocks = a.blocks[:index]
+	return nil
+}
+
 func (a *Assembler) close(index int) error {
 	b, err := a.openBlock(index)
 	if err != nil {
@@ -237,7 +256,8 @@ func (a *Assembler) close(index int) error {
 		if whole == nil {
 			continue
 		}
-		if a.reply.Content = append(a.reply.Content, whole); a.OnChunk != nil {
+		a.reply.Content = append(a.reply.Content, whole)
+		if a.OnChunk != nil {
 			a.OnChunk(llm.Chunk{Block: whole})
 		}
 	}

@@ -117,6 +117,15 @@ func TestUsage(t *testing.T) {
 	}
 }
 
+func TestABlockThatTheAPICallsIncompleteIsLeftOut(t *testing.T) {
+	reply, chunks, err := assemble(whole(open(0, `{"type":"tool_use","id":"a","name":"f","input":{}}`),
+		`{"type":"content_block_stop","index":0,"incomplete":true}`, open(0, `{"type":"text","text":"Again."}`), stop(0)))
+	if err != nil || len(reply.Content) != 1 || reply.Content.Text() != "Again." {
+		t.Fatalf("got %v, %v", reply, err)
+	}
+	checkChunks(t, reply, chunks)
+}
+
 func TestBrokenStreamsFail(t *testing.T) {
 	for _, events := range [][]string{
 		nil, {begin}, {begin, messageDelta}, {begin, messageStop}, {messageDelta, messageStop}, whole(begin), whole(text("a")),

@@ -34,7 +34,7 @@ func EncodeCount(model string, req *llm.Request) ([]byte, error) {
 	body, err := newBody(rawjson.Quote(nil, `{"model":`, model), req, func(field string) bool {
 		switch field {
 		case "cache_control", "compaction", "context_management", "mcp_servers", "output_config", "output_format",
-			"speed", "thinking", "tool_choice":
+			"resumption", "speed", "thinking", "tool_choice":
 			return true
 		}
 		return false

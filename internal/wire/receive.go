@@ -56,6 +56,7 @@ func (a *Attempt) ReadStream(res *http.Response, stream Stream) (*llm.Reply, *ll
 		}
 	}
 	reply, incomplete := stream.Reply()
+	NoteEndpoint(reply, res)
 	switch {
 	case err == nil:
 		a.drain()
@@ -98,6 +99,7 @@ func (a *Attempt) Receive(res *http.Response, stream Stream, parse func([]byte) 
 		return nil, failure
 	}
 	reply, err := parse(body)
+	NoteEndpoint(reply, res)
 	if err != nil {
 		return reply, a.Fail(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -33,7 +34,21 @@ func ParseReply(body []byte) (*llm.Reply, error) {
 	if err != nil {
 		return reply, Malformed(err)
 	}
+	noteNoModelCall(reply, false)
 	return reply, nil
+}
+
+// noteNoModelCall marks the usage of a finished reply if its counts are rightly zero. That is so
+// when running code made a call; such a reply may also come whole in a stream's first event.
+func noteNoModelCall(reply *llm.Reply, cameWhole bool) {
+	if reply.Usage != nil && reply.Usage.Tokens == (llm.Tokens{}) {
+		reply.Usage.NoModelCall = cameWhole || slices.ContainsFunc(reply.Content, isCallByCode)
+	}
+}
+
+func isCallByCode(block llm.Block) bool {
+	caller := rawjson.Value(block).Get("caller").Get("type").Text()
+	return block.Type() == "tool_use" && caller != "" && caller != "direct"
 }
 
 // readMessage copies the members of a message, or of its delta, that are not null. It returns the
@@ -96,6 +111,8 @@ func readUsage(reply *llm.Reply, object rawjson.Value) (hasOutput bool, err erro
 		case "server_tool_use":
 			c.read(&u.ServerToolUse.WebSearches, value.Get("web_search_requests"))
 			c.read(&u.ServerToolUse.WebFetches, value.Get("web_fetch_requests"))
+		case "output_tokens_details":
+			u.OutputDetails.Thinking, _ = value.Get("thinking_tokens").Count()
 		case "service_tier":
 			u.ServiceTier = value.Text()
 		case "speed":

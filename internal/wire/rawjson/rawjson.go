@@ -4,7 +4,6 @@ package rawjson
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -92,33 +91,20 @@ func (v Value) Count() (n int64, ok bool) {
 }
 
 // Bytes returns the text of a string. It may share v's memory.
-func (v Value) Bytes() []byte { return v.unquote(nil) }
-
-// Text returns the text of a string.
-func (v Value) Text() string {
-	if len(v) > 256 && len(v) <= 4096 {
-		return v.longText()
-	}
-	return string(v.unquote(make([]byte, 0, 256)))
-}
-
-// longText spends stack to copy to the heap only once. It is apart so that short texts do not.
-//
-//go:noinline
-func (v Value) longText() string { return string(v.unquote(make([]byte, 0, 4096))) }
-
-// unquote uses space only if the string has escapes.
-func (v Value) unquote(space []byte) []byte {
-	if !v.IsString() {
+func (v Value) Bytes() []byte {
+	if !v.IsString() || len(v) < len(`""`) {
 		return nil
 	}
 	if text := v[1 : len(v)-1]; bytes.IndexByte(text, '\\') < 0 {
 		return text
 	}
 	// The only error left is bad Unicode, which becomes U+FFFD.
-	text, _ := jsontext.AppendUnquote(space, []byte(v))
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(v)), []byte(v))
 	return text
 }
+
+// Text returns the text of a string.
+func (v Value) Text() string { return string(v.Bytes()) }
 
 // Get returns an object's member of that name: the first, if it is repeated.
 func (v Value) Get(name string) Value {
@@ -138,7 +124,8 @@ func (v Value) Members() iter.Seq2[[]byte, Value] {
 		}
 		for key, rest := next(v[1:]); key != nil; key, rest = next(rest) {
 			var value Value
-			if value, rest = next(rest); !yield(key.Bytes(), value) {
+			value, rest = next(rest)
+			if !yield(key.Bytes(), value) {
 				return
 			}
 		}
@@ -187,7 +174,8 @@ func containerEnd(b []byte) int {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}
@@ -203,34 +191,15 @@ func stringEnd(b []byte, i int) int {
 			return len(b)
 		}
 		i += n + 1
-		slashes := 0
-		for b[i-2-slashes] == '\\' {
-			slashes++
+		// A quote is escaped if an odd number of backslashes precedes it.
+		backslashes := 0
+		for b[i-2-backslashes] == '\\' {
+			backslashes++
 		}
-		if slashes%2 == 0 {
+		if backslashes%2 == 0 {
 			return i
 		}
-		i = skipEscapedQuotes(b, i)
 	}
-}
-
-// skipEscapedQuotes advances, eight bytes at a time, to near the next quote that might close a
-// string. Tool results are mostly JSON inside a string, too dense with quotes to stop at each.
-func skipEscapedQuotes(b []byte, i int) int {
-	const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-	for ; i+8 <= len(b); i += 8 {
-		window := b[i-2 : i+8]
-		// The top bit of each byte of the result is clear where that byte is c.
-		differs := func(offset int, c uint64) uint64 {
-			x := binary.LittleEndian.Uint64(window[offset:]) ^ c*ones
-			return (x&low + low) | x
-		}
-		escaped := ^differs(1, '\\') & differs(0, '\\')
-		if differs(2, '"')|escaped|low != ^uint64(0) {
-			break
-		}
-	}
-	return i
 }
 
 // Quote appends prefix, then text as a JSON string. Invalid UTF-8 becomes U+FFFD, which is all
