@@ -53,10 +53,7 @@ func (w *watcher) endRequest(step *timeline.Step) {
 	if step.Attempt != nil {
 		charge := step.Attempt.Charge
 		attributes = append(costAttributes(charge.Cost), semconv.GenAIResponseModel(charge.Model))
-		if u := charge.Usage; u != nil {
-			attributes = append(attributes, semconv.GenAIUsageInputTokensKey.Int64(u.Prompt()), semconv.GenAIUsageOutputTokensKey.Int64(u.Output),
-				semconv.GenAIUsageCacheReadInputTokensKey.Int64(u.CacheRead), semconv.GenAIUsageCacheCreationInputTokensKey.Int64(u.CacheWrite))
-		}
+		attributes = append(attributes, usageAttributes(charge.Usage)...)
 	}
 	span.SetAttributes(attributes...)
 	if step.Reply == nil {
@@ -65,6 +62,7 @@ func (w *watcher) endRequest(step *timeline.Step) {
 		return
 	}
 	span.SetAttributes(semconv.GenAIResponseID(step.Reply.ID), semconv.GenAIResponseFinishReasons(string(step.Reply.StopReason)))
+	span.SetAttributes(stopAttributes(step.Reply)...)
 	if w.content {
 		span.SetAttributes(semconv.GenAIOutputMessagesKey.String(w.messages("assistant", string(step.Reply.StopReason), step.Text)))
 	}
@@ -91,7 +89,8 @@ func (w *watcher) endCall(step *timeline.Step, at time.Time) {
 		tool = ""
 	}
 	ctx := w.calls[key]
-	if delete(w.calls, key); ctx == nil { // it never reached its handler
+	delete(w.calls, key)
+	if ctx == nil { // it never reached its handler
 		ctx = w.startCall(w.parentOf(step.Thread), tool, key.id, trace.WithTimestamp(at))
 	}
 	span := trace.SpanFromContext(ctx)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
+	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/telemetry"
 	"github.com/toolgate/toolgate/toolgatetest"
@@ -128,5 +129,23 @@ func TestAChatsOwnStepsAreNotLogged(t *testing.T) {
 	}
 	if _, err := c.Run(t.Context(), "Hi."); err != nil || strings.Count(logs.String(), "\n") != 1 || !strings.Contains(logs.String(), "run stopped") {
 		t.Errorf("%v, and logged:\n%s", err, &logs)
+	}
+}
+
+func TestUsageAndRefusalsHaveTheSDKsNames(t *testing.T) {
+	last := llm.Tokens{Input: 10, CacheWrite: 200, CacheWriteSplit: llm.CacheWriteSplit{OneHour: 200}, Output: 30}
+	usage := llm.Usage{Tokens: last, OutputDetails: llm.OutputDetails{Thinking: 20}, Iterations: []llm.Iteration{
+		{Type: "message", Model: "claude-opus-5-5", Tokens: llm.Tokens{Input: 1000, Output: 5}}, {Type: "fallback_message", Tokens: last},
+	}}
+	refusal := toolgatetest.Text("No.").Stop(llm.StopRefusal).Field("stop_details", `{"category":"cyber"}`).Usage(usage)
+	_, exported := observe(t, telemetry.Options{}, spend.Budget{}, refusal)
+	for _, fact := range []string{
+		"gen_ai.usage.input_tokens=1210", "gen_ai.usage.output_tokens=35", "gen_ai.usage.cache_write.input_tokens=200",
+		"gen_ai.usage.reasoning.output_tokens=20", "anthropic.usage.cache_creation.ephemeral_1h_input_tokens=200",
+		"anthropic.message.stop_reason=refusal", "anthropic.message.stop_details.category=cyber",
+	} {
+		if !strings.Contains(exported, fact+"\n") {
+			t.Errorf("%q is missing from:\n%s", fact, exported)
+		}
 	}
 }
