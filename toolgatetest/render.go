@@ -84,7 +84,11 @@ func (s *Server) respondWith(m message, streamed bool, d delivery) (*response, e
 	if m.fields["stop_reason"] == string(llm.StopPauseTurn) && len(m.blocks) > 0 {
 		s.paused.Store(digestOf(m.blocks[len(m.blocks)-1].fields), true)
 	}
-	return res, json.Unmarshal(encode(m.fields["usage"]), &res.usage)
+	err := json.Unmarshal(encode(m.fields["usage"]), &res.usage)
+	if res.usage != nil {
+		m.removeFreeRefusals(res.usage)
+	}
+	return res, err
 }
 
 // compose gives a scripted reply its ids, signatures, stop reason and usage.
@@ -94,11 +98,15 @@ func (s *Server) compose(reply Reply, c *checker) message {
 	}
 	var m message
 	stop, size := llm.StopEndTurn, 0
+	earlierThinking := c.history.thinking
 	for _, p := range reply.parts {
 		b := newOutBlock(p)
 		if kindOf(b.fields) == "tool_use" {
 			stop = llm.StopToolUse
 			b.fields["id"] = cmp.Or(as[string](b.fields["id"]), s.newID("toolu"))
+		}
+		if kindOf(b.fields) == "fallback" { // the thinking of a model that declined is not sent back
+			c.history.thinking = earlierThinking
 		}
 		if p.unsigned {
 			b.fields[signatureField(b.fields)] = c.history.sign(b.fields, s.newID("sig"))
@@ -110,6 +118,9 @@ func (s *Server) compose(reply Reply, c *checker) message {
 		}
 	}
 	usage := llm.Usage{Tokens: llm.Tokens{Input: c.req.InputTokens, Output: tokensIn(size)}}
+	if m.isFromCode() {
+		usage = llm.Usage{}
+	}
 	if reply.usage != nil {
 		usage = *reply.usage
 	}
@@ -121,6 +132,18 @@ func (s *Server) compose(reply Reply, c *checker) message {
 	}
 	maps.Copy(m.fields, reply.fields)
 	return m
+}
+
+// isFromCode reports whether the message holds only calls that running code made. The API calls no
+// model for such a message, and streams it whole in the first event.
+func (m message) isFromCode() bool {
+	for _, b := range m.blocks {
+		caller := kindOf(as[object](b.fields["caller"]))
+		if kindOf(b.fields) != "tool_use" || caller == "" || caller == "direct" {
+			return false
+		}
+	}
+	return len(m.blocks) > 0
 }
 
 func (m message) json() []byte {
@@ -143,6 +166,12 @@ func (m message) events(deltaSize int) []event {
 	emit := func(kind string, fields object) {
 		fields["type"] = kind
 		events = append(events, newEvent(kind, encode(fields)))
+	}
+
+	if m.isFromCode() {
+		emit("message_start", object{"message": json.RawMessage(m.json())})
+		emit("message_stop", object{})
+		return events
 	}
 
 	start, end := changed(m.fields, object{"content": []any{}}), object{}

@@ -70,6 +70,7 @@ func (c *checker) checkMessage(path string, message object, final bool) turn {
 	if len(blocks) == 0 && !(final && t.role == "assistant") {
 		c.refuse(path, "all messages must have non-empty content except for the optional final assistant message")
 	}
+	c.checkDeclined(path, blocks)
 	for i, item := range blocks {
 		b := placedBlock{fmt.Sprintf("%s.content.%d", path, i), as[object](item)}
 		c.checkBlock(b.path, t.role, b.fields)

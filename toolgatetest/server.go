@@ -226,7 +226,8 @@ func (s *Server) PeakInFlight() int {
 }
 
 // Bill returns the total usage by model. A reply counts in full from the moment that it is chosen,
-// even if it is cut or the client hangs up. An error in place of a reply costs nothing.
+// even if it is cut or the client hangs up. An error in place of a reply costs nothing, and nor does
+// a model that declines before any output, in a category that the API does not bill.
 func (s *Server) Bill() map[string]llm.Usage {
 	bill := map[string]llm.Usage{}
 	for _, req := range s.Requests() {
