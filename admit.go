@@ -3,7 +3,6 @@ package toolgate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -117,31 +116,10 @@ func (r *runner) checkRules(slot *journal.Slot, call *Call, verdict *journal.Cal
 	if slot.Started() {
 		return // admitted before the run was interrupted, and in the history ever since
 	}
-	r.gate.checker.tools[call.Tool].checkRules(*call, &r.state.History, verdict)
-	if missed := missedResult(&r.state.History); missed != nil {
-		verdict.Verdict, verdict.Reason, verdict.Faults = journal.Refused, "", missed
-	}
+	r.gate.checker.tools[call.Tool].judge(*call, r.state, slot, verdict)
 	for i, fault := range verdict.Faults {
 		verdict.Faults[i].Message = r.secrets.Hide(fault.Message)
 	}
-	if verdict.Verdict == journal.Refused {
-		return
-	}
-	if doubt := r.state.Doubt(slot, verdict); doubt != "" {
-		verdict.Verdict, verdict.Reason = journal.Pending, doubt
-	} else if slot.Decision != nil {
-		verdict.Verdict, verdict.Reason = journal.Admitted, ""
-	}
-}
-
-// missedResult returns a fault if the checks that have just run asked for a result that the
-// journal did not keep.
-func missedResult(history *History) []Fault {
-	missed := history.TakeMissed()
-	if missed == nil {
-		return nil
-	}
-	return []Fault{{Rule: "history", Message: fmt.Sprintf("a rule needs an earlier result of %s, which was too large to keep", missed.Tool)}}
 }
 
 // foresee marks a call that waits behind a pending one as pending too, if it will be, so that

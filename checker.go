@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/internal/suggest"
 	"github.com/toolgate/toolgate/journal"
@@ -77,6 +78,28 @@ func (c *Checker) Check(call Call, history *History) journal.Call {
 	tool, verdict := c.checkInput(&call)
 	tool.checkRules(call, history, &verdict)
 	return verdict
+}
+
+// Judge is [Checker.Check] for a call in a run. It is the judge that every way in uses: beside the
+// schema and the contracts, it weighs the slot's approval and the run's writes that may have
+// taken effect. It records nothing.
+func (c *Checker) Judge(call Call, state *journal.State, slot *journal.Slot) journal.Call {
+	tool, verdict := c.checkInput(&call)
+	tool.judge(call, state, slot, &verdict)
+	return verdict
+}
+
+// judge finishes the verdict of checkInput. It is the part of [Checker.Judge] that reads the run.
+func (t *checkedTool) judge(call Call, state *journal.State, slot *journal.Slot, verdict *journal.Call) {
+	t.checkRules(call, &state.History, verdict)
+	if verdict.Verdict == journal.Refused {
+		return
+	}
+	if doubt := state.Doubt(slot, verdict); doubt != "" {
+		verdict.Verdict, verdict.Reason = journal.Pending, doubt
+	} else if slot.Decision != nil {
+		verdict.Verdict, verdict.Reason = journal.Admitted, ""
+	}
 }
 
 // CheckResult returns the reasons to withhold the result of an admitted call.
@@ -150,7 +173,7 @@ func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.C
 	verdict.Faults = failClosed(t.Name, func() (faults []Fault) {
 		for _, check := range t.Checks {
 			if check.Before != nil {
-				faults = append(faults, check.Before(view, history)...)
+				faults = append(faults, unlessMissed(check.Before(view, history), history)...)
 			}
 		}
 		if len(faults) == 0 && t.Approval != nil && t.Approval(view) {
@@ -168,7 +191,8 @@ func (t *checkedTool) explain(call *Call, history *History, verdict *journal.Cal
 		if check.Explain == nil {
 			continue
 		}
-		if faults := failClosed(t.Name, func() []Fault { return check.Explain(call, history) }); len(faults) > 0 {
+		faults := failClosed(t.Name, func() []Fault { return unlessMissed(check.Explain(call, history), history) })
+		if len(faults) > 0 {
 			verdict.Faults = faults
 		}
 	}
@@ -182,11 +206,20 @@ func (t *checkedTool) checkResult(call Call, output Output, history *History) []
 	return failClosed(t.Name, func() (faults []Fault) {
 		for _, check := range t.Checks {
 			if check.After != nil {
-				faults = append(faults, check.After(view, output, history)...)
+				faults = append(faults, unlessMissed(check.After(view, output, history), history)...)
 			}
 		}
 		return faults
 	})
+}
+
+// unlessMissed returns the faults of a check that has just run. If the check asked for a result that
+// is not at hand, its conclusion cannot be trusted, and that is the fault.
+func unlessMissed(faults []Fault, history *History) []Fault {
+	if missed := history.TakeMissed(); missed != nil {
+		return []Fault{{Rule: "history", Message: feedback.ResultUnread(missed.Tool)}}
+	}
+	return faults
 }
 
 // forChecks returns a copy that cannot reach the session, whose lock a check runs under.

@@ -121,7 +121,7 @@ func TestARuleFailsIfAResultThatItNeedsWasNotKept(t *testing.T) {
 
 		session, _ = gate.Open(t.Context(), store, toolgate.Resume("r"), toolgate.WithTools(refund.Tool))
 		for range 2 {
-			wantText(t, call(t, session, "refund", "{}").Text(), "refused", "get_order", "too large to keep")
+			wantText(t, call(t, session, "refund", "{}").Text(), "refused", "get_order", "needs an earlier result of get_order")
 		}
 		session.Close(t.Context())
 		refund.want(t)

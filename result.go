@@ -92,9 +92,6 @@ func (f *flight) recordResult(result *journal.Result, out Output) {
 	defer r.mu.Unlock()
 	if result.Status == journal.StatusOK {
 		faults := f.tool.checkResult(*f.call, out, &r.state.History)
-		if missed := missedResult(&r.state.History); missed != nil {
-			faults = missed
-		}
 		if len(faults) > 0 {
 			result.Status = journal.StatusInvalid
 			f.fail(result, InvalidResult(faults...))

@@ -199,7 +199,7 @@ task add:
         - let earlier = sum(c.input.n for c in calls(add))
         - @adds total == earlier + n`).Checked()
 	toolgatetest.Admits(t, tools, call{Tool: "account", Output: `{"balance":1,"opened":"2024-05-15T15:00:00","more":[]}`})
-	for output, rule := range map[string]string{`secret`: "postcondition", `{"balance":"secret"}`: "postcondition", `{"balance":-777}`: "solvent"} {
+	for output, rule := range map[string]string{`secret`: "result", `{"balance":"secret"}`: "result", `{"balance":-777}`: "solvent"} {
 		text := fmt.Sprint(toolgatetest.Refuses(t, tools, call{Tool: "account", Output: output}, rule))
 		if strings.Contains(text, "secret") || strings.Contains(text, "777") {
 			t.Errorf("a withheld result shows in %s", text)

@@ -15,9 +15,23 @@ import (
 func (p *Program) env(env *Env, seq int) *compile.Env {
 	e := &compile.Env{Context: env.Context, Now: env.Now}
 	if env.History != nil {
-		e.History = historyView{env.History, seq, p.maxHistory}
+		e.History = &historyView{history: env.History, before: seq, limit: p.maxHistory}
 	}
 	return e
+}
+
+// checkBothWays runs constraints on the valid results. If they pass and some result was malformed,
+// it runs them again with that result in its place, as one whose output cannot be read. So a
+// malformed result satisfies no rule that demands a look-up, and lets no rule that forbids something
+// after a certain result pass.
+func checkBothWays(env *compile.Env, check func() []compile.Fault) []compile.Fault {
+	faults := check()
+	view, _ := env.History.(*historyView)
+	if faults != nil || view == nil || !view.metMalformed {
+		return faults
+	}
+	view.showMalformed = true
+	return check()
 }
 
 // entryOf finds a call that has been admitted. For any other it returns an entry numbered 0.
@@ -33,6 +47,8 @@ func entryOf(call *toolgate.Call, history *toolgate.History) *journal.Entry {
 type historyView struct {
 	history       *toolgate.History
 	before, limit int
+
+	metMalformed, showMalformed bool // see checkBothWays
 }
 
 // The keys under which an entry keeps its decoded forms.
@@ -49,31 +65,41 @@ type checked struct {
 	entry value.Value
 }
 
-func (h historyView) Entries(q *compile.Query) ([]value.Value, error) {
+func (h *historyView) Entries(q *compile.Query) (values []value.Value, unread bool, err error) {
 	if h.history.Len() > h.limit {
-		return nil, fmt.Errorf("the run has more than %d calls, which is the most that a contract reads", h.limit)
+		return nil, false, fmt.Errorf("the run has more than %d calls, which is the most that a contract reads", h.limit)
 	}
 	find := h.history.Calls
 	if q.Results {
-		find = h.history.Results
+		find = h.history.Returned
 	}
 	entries := find(q.Names...)
-	values := make([]value.Value, 0, len(entries))
+	values = make([]value.Value, 0, len(entries))
 	for _, e := range entries {
 		if h.before != 0 && e.Seq >= h.before {
 			continue
 		}
-		if v := decodeEntry(e, q.Tasks[slices.Index(q.Names, e.Tool)], q.Results); v.Kind() != value.Null {
-			values = append(values, v)
+		task := q.Tasks[slices.Index(q.Names, e.Tool)]
+		v := decodeEntry(e, task, q.Results)
+		if v.Kind() == value.Null && !e.Unkept && !h.showMalformed {
+			h.metMalformed = true
+			continue
 		}
+		if v.Kind() == value.Null {
+			v, unread = task.WithUnreadOutput(decodeEntry(e, task, false)), true
+		}
+		values = append(values, v)
 	}
-	return values, nil
+	return values, unread, nil
 }
 
-// decodeEntry returns null for a result that is not valid.
+// decodeEntry returns null for a result that is not valid, or not at hand.
 func decodeEntry(e *journal.Entry, t *compile.Task, withOutput bool) value.Value {
 	if !withOutput {
 		return journal.Memo(e, callKey{t}, func() value.Value { return t.Entry(e.Seq, e.Input) })
+	}
+	if e.Unkept || e.Malformed {
+		return value.Value{}
 	}
 	return journal.Memo(e, resultKey{t}, func() value.Value {
 		text := e.Output()

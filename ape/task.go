@@ -30,10 +30,8 @@ func (t *Task) Position() Position { return t.program.position(t.compiled.Pos) }
 // IsContract reports whether the task has no steps.
 func (t *Task) IsContract() bool { return t.compiled.Contract }
 
-// ReadsContext reports whether any of the task's constraints or steps reads a field of the context.
-func (t *Task) ReadsContext(field string) bool {
-	return slices.ContainsFunc(t.compiled.Context(), func(f *compile.ContextField) bool { return f.Name == field })
-}
+// IsCounted reports whether any of the program's rules reads the task's earlier calls.
+func (t *Task) IsCounted() bool { return t.compiled.CallsAreRead }
 
 // Schema returns the JSON Schema of the task's input.
 func (t *Task) Schema() json.RawMessage { return t.compiled.Input.Schema() }
@@ -97,10 +95,8 @@ type Env struct {
 
 // Check runs the preconditions. The error is an [*Error].
 func (in Input) Check(env Env) error {
-	if faults := in.task.compiled.Check(&in.parsed, in.task.program.env(&env, 0)); faults != nil {
-		return in.task.failure(faults)
-	}
-	return nil
+	compiledEnv := in.task.program.env(&env, 0)
+	return in.task.failure(checkBothWays(compiledEnv, func() []compile.Fault { return in.task.compiled.Check(&in.parsed, compiledEnv) }))
 }
 
 // Execute runs the task's constraints and steps. The error is an [*Error].
@@ -109,7 +105,12 @@ func (in Input) Execute(env Env) (json.RawMessage, error) {
 	if t.IsContract() {
 		return nil, t.failure([]compile.Fault{{Kind: compile.Runtime, Message: "a contract has no steps to run; bind it to a tool", Pos: t.compiled.Pos}})
 	}
-	result, faults := t.compiled.Run(&in.parsed, t.program.env(&env, 0))
+	var result json.RawMessage
+	compiledEnv := t.program.env(&env, 0)
+	faults := checkBothWays(compiledEnv, func() (faults []compile.Fault) {
+		result, faults = t.compiled.Run(&in.parsed, compiledEnv)
+		return faults
+	})
 	return result, t.failure(faults)
 }
 
@@ -138,4 +139,33 @@ func Define(name, description string, inputs ...Field) (*Task, error) {
 		return nil, err
 	}
 	return p.Task(name)
+}
+
+// NamesIn returns the names that an expression reads and does not bind itself, apart from context.
+// They are the inputs that a task must declare for the expression to compile.
+func NamesIn(expression string) (names []string) {
+	const depth = 100
+	file := syntax.Parse(new(syntax.Sources), "", "task t:\n  constraints: ("+expression+"\n  )\n", depth)
+	var visit func(e *syntax.Expr, bound []string)
+	visit = func(e *syntax.Expr, bound []string) {
+		if e.Kind == syntax.Ident && !slices.Contains(bound, e.Text) && !slices.Contains(names, e.Text) {
+			names = append(names, e.Text)
+		}
+		if e.Kind == syntax.Comprehension {
+			for _, name := range e.Names {
+				bound = append(slices.Clip(bound), name.Text)
+			}
+		}
+		for _, arg := range e.Args {
+			visit(arg, bound)
+		}
+	}
+	for _, task := range file.Tasks {
+		for _, constraint := range task.Constraints {
+			if constraint.Expr != nil {
+				visit(constraint.Expr, []string{"context"})
+			}
+		}
+	}
+	return names
 }

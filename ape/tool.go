@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape/internal/compile"
+	"github.com/toolgate/toolgate/ape/internal/value"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -100,9 +101,12 @@ func (t *Task) before(call *toolgate.Call, history *toolgate.History, passed com
 	case faults != nil:
 	case !t.IsContract() && t.compiled.ReadsHistory():
 		// A handler cannot see the history, so every constraint has to run now. Steps have no effects.
-		_, faults = t.compiled.Run(&in, env)
+		faults = checkBothWays(env, func() []compile.Fault {
+			_, faults := t.compiled.Run(&in, env)
+			return faults
+		})
 	default:
-		faults = t.compiled.Check(&in, env)
+		faults = checkBothWays(env, func() []compile.Fault { return t.compiled.Check(&in, env) })
 	}
 	return gateFaults(faults)
 }
@@ -113,7 +117,12 @@ func (t *Task) after(call *toolgate.Call, output toolgate.Output, history *toolg
 		return gateFaults(faults)
 	}
 	entry, text := entryOf(call, history), output.Value()
-	v, faults := t.compiled.CheckOutput(&in, text, t.program.env(&Env{call.Context, call.Now, history}, entry.Seq))
+	env := t.program.env(&Env{call.Context, call.Now, history}, entry.Seq)
+	var v value.Value
+	faults = checkBothWays(env, func() (faults []compile.Fault) {
+		v, faults = t.compiled.CheckOutput(&in, text, env)
+		return faults
+	})
 	if faults == nil && t.compiled.ResultsAreRead {
 		journal.Memo(entry, checkedKey{t.compiled}, func() *checked { return &checked{text, t.compiled.EntryOf(entry.Seq, &in, v)} })
 	}

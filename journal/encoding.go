@@ -50,6 +50,8 @@ func (r *Record) complete() bool {
 		return r.Note != nil
 	case KindStop:
 		return r.Stop != nil
+	case KindTurn:
+		return r.Turn != nil
 	}
 	return r.Kind != ""
 }

@@ -3,14 +3,18 @@ package journal
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 )
 
 // History is what contracts know about a run's earlier calls. The zero value is empty, and so
 // is nil. It is not safe for concurrent use; the gate holds a lock while checks read it.
 type History struct {
+	// Alias, if set, gives the name under which a tool's calls are kept and found. It joins the
+	// spellings that clients have for one tool.
+	Alias func(tool string) string
+
 	calls, results     map[string][]*Entry
+	malformed          map[string][]*Entry // calls whose result was withheld for its form
 	admitted, finished int
 	size               int
 	missed             *Entry // see TakeMissed
@@ -22,17 +26,21 @@ type Entry struct {
 	Tool  string
 	Input json.RawMessage
 
+	// Unkept means that the call succeeded, but its whole result is not at hand.
+	Unkept bool
+	// Malformed means that the call's result was withheld because it did not have the declared form.
+	Malformed bool
+
 	finished int
 	output   func() string
-	unkept   bool // it succeeded, but the journal does not hold its whole result
 	memos    []memo
 }
 
 type memo struct{ key, value any }
 
 // Output returns the call's result: its structured content if it has any, else its text.
-// It is empty unless the entry is among [History.Results]. It is also empty if the result was too
-// large to keep, and the gate then fails the check that asked for it.
+// It is empty unless the entry is among [History.Results]. It is also empty if the result is
+// Unkept, and the gate then fails the check that asked for it.
 func (e *Entry) Output() string {
 	if e.output == nil {
 		return ""
@@ -43,7 +51,7 @@ func (e *Entry) Output() string {
 // Memo returns what compute returned when it was first called for this entry and key, so that
 // a contract decodes each past call once. Keys are compared as those of context.WithValue are.
 func Memo[T any](e *Entry, key any, compute func() T) T {
-	if e.unkept { // each check that reads the missing result must be seen to
+	if e.Unkept { // each check that reads the missing result must be seen to
 		return compute()
 	}
 	for _, m := range e.memos {
@@ -54,17 +62,6 @@ func Memo[T any](e *Entry, key any, compute func() T) T {
 	value := compute()
 	e.memos = append(e.memos, memo{key, value})
 	return value
-}
-
-// Clone returns a history that can go on apart from h. The two share their entries, so they must
-// not be used at once, and a call that succeeds in one must not be left open in the other.
-func (h *History) Clone() History {
-	clone := *h
-	clone.calls, clone.results = maps.Clone(h.calls), maps.Clone(h.results)
-	for tool := range h.calls {
-		clone.calls[tool], clone.results[tool] = slices.Clone(h.calls[tool]), slices.Clone(h.results[tool])
-	}
-	return clone
 }
 
 // Len returns the number of calls.
@@ -82,7 +79,7 @@ func (h *History) Calls(tools ...string) []*Entry {
 	if h == nil {
 		return nil
 	}
-	return merge(h.calls, tools, func(a, b *Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+	return h.merge(h.calls, tools, func(a, b *Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 }
 
 // Results returns the calls of the given tools that succeeded with a valid result, in order of
@@ -91,16 +88,37 @@ func (h *History) Results(tools ...string) []*Entry {
 	if h == nil {
 		return nil
 	}
-	return merge(h.results, tools, func(a, b *Entry) int { return cmp.Compare(a.finished, b.finished) })
+	return h.merge(h.results, tools, byCompletion)
 }
 
-func merge(byTool map[string][]*Entry, tools []string, order func(a, b *Entry) int) []*Entry {
+// Returned is [History.Results] with the Malformed entries in their places. A rule that forbids
+// something after a certain result must not pass merely because that result could not be read.
+func (h *History) Returned(tools ...string) []*Entry {
+	results := h.Results(tools...)
+	if h == nil || len(h.malformed) == 0 {
+		return results
+	}
+	all := slices.Concat(results, h.merge(h.malformed, tools, byCompletion))
+	slices.SortFunc(all, byCompletion)
+	return all
+}
+
+func byCompletion(a, b *Entry) int { return cmp.Compare(a.finished, b.finished) }
+
+func (h *History) nameOf(tool string) string {
+	if h.Alias == nil {
+		return tool
+	}
+	return h.Alias(tool)
+}
+
+func (h *History) merge(byTool map[string][]*Entry, tools []string, order func(a, b *Entry) int) []*Entry {
 	if len(tools) == 1 {
-		return slices.Clip(byTool[tools[0]])
+		return slices.Clip(byTool[h.nameOf(tools[0])])
 	}
 	var all []*Entry
 	for _, tool := range tools {
-		all = append(all, byTool[tool]...)
+		all = append(all, byTool[h.nameOf(tool)]...)
 	}
 	slices.SortFunc(all, order)
 	return slices.Compact(all)
@@ -113,6 +131,7 @@ func (h *History) Admit(tool string, input json.RawMessage) *Entry {
 	}
 	h.admitted++
 	h.size++
+	tool = h.nameOf(tool)
 	e := &Entry{Seq: h.admitted, Tool: tool, Input: input}
 	h.calls[tool] = append(h.calls[tool], e)
 	return e
@@ -133,11 +152,20 @@ func (h *History) succeed(e *Entry, output func() string) {
 // succeedUnkept lists a call among the results although its output is missing. Leaving it out
 // would make a rule take an older result for the latest.
 func (h *History) succeedUnkept(e *Entry) {
-	e.unkept = true
+	e.Unkept = true
 	h.succeed(e, func() string {
 		h.missed = e
 		return ""
 	})
+}
+
+func (h *History) returnMalformed(e *Entry) {
+	if h.malformed == nil {
+		h.malformed = map[string][]*Entry{}
+	}
+	h.finished++
+	e.finished, e.Malformed = h.finished, true
+	h.malformed[e.Tool] = append(h.malformed[e.Tool], e)
 }
 
 // TakeMissed returns an entry whose output was asked for but had not been kept, if there has been

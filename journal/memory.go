@@ -81,7 +81,7 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 	defer m.mu.Unlock()
 	var found []Summary
 	for _, run := range m.runs {
-		if len(run.records) > 0 && filter.matches(&run.summary) {
+		if len(run.records) > 0 && filter.matches(&run.summary) && haveTags(run.records, filter.Tags()) {
 			found = append(found, run.summary)
 		}
 	}

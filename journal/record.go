@@ -35,6 +35,7 @@ type Record struct {
 	Result   *Result     `json:"result,omitempty"`
 	Note     *Note       `json:"note,omitempty"`
 	Stop     *Stop       `json:"stop,omitempty"`
+	Turn     *Turn       `json:"turn,omitempty"`
 }
 
 // A Kind says what a record reports. The comment on each names the fields that it sets.
@@ -56,6 +57,7 @@ const (
 	KindAmend    Kind = "amend"    // Content replaces the user message Back places before the last, which the API refused; Text says why
 	KindUnthink  Kind = "unthink"  // Text says why: thinking blocks leave the transcript
 	KindNote     Kind = "note"     // Note: a fact that changes no transcript
+	KindTurn     Kind = "turn"     // Turn: an answer of the gateway that later requests depend on
 	KindStop     Kind = "stop"     // Stop: the run came to rest
 )
 
@@ -70,6 +72,12 @@ type Start struct {
 	Project Project        `json:"project,omitzero"`
 	Context Context        `json:"context,omitempty"`
 	Budgets []spend.Budget `json:"budgets,omitempty"`
+
+	// Via names the way in of an external run, such as "gateway". It is empty if toolgate runs the tools.
+	Via string `json:"via,omitempty"`
+	// Earlier lists the owner's external runs that this conversation was part of before. Their
+	// calls are in its history.
+	Earlier []string `json:"earlier,omitempty"`
 }
 
 // An Attempt is one request to a model.
@@ -95,7 +103,21 @@ type Call struct {
 	// Timeout is how long an admitted call that is not a read may run. Whoever takes up the run
 	// after a crash cannot see its handler, and has only this to go by.
 	Timeout Duration `json:"timeout_ms,omitempty"`
+	// External is set if somebody else runs the tool.
+	External *External `json:"external,omitempty"`
 }
+
+// Ruling returns the verdict that the rules gave, whether or not it was enforced.
+func (c *Call) Ruling() Verdict {
+	if c.External != nil && c.External.Observed != "" {
+		return c.External.Observed
+	}
+	return c.Verdict
+}
+
+// delivered reports whether the call was given to a client to run. It is counted at once, since
+// its result may never be reported.
+func (c *Call) delivered() bool { return c.External != nil && c.External.Anchor != "" }
 
 // Use returns the call as the model made it.
 func (c *Call) Use() llm.ToolUse {
@@ -113,6 +135,7 @@ const (
 	Read       Effect = "read"       // changes nothing
 	Idempotent Effect = "idempotent" // twice is the same as once
 	Write      Effect = "write"      // must not be repeated
+	Unstated   Effect = "unstated"   // of a client's tool that nothing describes
 )
 
 // A Verdict is what the gate decided.
@@ -132,8 +155,11 @@ type Fault struct {
 	Message string `json:"message"`
 }
 
-// RuleUnknownTool is the rule under which the gate refuses a name that it does not know.
-const RuleUnknownTool = "unknown-tool"
+// The gate's own rules.
+const (
+	RuleUnknownTool = "unknown-tool" // the call names a tool that the gate does not know
+	RuleResultForm  = "result"       // the result does not have the type or form that is declared for it
+)
 
 func (f Fault) String() string {
 	if f.Path == "" {
@@ -155,18 +181,20 @@ type Result struct {
 	ID     string    `json:"id"`
 	Tool   string    `json:"tool"`
 	Status Status    `json:"status"`
-	Block  llm.Block `json:"block"` // the tool_result that the model is shown
+	Block  llm.Block `json:"block,omitempty"` // the tool_result that the model is shown
 	// Output is what contracts read, if that is not the text of Block: a structured result,
 	// or the whole of one that was cut.
 	Output string `json:"output,omitempty"`
 	// Cut means that Block holds only the start of the text.
 	Cut bool `json:"cut,omitempty"`
-	// Unkept means that a structured result was too large to keep in Output.
+	// Unkept means that the output is not in the record: it was too large, or it was a client's.
 	Unkept bool `json:"unkept,omitempty"`
 	// Failure is set if the status is StatusOK although the output reports that the work failed.
 	Failure Failure `json:"failure,omitempty"`
 	// Interrupted means that the call's process stopped while it was running, so nobody saw it end.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// Delivered means that the call was given to a client, which is where the result comes from.
+	Delivered bool `json:"delivered,omitempty"`
 
 	Faults  []Fault   `json:"faults,omitempty"` // why the call was refused, or the result is invalid
 	Elapsed Duration  `json:"elapsed_ms,omitempty"`
@@ -247,7 +275,8 @@ const (
 	StopRefusal   StopReason = "refusal"
 	StopBudget    StopReason = "budget"
 	StopApproval  StopReason = "approval"
-	StopInput     StopReason = "input" // a chat is waiting for a person's message
+	StopInput     StopReason = "input"  // a chat is waiting for a person's message
+	StopClient    StopReason = "client" // a client has been given calls to run
 	StopCancelled StopReason = "cancelled"
 	StopError     StopReason = "error"
 	StopPaused    StopReason = "paused" // between turns, until a worker takes it up

@@ -78,13 +78,17 @@ func (s *State) Apply(r *Record) {
 	case KindSetup:
 		s.Thread(r.Thread).setup(r.Text)
 	case KindMessage:
-		s.Thread(r.Thread).hear(r.Content)
+		if s.Start.Via == "" { // an external run's transcript is its client's
+			s.Thread(r.Thread).hear(r.Content)
+		}
 	case KindAttempt:
 		s.noteCached(&r.Attempt.Charge)
 	case KindRetract:
 		s.withdraw(s.Thread(r.Thread).retract())
 	case KindReply:
-		s.withdraw(s.Thread(r.Thread).reply(r.Reply))
+		if s.Start.Via == "" {
+			s.withdraw(s.Thread(r.Thread).reply(r.Reply))
+		}
 	case KindCall:
 		s.applyCall(r)
 	case KindDecision:
@@ -159,6 +163,9 @@ func (s *State) Pending() []Call {
 	return calls
 }
 
+// Direct returns the slot of the host's or a client's call with that id, or nil if there is none.
+func (s *State) Direct(id string) *Slot { return s.direct[id] }
+
 func (s *State) find(thread, id string) *Slot {
 	if slot := s.Thread(thread).byID[id]; slot != nil {
 		return slot
@@ -219,6 +226,8 @@ func (s *State) applyResult(r *Record) {
 			s.History.succeed(slot.entry, result.Text)
 		case result.Status == StatusOK:
 			s.History.succeedUnkept(slot.entry)
+		case result.Status == StatusInvalid && len(result.Faults) > 0 && result.Faults[0].Rule == RuleResultForm:
+			s.History.returnMalformed(slot.entry)
 		case result.Status == StatusNotRun:
 			s.History.Withdraw(slot.entry)
 		}

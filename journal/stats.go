@@ -77,8 +77,14 @@ func (d Days) Day(day int64) Tally {
 // Count takes account of a record, or with a sign of -1 undoes that.
 func (d Days) Count(r *Record, sign int64) {
 	switch {
-	case r.Kind == KindCall && r.Call.Verdict == Refused:
+	case r.Kind == KindCall && r.Call.Ruling() == Refused:
 		d.Day(dayOf(r.Time)).refusal(r.Call, sign)
+	case r.Kind == KindCall && r.Call.delivered():
+		d.Day(dayOf(r.Time)).Tool(r.Call.Tool).Calls += sign
+	case r.Kind == KindResult && r.Result.Delivered: // its call was counted, and nobody timed it
+		if r.Result.Status.isError() {
+			d.Day(dayOf(r.Time)).Tool(r.Result.Tool).Errors += sign
+		}
 	case r.Kind == KindResult && r.Result.Status != StatusRefused:
 		d.Day(dayOf(r.Time)).result(r.Result, sign)
 	}
@@ -103,10 +109,10 @@ func (t Tally) refusal(call *Call, sign int64) {
 func (t Tally) result(result *Result, sign int64) {
 	tool := t.Tool(result.Tool)
 	tool.Calls += sign
-	switch result.Status {
-	case StatusNotRun, StatusDenied:
+	if result.Status == StatusNotRun || result.Status == StatusDenied {
 		return
-	case StatusFailed, StatusInvalid, StatusUnknown:
+	}
+	if result.Status.isError() {
 		tool.Errors += sign
 	}
 	if result.Status != StatusUnknown || result.Elapsed > 0 { // nobody timed a call that ended in a crash
@@ -114,11 +120,14 @@ func (t Tally) result(result *Result, sign int64) {
 	}
 }
 
+// isError reports whether a call ran, or may have, and gave no usable result.
+func (s Status) isError() bool { return s == StatusFailed || s == StatusInvalid || s == StatusUnknown }
+
 // Stats returns what the sums come to.
 func (t Tally) Stats() Stats {
 	stats := Stats{Tools: []ToolStats{}, Refusals: []Refusals{}}
 	for name, tool := range t {
-		if tool.Calls > 0 {
+		if tool.Calls > 0 || tool.Errors > 0 {
 			stats.Tools = append(stats.Tools, ToolStats{name, tool.Calls, tool.Refused, tool.Errors,
 				Duration(tool.Elapsed.Percentile(50)), Duration(tool.Elapsed.Percentile(95))})
 		}

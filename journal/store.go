@@ -70,8 +70,18 @@ func Load(ctx context.Context, store Store, run, owner string) (*State, error) {
 	return Replay(records), nil
 }
 
-// Decide approves or denies a pending call, once. Resuming the run then acts on the decision.
+// Decide approves or denies a pending call, once. Resuming the run then acts on the decision. In an
+// external run, the client's request does.
 func Decide(ctx context.Context, store Store, run, owner string, d Decision) (err error) {
+	if external, ok := store.(ExternalStore); ok {
+		log := Log{Summary: Summary{Run: run, Owner: owner}}
+		if err := external.Refresh(ctx, &log); err != nil {
+			return err
+		}
+		if log.Summary.Via != "" {
+			return decideExternal(ctx, external, &log, d)
+		}
+	}
 	lease, records, err := store.Acquire(ctx, run, owner, Resume)
 	if err != nil {
 		return err

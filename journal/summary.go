@@ -2,6 +2,7 @@ package journal
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,9 @@ type Summary struct {
 	Refused int        `json:"refused"`
 	Pending int        `json:"pending"`
 	Cost    spend.Cost `json:"cost"`
+	Via     string     `json:"via,omitempty"`   // see Start.Via
+	Tools   []string   `json:"tools,omitempty"` // that were called
+	Rules   []string   `json:"rules,omitempty"` // that a call or a result broke
 }
 
 const promptBytes = 200
@@ -35,7 +39,13 @@ func (s *Summary) Apply(r *Record) {
 	if r.Kind != KindDecision {
 		s.Stop = ""
 	}
+	s.Tools = including(s.Tools, r.tool())
+	for _, fault := range r.faults() {
+		s.Rules = including(s.Rules, fault.Rule)
+	}
 	switch r.Kind {
+	case KindStart:
+		s.Via = r.Start.Via
 	case KindMessage:
 		if s.Prompt == "" {
 			s.setPrompt(r.Content.Text())
@@ -53,10 +63,19 @@ func (s *Summary) Apply(r *Record) {
 		if r.Call.Verdict == Pending {
 			s.Pending++
 		}
+		if r.Call.delivered() {
+			s.Calls++
+			s.Cost.Exact += r.Call.External.Price
+		}
+		if r.Call.delivered() && r.Call.Ruling() == Refused {
+			s.Refused++
+		}
 	case KindDecision:
 		s.Pending--
 	case KindResult:
-		s.Calls++
+		if !r.Result.Delivered {
+			s.Calls++
+		}
 		s.Cost.Exact += r.Result.Price
 		if r.Result.Status == StatusRefused {
 			s.Refused++
@@ -64,6 +83,15 @@ func (s *Summary) Apply(r *Record) {
 	case KindStop:
 		s.Stop, s.Cost, s.Pending = r.Stop.Reason, r.Stop.Cost, len(r.Stop.Pending)
 	}
+}
+
+// including returns a list that has the name. It never writes to the given list, which copies of a
+// summary share.
+func including(names []string, name string) []string {
+	if name == "" || slices.Contains(names, name) {
+		return names
+	}
+	return append(slices.Clip(names), name)
 }
 
 func (s *Summary) setPrompt(text string) {
@@ -80,7 +108,11 @@ type Filter struct {
 	Before  time.Time // started before
 	Pending bool      // has a call that is waiting for approval
 	Refused bool      // has had a call refused
-	After   Cursor    // comes later in the list than this: the end of the page before
+	Tool    string    // has called this tool
+	Rule    string    // has a call or a result that broke this rule
+	// Context holds values that the run's context has had: a string bare, anything else as JSON.
+	Context map[string]string
+	After   Cursor // comes later in the list than this: the end of the page before
 	Limit   int
 }
 

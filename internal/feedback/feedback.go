@@ -53,3 +53,15 @@ func Unknown(effect journal.Effect, why string) string {
 func SaysNoEffect(text string) bool {
 	return strings.HasPrefix(text, Refused(nil)) || strings.HasPrefix(text, Denied("")) || strings.HasPrefix(text, NotRun(""))
 }
+
+const resultUnread = ", which is not at hand or could not be read; if that is a look-up, make it again"
+
+// ResultUnread is the message of a rule that needs an earlier result of a tool, and cannot have it.
+func ResultUnread(tool string) string {
+	return "a rule needs an earlier result of " + tool + resultUnread
+}
+
+// SaysResultUnread reports whether a fault's message is from [ResultUnread].
+func SaysResultUnread(fault journal.Fault) bool {
+	return strings.HasSuffix(fault.Message, resultUnread)
+}

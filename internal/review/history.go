@@ -3,9 +3,6 @@
 package review
 
 import (
-	"encoding/json"
-	"hash/maphash"
-	"maps"
 	"regexp"
 
 	"github.com/toolgate/toolgate"
@@ -33,40 +30,6 @@ type openCall struct {
 // Begin starts a conversation. Its calls take their Run, Owner, Context and Now from shared.
 func (r *Rules) Begin(shared toolgate.Call) *Conversation {
 	return &Conversation{rules: r, shared: shared, open: map[string]openCall{}}
-}
-
-// Basis is a hash of all that the verdict on a result depends on, beside the calls and results
-// before it. If no hash can stand for that, as when contracts read the clock, lasting is false.
-func (c *Conversation) Basis(seed maphash.Seed) (basis uint64, lasting bool) {
-	context, err := json.Marshal(c.shared.Context)
-	if _, fixed := c.shared.Context["now"]; err != nil || c.rules.binder.readsNow && !fixed {
-		return 0, false
-	}
-	return maphash.Comparable(seed, struct {
-		binder         *Binder
-		errors         *regexp.Regexp
-		owner, context string
-	}{c.rules.binder, c.ErrorPattern, c.shared.Owner, string(context)}), true
-}
-
-// A Snapshot is a conversation's calls and results, without its tools, which may be large.
-type Snapshot struct {
-	history journal.History
-	open    map[string]openCall
-
-	// The basis has their addresses, which must not be used again while the snapshot is kept.
-	binder *Binder
-	errors *regexp.Regexp
-}
-
-// Snapshot returns the conversation as it stands, for another with the same [Conversation.Basis] to adopt.
-func (c *Conversation) Snapshot() *Snapshot {
-	return &Snapshot{c.history.Clone(), maps.Clone(c.open), c.rules.binder, c.ErrorPattern}
-}
-
-// Adopt takes over a snapshot. Neither that nor its conversation may be used again.
-func (c *Conversation) Adopt(earlier *Snapshot) {
-	c.history, c.open = earlier.history, earlier.open
 }
 
 func (c *Conversation) call(use llm.ToolUse) toolgate.Call {

@@ -25,7 +25,6 @@ type Binder struct {
 	contracts    *toolgate.Checker // every task, with no schema
 	checks       map[string]toolgate.Check
 	readsHistory bool
-	readsNow     bool // a task that checks results does
 
 	seed  maphash.Seed
 	cache lru.Cache[uint64, *Rules]
@@ -42,7 +41,6 @@ func NewBinder(program *ape.Program) *Binder {
 	for _, task := range program.Tasks() {
 		check := task.Check()
 		b.checks[task.Name()], b.readsHistory = check, b.readsHistory || check.History
-		b.readsNow = b.readsNow || check.After != nil && task.ReadsContext("now")
 	}
 	return b
 }

@@ -70,6 +70,12 @@ func (w rewriter) record(r journal.Record) journal.Record {
 	r.Result = edit(r.Result, func(result *journal.Result) {
 		result.Block, result.Output, result.Faults = w.block(result.Block), w(result.Output), w.faults(result.Faults)
 	})
+	r.Turn = edit(r.Turn, func(turn *journal.Turn) {
+		turn.Messages = slices.Clone(turn.Messages)
+		for i, message := range turn.Messages {
+			turn.Messages[i].Content = w.content(message.Content)
+		}
+	})
 	r.Stop = edit(r.Stop, func(s *journal.Stop) {
 		s.Detail, s.Text, s.Pending = w(s.Detail), w(s.Text), slices.Clone(s.Pending)
 		for i := range s.Pending {

@@ -104,6 +104,10 @@ func (s *scope) noField(t *value.Type, name syntax.Name) *expr {
 // instead would let a rule such as "only once" miss it.
 func (m *machine) known(v value.Value, name string, pos syntax.Pos) value.Value {
 	if v.Kind() == value.Invalid {
+		if name == "output" && m.unreadTool != "" {
+			m.at = pos
+			panic(&value.Failure{Unread: true})
+		}
 		m.failAt(pos, "an earlier call has no valid ", name)
 	}
 	return v

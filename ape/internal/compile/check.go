@@ -2,6 +2,7 @@ package compile
 
 import (
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/feedback"
 )
 
 // check runs rules in the current frame and returns all that fail. It quotes the values of
@@ -25,7 +26,11 @@ func (m *machine) checkFrom(rules []*rule, next *int, faults *[]Fault, kind Faul
 			panic(refusal(cause))
 		}
 		m.vars, m.top = vars, top
-		*faults = append(*faults, Fault{kind, r.label, r.path, r.source + " could not be checked: " + cause[0].Message, r.pos})
+		message := cause[0].Message
+		if message != feedback.ResultUnread(m.unreadTool) {
+			message = r.source + " could not be checked: " + message
+		}
+		*faults = append(*faults, Fault{kind, r.label, r.path, message, r.pos})
 	}()
 	for *next < len(rules) {
 		r := rules[*next]

@@ -17,7 +17,8 @@ type Query struct {
 
 // A History answers queries with entries made by [Task.Entry] and [Task.WithOutput].
 type History interface {
-	Entries(q *Query) ([]value.Value, error)
+	// Entries also reports whether any of them is from [Task.WithUnreadOutput].
+	Entries(q *Query) (entries []value.Value, unread bool, err error)
 }
 
 func entryType(name string, input, output *value.Type) *value.Type {
@@ -48,6 +49,7 @@ func (s *scope) history(node *syntax.Expr) *expr {
 			return invalid()
 		}
 		r.task.ResultsAreRead = r.task.ResultsAreRead || q.Results
+		r.task.CallsAreRead = r.task.CallsAreRead || !q.Results
 		if !slices.Contains(q.Names, r.task.Name) {
 			q.Tasks, q.Names = append(q.Tasks, r.task), append(q.Names, r.task.Name)
 		}
@@ -140,9 +142,13 @@ func (m *machine) answer(q *Query) value.Value {
 	}
 	var entries []value.Value
 	if m.env.History != nil {
-		var err error
-		if entries, err = m.env.History.Entries(q); err != nil {
+		found, unread, err := m.env.History.Entries(q)
+		if err != nil {
 			value.Exceed("%v", err)
+		}
+		entries = found
+		if unread {
+			m.unreadTool = strings.Join(q.Names, " or ")
 		}
 	}
 	m.Step(len(entries))
@@ -166,6 +172,13 @@ func (t *Task) Entry(seq int, input []byte) value.Value {
 // EntryOf returns the entry of a call that has been decoded already.
 func (t *Task) EntryOf(seq int, in *Input, output value.Value) value.Value {
 	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(seq)), value.OfEntity(t.Input, in.fields), output})
+}
+
+// WithUnreadOutput returns an entry of results whose output is an error for a rule that reads it.
+func (t *Task) WithUnreadOutput(entry value.Value) value.Value {
+	fields := slices.Clone(entry.Values())
+	fields[3] = value.Unknown()
+	return value.OfEntity(t.entry, fields)
 }
 
 // WithOutput returns an entry as results shows it. It reports false if the output is not valid.

@@ -17,11 +17,11 @@ func collectionLibrary() map[string]*builtin {
 		}},
 		"any": {"items", func(c site, args []*expr) *expr {
 			st := c.streamOf(args[0])
-			return boolean(st.until(c.condition(st.element).test, false))
+			return boolean(st.exists(c.condition(st.element).test))
 		}},
 		"all": {"items", func(c site, args []*expr) *expr {
 			st := c.streamOf(args[0])
-			return negated(boolean(st.until(negated(c.condition(st.element)).test, false)))
+			return negated(boolean(st.exists(negated(c.condition(st.element)).test)))
 		}},
 		"count": {"items", count},
 		"first": end(false),

@@ -3,6 +3,7 @@ package compile
 import (
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/pattern"
 )
 
@@ -47,7 +48,9 @@ type machine struct {
 	scratch []value.Value // the elements of the lists that are being built
 	context []value.Value
 	answers []answer
-	output  []byte // the result that is being decoded; values keep no part of it
+	// unreadTool names the tools of the latest query that had a result which cannot be read.
+	unreadTool string
+	output     []byte // the result that is being decoded; values keep no part of it
 
 	program *Program
 	env     Env
@@ -61,7 +64,7 @@ func (p *Program) machine(env *Env) *machine {
 		m = &machine{program: p}
 	}
 	m.Meter = value.Meter{MaxSteps: p.settings.Steps, MaxBytes: p.settings.Allocation, MaxDepth: p.settings.Depth}
-	m.top, m.at = 0, 0
+	m.top, m.at, m.unreadTool = 0, 0, ""
 	if env != nil {
 		m.env = *env
 	}
@@ -99,6 +102,9 @@ func (m *machine) faultsOf(recovered any) []Fault {
 	case refusal:
 		return r
 	case *value.Failure:
+		if r.Unread {
+			return []Fault{{Kind: Runtime, Message: feedback.ResultUnread(m.unreadTool), Pos: m.at}}
+		}
 		if r.Limit {
 			return []Fault{{Kind: Limit, Message: r.Message, Pos: m.at}}
 		}

@@ -61,6 +61,7 @@ type Task struct {
 	Rules, Notes      []string    // what the model is told
 	Contract          bool
 	ResultsAreRead    bool // some constraint asks the history for them
+	CallsAreRead      bool // the same for its calls
 
 	program *Program
 	routine *routine

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/journal"
 )
 
 // An Env is what constraints can read besides the call itself.
@@ -183,11 +184,11 @@ func (m *machine) readOutput(t *Task, output string) value.Value {
 		v, err = m.decoder.Decode(value.AppendQuoted(nil, strings.TrimSpace(output)), typ, m.lenient())
 	}
 	if err != nil {
-		refuse([]Fault{{Kind: Postcondition, Message: fmt.Sprintf("the result is not the JSON of a %s", typ), Pos: t.Pos}})
+		refuse([]Fault{{Kind: Postcondition, Rule: journal.RuleResultForm, Message: fmt.Sprintf("the result is not the JSON of a %s", typ), Pos: t.Pos}})
 	}
 	var faults []Fault
 	for _, mismatch := range m.decoder.Mismatches {
-		faults = append(faults, Fault{Kind: Postcondition, Message: "the result" + within(mismatch), Pos: t.Pos})
+		faults = append(faults, Fault{Kind: Postcondition, Rule: journal.RuleResultForm, Message: "the result" + within(mismatch), Pos: t.Pos})
 	}
 	refuse(faults)
 	faults = m.checkDecoded(m.decoder.Entities, Postcondition, false)

@@ -46,6 +46,49 @@ func (st *stream) until(stop predicate, backward bool) predicate {
 	return stop
 }
 
+// exists returns code that reports whether test holds for any element. An element whose result
+// cannot be read is an error only if no other element settles the question.
+func (st *stream) exists(test predicate) predicate {
+	plain := st.until(test, false)
+	last := len(st.clauses) - 1
+	for st.clauses[last].filter != nil {
+		last--
+	}
+	each := (&stream{clauses: st.clauses[last+1:]}).until(test, false)
+	loops := &stream{clauses: st.clauses[:last+1]}
+	return func(m *machine) bool {
+		found, unread := m.tryReading(plain)
+		if !unread {
+			return found
+		}
+		found = loops.until(func(m *machine) bool {
+			found, _ := m.tryReading(each)
+			return found
+		}, false)(m)
+		if !found {
+			panic(&value.Failure{Unread: true})
+		}
+		return true
+	}
+}
+
+// tryReading runs test, and reports whether it was stopped by a result that cannot be read.
+func (m *machine) tryReading(test predicate) (holds, unread bool) {
+	if m.env.History == nil {
+		return test(m), false
+	}
+	vars, top, scratch := m.vars, m.top, len(m.scratch)
+	defer func() {
+		recovered := recover()
+		if failure, ok := recovered.(*value.Failure); ok && failure.Unread {
+			m.vars, m.top, m.scratch, unread = vars, top, m.scratch[:scratch], true
+		} else if recovered != nil {
+			panic(recovered)
+		}
+	}()
+	return test(m), false
+}
+
 // iterable returns e as a list: its elements or, for a dict, its keys.
 func (s *scope) iterable(e *expr) *expr {
 	if e = s.present(e); e.is(value.List) {

@@ -8,6 +8,7 @@ import "fmt"
 type Failure struct {
 	Message string
 	Limit   bool
+	Unread  bool // it read an earlier result that is not at hand, or is malformed
 }
 
 // Failf ends the evaluation.

@@ -24,7 +24,6 @@ type step struct {
 // A replay is a history as far as some step. The conversation's next request goes on from it, and
 // so checks only the results that are new. One request at a time has it.
 type replay struct {
-	past    *review.Snapshot
 	invalid []invalidResult
 	digest  uint64
 	size    int
@@ -40,12 +39,8 @@ type invalidResult struct {
 // the client has left out. A result that breaks its contract is replaced in m if withhold agrees.
 // It must come before [Run.Restore].
 func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool string, faults []toolgate.Fault) bool) {
-	basis, lasting := past.Basis(r.memory.seed)
-	steps, later := r.steps(basis)
-	done, taken := r.memory.takeReplay(steps)
-	if taken > 0 {
-		past.Adopt(done.past)
-	}
+	steps, later := r.steps(0)
+	done, taken := new(replay), 0
 	for i, s := range steps[taken:] {
 		done.digest, done.size = s.digest, done.size+s.size()
 		if s.result == nil {
@@ -56,9 +51,6 @@ func (r *Run) Replay(past *review.Conversation, m *Messages, withhold func(tool 
 				done.invalid = append(done.invalid, invalidResult{taken + i, result.ID, tool, faults})
 			}
 		}
-	}
-	if lasting && done.size >= worthKeeping {
-		done.past, r.replay = past.Snapshot(), done
 	}
 	for _, invalid := range done.invalid {
 		if s := steps[invalid.step]; withhold(invalid.tool, invalid.faults) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"iter"
+	"reflect"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -125,7 +126,7 @@ func selectRuns(ctx context.Context, store journal.Store, ids []string, filter j
 		return timeline.Summaries(ctx, store, filter)
 	}
 	return func(yield func(journal.Summary, error) bool) {
-		if filter != (journal.Filter{}) {
+		if !reflect.ValueOf(filter).IsZero() {
 			yield(journal.Summary{}, usagef("either name runs or select them with flags, not both"))
 			return
 		}

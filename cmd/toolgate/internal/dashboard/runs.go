@@ -3,6 +3,7 @@ package dashboard
 import (
 	"net/http"
 	"net/url"
+	"reflect"
 	"strings"
 	"time"
 
@@ -62,7 +63,7 @@ func (s *Server) runs(r *http.Request) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := &runList{Filter: filter, Stops: timeline.StopReasons, Filtered: filter != journal.Filter{}, CSV: "runs.csv?" + withoutCursor(r).Encode()}
+	list := &runList{Filter: filter, Stops: timeline.StopReasons, Filtered: !reflect.ValueOf(filter).IsZero(), CSV: "runs.csv?" + withoutCursor(r).Encode()}
 	list.Runs, list.Newest, list.Older, err = s.listPage(r, filter, runsPerPage)
 	v := &view{template: "runs", Title: "Runs", Section: "runs", Data: list}
 	if filter.Text == "" { // a search may read the whole index, so it is not repeated unasked

@@ -1,0 +1,138 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// An external run is one whose tools somebody else runs, such as a client of the gateway. Its calls
+// are ordinary records, and their results are reported later, or never. It has no driver and no
+// lease. Any process may add to it: an append names the record that it follows, and fails with
+// [ErrOvertaken] if another process was quicker. The loser reads on and judges again.
+
+// Errors of external runs.
+var (
+	ErrOvertaken = errors.New("the run has records that the caller has not read")
+	ErrExternal  = errors.New("the run's tools are run by a client, so only that client can go on with it")
+)
+
+// External is what the record of a call adds when somebody else runs the tool.
+type External struct {
+	// Anchor is how later requests name the call, which is usually its id. It is set only on a
+	// call that the client was given.
+	Anchor string `json:"anchor,omitempty"`
+	// Observed is the verdict that the rules gave, if the call was admitted in spite of it.
+	Observed Verdict `json:"observed,omitempty"`
+	// Repeats is the id of the same call, delivered earlier and never answered.
+	Repeats string `json:"repeats,omitempty"`
+	// Imported counts the calls in the verdict's history that are not in this run's records.
+	Imported int       `json:"imported,omitempty"`
+	Price    spend.USD `json:"price_usd,omitempty"`
+}
+
+// A Turn is what the gateway must remember of one answer, beside its calls.
+type Turn struct {
+	// Request is a digest by which the same request is known if it comes again.
+	Request string `json:"request,omitempty"`
+	// Opening says that the request names no call of the run, so only Request can lead to the run.
+	Opening bool `json:"opening,omitempty"`
+	// Held says that the answer was not delivered, because a call of it waits for approval.
+	Held bool `json:"held,omitempty"`
+	// Calls has the ids of the answer's calls, in order.
+	Calls []string `json:"calls,omitempty"`
+	// Anchor is how later requests name the answer, if they will differ from Messages.
+	Anchor string `json:"anchor,omitempty"`
+	// Messages has the hidden turns and then the answer, as the API must get them back. They fit
+	// only after a conversation whose digest is Prefix.
+	Messages []llm.Message `json:"messages,omitempty"`
+	Prefix   string        `json:"prefix,omitempty"`
+}
+
+// Anchors returns the names by which a record lets its run be found.
+func (r *Record) Anchors() (anchors []string) {
+	switch {
+	case r.Call != nil && r.Call.External != nil && r.Call.External.Anchor != "":
+		return []string{r.Call.External.Anchor}
+	case r.Turn == nil:
+		return nil
+	case r.Turn.Anchor != "" && len(r.Turn.Calls) == 0:
+		anchors = append(anchors, r.Turn.Anchor)
+	}
+	if r.Turn.Opening {
+		anchors = append(anchors, r.Turn.Request)
+	}
+	return anchors
+}
+
+// A Log is an external run as far as it has been read. With only the summary's Run and Owner set,
+// it stands for a run of which nothing has been read.
+type Log struct {
+	Summary Summary
+	Records []Record
+}
+
+// An Extension is what one append adds to an external run.
+type Extension struct {
+	Records []Record // Extend numbers them
+	// Lifetime is how long the run is kept from now on. With 0, it is kept as long as before.
+	Lifetime time.Duration
+	// Hold and Release change the run's held data: named values that are needed only while a call
+	// waits, and that, unlike records, can be erased.
+	Hold    map[string][]byte
+	Release []string
+}
+
+// An ExternalStore is a [Store] that also keeps external runs.
+type ExternalStore interface {
+	Store
+
+	// Refresh brings a log up to date. It empties the log of a run that no longer exists.
+	Refresh(ctx context.Context, log *Log) error
+
+	// Extend adds all of an extension or none of it, durably, to the run and to the log. It starts
+	// the run if the log is empty. It fails with ErrOvertaken unless the log was up to date.
+	Extend(ctx context.Context, log *Log, extension Extension) error
+
+	// Held returns a piece of a run's held data, or nil if there is none.
+	Held(ctx context.Context, run, name string) ([]byte, error)
+}
+
+// A Briefing is what an approver needs to know about a pending external call, whose conversation
+// may not be recorded. It is held data, and is erased when the call is decided.
+type Briefing struct {
+	UserMessage string   `json:"user_message,omitempty"` // the latest
+	Lookups     []Lookup `json:"lookups,omitempty"`      // the latest calls before it, oldest first
+	Remark      string   `json:"remark,omitempty"`       // what the model said along with the call
+}
+
+// A Lookup is an earlier call and its result, as text for an approver.
+type Lookup struct {
+	Tool   string `json:"tool"`
+	Input  string `json:"input"`
+	Output string `json:"output"`
+}
+
+// BriefingName returns the name under which a call's [Briefing] is held, as JSON.
+func BriefingName(call string) string { return "briefing:" + call }
+
+// decideExternal records a decision without a lease, so that it keeps no request waiting.
+func decideExternal(ctx context.Context, store ExternalStore, log *Log, d Decision) error {
+	for {
+		record, err := Replay(log.Records).Decide(d)
+		if err != nil {
+			return err
+		}
+		record.Time = time.Now()
+		err = store.Extend(ctx, log, Extension{Records: []Record{record}, Release: []string{BriefingName(d.ID)}})
+		if !errors.Is(err, ErrOvertaken) {
+			return err
+		}
+		if err := store.Refresh(ctx, log); err != nil {
+			return err
+		}
+	}
+}
