@@ -34,6 +34,7 @@ func serveFake(name string) {
 		fmt.Fprintln(os.Stderr, "no such folder; my key is", os.Getenv("KEY"))
 		return
 	}
+	fmt.Print(os.Getenv("GREETING"))
 	for in := bufio.NewReader(os.Stdin); ; {
 		line, err := in.ReadString('\n')
 		if err != nil {
@@ -45,16 +46,29 @@ func serveFake(name string) {
 		case "initialize":
 			answer = `"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"fake","version":"1"}}`
 		case "tools/list":
-			if answer = `"result":` + firstPage; request.Get("params.cursor").Exists() {
-				answer = `"result":` + secondPage
-			}
+			answer = fakeList(name, request.Get("params.cursor"))
 		case "tools/call":
+			fmt.Print(os.Getenv("CHATTER"))
 			answer = fakeCall(name, request.Get("params"))
 		}
 		if id := request.Get("id"); id.Exists() && name != "mute" {
 			fmt.Printf(`{"jsonrpc":"2.0","id":%s,%s}`+"\n", id.Raw, strings.ReplaceAll(answer, "\n", ""))
 		}
 	}
+}
+
+func fakeList(server string, cursor gjson.Result) string {
+	page := firstPage
+	if strings.HasPrefix(server, "empty cursor") {
+		page = strings.Replace(page, `"nextCursor":"2"`, `"nextCursor":""`, 1)
+	}
+	switch {
+	case !cursor.Exists(), server == "empty cursor, ignored":
+		return `"result":` + page
+	case server == "empty cursor, refused":
+		return `"error":{"code":-32602,"message":"invalid cursor"}`
+	}
+	return `"result":` + secondPage
 }
 
 func fakeCall(server string, params gjson.Result) string {

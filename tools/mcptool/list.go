@@ -1,6 +1,7 @@
 package mcptool
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,28 +23,45 @@ import (
 const maxListed = 2000
 
 // list returns the definitions as the server wrote them, in order of name.
-func (l *link) list(ctx context.Context) ([]gjson.Result, error) {
+func (c *connection) list(ctx context.Context) ([]gjson.Result, error) {
 	var listed []gjson.Result
-	for cursor, pages := "", 0; pages < maxListed && len(listed) <= maxListed; pages++ {
-		x, err := l.exchange(ctx, func(ctx context.Context) error {
-			_, err := l.session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
+	var cursor gjson.Result // absent at first. Any string is a cursor, even an empty one.
+	var firstPage string
+	for pages := 0; pages < maxListed && len(listed) <= maxListed; pages++ {
+		emptyCursor := cursor.Type == gjson.String && cursor.Str == ""
+		got, err := c.do(ctx, &exchange{emptyCursor: emptyCursor}, func(ctx context.Context) error {
+			_, err := c.session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor.Str})
 			return err
 		})
-		if x.result == nil { // otherwise, err only says that the SDK dislikes one of the tools
-			return nil, fmt.Errorf("listing its tools: %w", l.explain(x, err))
+		tools := gjson.GetBytes(got.result, "tools")
+		// Some servers write "" where they mean no cursor. Asked for that page, they start again,
+		// or refuse. Only the later versions of the protocol say that they may not.
+		startedAgain := got.result != nil && tools.Get("#.name").Raw == firstPage
+		if emptyCursor && (startedAgain || got.serverError != nil && !c.stateless()) {
+			return sortedByName(listed), nil
 		}
-		page := gjson.ParseBytes(x.result)
-		listed = append(listed, page.Get("tools").Array()...)
-		if cursor = page.Get("nextCursor").Str; cursor == "" {
-			slices.SortStableFunc(listed, func(a, b gjson.Result) int { return strings.Compare(a.Get("name").Str, b.Get("name").Str) })
-			return listed, nil
+		if got.result == nil {
+			return nil, fmt.Errorf("listing its tools: %w", c.explain(got, cmp.Or(err, errors.New("its answer is empty"))))
+		}
+		if pages == 0 {
+			firstPage = tools.Get("#.name").Raw
+		}
+		listed = append(listed, tools.Array()...)
+		cursor = gjson.GetBytes(got.result, "nextCursor")
+		if cursor.Type != gjson.String {
+			return sortedByName(listed), nil
 		}
 	}
 	return nil, fmt.Errorf("its list of tools goes on past %d tools or pages", maxListed)
 }
 
-func (c *Client) importTools(ctx context.Context, l *link) ([]toolgate.Tool, error) {
-	listed, err := l.list(ctx)
+func sortedByName(tools []gjson.Result) []gjson.Result {
+	slices.SortStableFunc(tools, func(a, b gjson.Result) int { return strings.Compare(a.Get("name").Str, b.Get("name").Str) })
+	return tools
+}
+
+func (c *Client) importTools(ctx context.Context, conn *connection) ([]toolgate.Tool, error) {
+	listed, err := conn.list(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +77,7 @@ func (c *Client) importTools(ctx context.Context, l *link) ([]toolgate.Tool, err
 		if excluded[name] || len(c.server.Include) > 0 && !included[name] {
 			continue
 		}
-		tool, err := c.importTool(name, listed[i])
+		tool, err := c.importTool(name, listed[i], c.server.URL != "" && conn.stateless())
 		if i > 0 && name == names[i-1] {
 			err = errors.New("the server lists it twice, and the first is used")
 		}
@@ -101,7 +119,7 @@ func matching(list string, patterns, names []string) (map[string]bool, error) {
 	return matched, errors.Join(errs...)
 }
 
-func (c *Client) importTool(name string, definition gjson.Result) (toolgate.Tool, error) {
+func (c *Client) importTool(name string, definition gjson.Result, withHeaders bool) (toolgate.Tool, error) {
 	input := definition.Get("inputSchema")
 	if name == "" || !input.IsObject() {
 		return toolgate.Tool{}, errors.New("it lacks a name or an input schema")
@@ -110,13 +128,17 @@ func (c *Client) importTool(name string, definition gjson.Result) (toolgate.Tool
 	if err == nil {
 		_, err = compiled.ForAPI(false)
 	}
+	var inHeaders []headerArgument
+	if err == nil && withHeaders {
+		inHeaders, err = headerArguments(input)
+	}
 	tool := toolgate.Tool{
 		Name:        name,
 		Description: c.secrets.Hide(definition.Get("description").Str),
 		Schema:      json.RawMessage(input.Raw),
 		Effect:      toolgate.Write,
 		Secrets:     slices.Clip(c.server.Secrets),
-		Handler:     c.handler(name),
+		Handler:     c.handler(name, inHeaders),
 	}
 	switch {
 	case !c.server.TrustHints:

@@ -74,10 +74,10 @@ type Client struct {
 	secrets redact.Secrets
 	tools   []toolgate.Tool // under the server's own names
 
-	life context.Context // ends with Close
-	end  context.CancelFunc
-	turn chan struct{} // held to read or replace link
-	link *link
+	open       context.Context // ends with Close
+	markClosed context.CancelFunc
+	connLock   chan struct{} // held to read or replace conn; a channel, so that a wait can be cancelled
+	conn       *connection
 }
 
 // Connect reaches the server and lists its tools. The ctx bounds only that.
@@ -91,14 +91,14 @@ func Connect(ctx context.Context, server Server) (*Client, error) {
 			server.Secrets = append(server.Secrets, web.Token(value))
 		}
 	}
-	c := &Client{server: server, secrets: redact.Secrets(nil).With(server.Secrets...), turn: make(chan struct{}, 1)}
-	c.life, c.end = context.WithCancel(context.Background())
+	c := &Client{server: server, secrets: redact.Secrets(nil).With(server.Secrets...), connLock: make(chan struct{}, 1)}
+	c.open, c.markClosed = context.WithCancel(context.Background())
 	limit := cmp.Or(server.StartTimeout, time.Minute)
 	starting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	l, _, err := c.connection(starting)
+	conn, _, err := c.connect(starting)
 	if err == nil {
-		c.tools, err = c.importTools(starting, l)
+		c.tools, err = c.importTools(starting, conn)
 	}
 	if err == nil {
 		return c, nil
@@ -118,34 +118,34 @@ func (c *Client) Tools() []toolgate.Tool { return Merge(nil, c) }
 
 // Close ends the connection and the calls in progress, and stops a server that it started.
 func (c *Client) Close() {
-	c.end()
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
-	if c.link != nil {
-		c.link.close()
+	c.markClosed()
+	c.connLock <- struct{}{}
+	defer func() { <-c.connLock }()
+	if c.conn != nil {
+		c.conn.end()
 	}
 }
 
-// connection returns a link that is not known to be lost, and whether it had to be made.
-func (c *Client) connection(ctx context.Context) (l *link, fresh bool, err error) {
+// connect returns a connection that is not known to be lost, and whether it had to be made.
+func (c *Client) connect(ctx context.Context) (conn *connection, isNew bool, err error) {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.connLock <- struct{}{}:
+		defer func() { <-c.connLock }()
 	case <-ctx.Done():
 		return nil, false, ctx.Err()
 	}
-	if c.life.Err() != nil {
+	if c.open.Err() != nil {
 		return nil, false, errors.New("the client is closed")
 	}
-	if c.link != nil && !c.link.lost.Load() {
-		return c.link, false, nil
+	if c.conn != nil && !c.conn.lost.Load() {
+		return c.conn, false, nil
 	}
-	if c.link != nil {
-		go c.link.session.Close() // which lets the calls that are still on it finish
+	if c.conn != nil {
+		go c.conn.session.Close() // which lets the calls that are still on it finish
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
-	c.link, err = dial(ctx, c.server)
-	return c.link, true, err
+	defer context.AfterFunc(c.open, cancel)()
+	c.conn, err = dial(ctx, c.server)
+	return c.conn, true, err
 }

@@ -143,7 +143,7 @@ func TestARootCombinatorIsEnforcedButNotSent(t *testing.T) {
 func TestAHugeResultIsCut(t *testing.T) {
 	results, _ := converse(t, connect(t, fake(t, "a")).Tools(), "do", `{"what":"flood"}`)
 	text := results[0].Text
-	if len(text) > toolgate.DefaultMaxResult+100 || strings.ContainsRune(text, utf8.RuneError) || !strings.HasSuffix(text, "of 5242881 bytes.]") {
+	if len(text) > toolgate.DefaultMaxResult+100 || strings.ContainsRune(text, utf8.RuneError) || !strings.HasSuffix(text, "of 5242898 bytes.]") {
 		t.Errorf("%d bytes, ending %q", len(text), text[len(text)-80:])
 	}
 }
