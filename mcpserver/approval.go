@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -21,19 +20,11 @@ const answerTime = 10 * time.Minute
 // The form has a field, since some hosts accept an empty one without asking.
 const approvalForm = `{"type":"object","properties":{"approve":{"type":"boolean","title":"Approve this call","default":false}},"required":["approve"]}`
 
-// decide settles a pending call one way or the other: its client could not come back to it.
-func decide(ctx context.Context, session *toolgate.Session, request *mcp.CallToolRequest, id string) error {
-	for _, call := range session.Pending() {
-		if call.ID == id {
-			return session.Decide(context.WithoutCancel(ctx), ask(ctx, request, call))
-		}
-	}
-	return errors.New("it was waiting for approval, and is no longer")
-}
-
-func ask(ctx context.Context, request *mcp.CallToolRequest, call journal.Call) toolgate.Decision {
+// ask puts a call to the client's user. It always decides, since the client cannot come back to a
+// call that is left waiting.
+func (c *call) ask(ctx context.Context, call journal.Call) toolgate.Decision {
 	denial := toolgate.Decision{ID: call.ID, By: "toolgate"}
-	if client := request.ClientCapabilities(); client == nil || client.Elicitation == nil {
+	if client := c.request.ClientCapabilities(); client == nil || client.Elicitation == nil {
 		denial.Reason = call.Reason + ", and this MCP client cannot ask its user: it does not support elicitation"
 		return denial
 	}
@@ -41,7 +32,7 @@ func ask(ctx context.Context, request *mcp.CallToolRequest, call journal.Call) t
 	defer cancel()
 	var input bytes.Buffer           // without blank lines that could push part of it out of sight
 	json.Compact(&input, call.Input) // the gate has parsed it
-	answer, err := request.Session.Elicit(ctx, &mcp.ElicitParams{
+	answer, err := c.request.Session.Elicit(ctx, &mcp.ElicitParams{
 		Message:         fmt.Sprintf("%s: %s\n%s", call.Tool, call.Reason, escape.Exact(input.String())),
 		RequestedSchema: json.RawMessage(approvalForm),
 	})
@@ -49,6 +40,8 @@ func ask(ctx context.Context, request *mcp.CallToolRequest, call journal.Call) t
 		denial.Reason = fmt.Sprintf("%s, and the user's answer did not arrive: %v", call.Reason, err)
 		return denial
 	}
+	// The answer came in a request of its own, which has the caller's present context and budgets.
+	c.caller = c.conn.latestCaller()
 	decision := toolgate.Decision{ID: call.ID, By: "the MCP client's user", Approved: answer.Action == "accept" && answer.Content["approve"] == true}
 	if !decision.Approved {
 		decision.Reason = "the user did not approve it"

@@ -1,11 +1,11 @@
 package mcpserver
 
 import (
+	"bytes"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"slices"
@@ -14,118 +14,148 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 
-	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/llm"
 )
 
 // RunHeader is the header in which an HTTP client may name its run.
 const RunHeader = "Toolgate-Run"
 
-// A Caller is who a token stands for.
-type Caller struct {
-	// Owner keeps this caller's runs and connections apart from those of others.
-	Owner string
-	// Options apply to the caller's runs, after [Config.Options].
-	Options []toolgate.RunOption
-}
-
-// An Authenticator finds the caller for a bearer token, on every request. Any error refuses the
-// request, and unless it is a [*RetryError] the client is told only that its token is wrong.
-type Authenticator func(ctx context.Context, token string) (Caller, error)
-
-// A RetryError from an [Authenticator] says that the same token may work later.
-type RetryError struct {
-	Status int // of the answer, such as 429 or 503
-	After  time.Duration
-}
-
-func (e *RetryError) Error() string {
-	return fmt.Sprintf("%s: try again in %s", http.StatusText(e.Status), e.After)
-}
-
-// Token returns an Authenticator that accepts one token, as the owner "mcp".
-func Token(token string) Authenticator {
-	want := sha256.Sum256([]byte(token))
-	return func(_ context.Context, given string) (Caller, error) {
-		if got := sha256.Sum256([]byte(given)); subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-			return Caller{}, errors.New("wrong token")
-		}
-		return Caller{Owner: "mcp"}, nil
-	}
-}
+const (
+	sessionHeader = "Mcp-Session-Id"
+	// maxEnvelope is the room for all of a message but a call's input. It is also the limit on a
+	// handshake, which the SDK keeps for as long as its session.
+	maxEnvelope = 64 << 10
+	maxBody     = llm.MaxInputBytes + maxEnvelope
+)
 
 // Handler serves streamable HTTP. Every request needs a bearer token, and one from a browser
 // needs its Origin among those given.
 func (s *Server) Handler(authenticate Authenticator, origins ...string) http.Handler {
-	server := s.protocol(runOfRequest)
-	server.AddReceivingMiddleware(endingWith(s.life), endingWithRequest)
-	context.AfterFunc(s.life, func() {
+	h := &httpHandler{authenticate: authenticate, origins: origins, sessions: &httpSessions{byID: map[string]*httpSession{}}}
+	server := s.newSDKServer()
+	server.AddReceivingMiddleware(h.sessions.register)
+	context.AfterFunc(s.open, func() {
 		for session := range server.Sessions() {
 			go session.Close()
 		}
 	})
-	streamable := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+	h.sdk = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
 		SessionTimeout:      24 * time.Hour,
-		MaxRequestBodyBytes: llm.MaxInputBytes + 64<<10,
+		MaxRequestBodyBytes: maxBody,
 		// The token and the Origin check already stop DNS rebinding, and this would refuse a reverse proxy.
 		DisableLocalhostProtection: true,
 	})
-	authenticated := requireCaller(authenticate, streamable)
+	return h
+}
 
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if origin := r.Header.Get("Origin"); origin != "" && !slices.Contains(origins, origin) {
-			http.Error(w, "this Origin is not allowed", http.StatusForbidden)
+type httpHandler struct {
+	authenticate Authenticator
+	origins      []string
+	sessions     *httpSessions
+	sdk          http.Handler
+}
+
+func (h *httpHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if origin := r.Header.Get("Origin"); origin != "" && !slices.Contains(h.origins, origin) {
+		http.Error(w, "this Origin is not allowed", http.StatusForbidden)
+		return
+	}
+	// An empty name is refused too: it is an unset variable, and would quietly lose the history.
+	if names := r.Header.Values(RunHeader); len(names) > 0 {
+		if err := CheckRunName(names[0]); err != nil {
+			http.Error(w, RunHeader+": "+err.Error(), http.StatusBadRequest)
 			return
 		}
-		// An empty name is refused too: it is an unset variable, and would quietly lose the history.
-		if names := r.Header.Values(RunHeader); len(names) > 0 {
-			if err := CheckRunName(names[0]); err != nil {
-				http.Error(w, RunHeader+": "+err.Error(), http.StatusBadRequest)
-				return
-			}
-		}
-		authenticated.ServeHTTP(w, r)
-	})
-}
-
-// requireCaller authenticates ahead of the SDK, which cannot tell a client to wait.
-func requireCaller(authenticate Authenticator, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := Caller{}, auth.ErrInvalidToken
-		if words := strings.Fields(r.Header.Get("Authorization")); len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
-			caller, err = authenticate(r.Context(), words[1])
-		}
-		if retry, ok := errors.AsType[*RetryError](err); ok {
-			w.Header().Set("Retry-After", fmt.Sprint(math.Ceil(retry.After.Seconds())))
-			http.Error(w, retry.Error(), retry.Status)
+	}
+	caller, err := h.callerOf(r)
+	retry, mustWait := errors.AsType[*RetryError](err)
+	if err != nil && !mustWait {
+		http.Error(w, "invalid token", http.StatusUnauthorized)
+		return
+	}
+	var message gjson.Result
+	if !mustWait || caller.Owner != "" {
+		message, err = peekAtMessage(w, r)
+		if err != nil {
+			refuseBody(w, err)
 			return
 		}
-		auth.RequireBearerToken(func(context.Context, string, *http.Request) (*auth.TokenInfo, error) {
-			if err != nil {
-				return nil, auth.ErrInvalidToken
-			}
-			// The SDK binds a session to its user only if the id is not empty.
-			return &auth.TokenInfo{UserID: "owner " + caller.Owner, Extra: map[string]any{"caller": caller, "request": r.Context()}}, nil
-		}, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})(next).ServeHTTP(w, r)
-	})
+	}
+	// To turn away a cancel would lead to a repeated write, and to turn away an answer would lose an approval.
+	startsNothing := message.IsObject() && (!message.Get("method").Exists() || message.Get("method").Str == cancelMethod)
+	if mustWait && !startsNothing {
+		w.Header().Set("Retry-After", fmt.Sprint(math.Ceil(retry.After.Seconds())))
+		http.Error(w, retry.Error(), retry.Status)
+		return
+	}
+	h.serveCaller(w, r, caller, message)
 }
 
-// endingWithRequest cancels a call whose HTTP request is dropped, since its answer can no longer be sent.
-func endingWithRequest(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-		if call, ok := request.(*mcp.CallToolRequest); ok {
-			return endingWith(call.Extra.TokenInfo.Extra["request"].(context.Context))(next)(ctx, method, request)
-		}
-		return next(ctx, method, request)
+func (h *httpHandler) callerOf(r *http.Request) (Caller, error) {
+	words := strings.Fields(r.Header.Get("Authorization"))
+	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
+		return Caller{}, auth.ErrInvalidToken
 	}
+	return h.authenticate(r.Context(), words[1])
 }
 
-func runOfRequest(request *mcp.CallToolRequest) runName {
-	name := request.Extra.Header.Get(RunHeader)
-	if name == "" { // hashed, since a session's id does not belong in a journal
-		sum := sha256.Sum256([]byte(request.Session.ID()))
-		name = fmt.Sprintf("mcp_%x", sum[:10])
+// peekAtMessage returns the request's body, and leaves it for the SDK to read again.
+func peekAtMessage(w http.ResponseWriter, r *http.Request) (gjson.Result, error) {
+	limit := int64(maxBody)
+	if r.Header.Get(sessionHeader) == "" {
+		limit = maxEnvelope
 	}
-	return runName{request.Extra.TokenInfo.Extra["caller"].(Caller), name}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return gjson.ParseBytes(body), err
 }
+
+func refuseBody(w http.ResponseWriter, err error) {
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		http.Error(w, fmt.Sprintf("the request's body is over %d bytes", tooLarge.Limit), http.StatusRequestEntityTooLarge)
+		return
+	}
+	http.Error(w, "the request's body cannot be read", http.StatusBadRequest)
+}
+
+// serveCaller passes an authenticated request to the SDK.
+func (h *httpHandler) serveCaller(w http.ResponseWriter, r *http.Request, caller Caller, message gjson.Result) {
+	session := h.sessions.enter(r.Header.Get(sessionHeader), caller.Owner)
+	defer h.sessions.leave(session)
+	session.conn.setCaller(caller)
+	if message.Get("method").Str == cancelMethod {
+		session.conn.cancelled(message.Get("params"))
+	}
+
+	x := newExchange(r.Context(), session.conn, strings.Clone(message.Get("id").String()), caller, r.Header.Get(RunHeader))
+	defer x.end()
+	// The SDK binds a session to its user only if the id is not empty.
+	token := &auth.TokenInfo{UserID: "owner " + caller.Owner, Extra: map[string]any{exchangeKey: x, sessionKey: session}}
+	withToken := auth.RequireBearerToken(
+		func(context.Context, string, *http.Request) (*auth.TokenInfo, error) { return token, nil },
+		&auth.RequireBearerTokenOptions{AllowMissingExpiration: true})
+	withToken(h.sdk).ServeHTTP(answerWriter{w, x}, r)
+}
+
+// An answerWriter tells an exchange whether what the SDK wrote has left the process.
+type answerWriter struct {
+	http.ResponseWriter
+	exchange *exchange
+}
+
+func (w answerWriter) Write(p []byte) (int, error) {
+	// Checked first, since a client may hang up as soon as it has read its answer.
+	connected := w.exchange.clientWaiting.Err() == nil
+	n, err := w.ResponseWriter.Write(p)
+	if err != nil {
+		w.exchange.wrote(false)
+		return n, err
+	}
+	flushErr := http.NewResponseController(w.ResponseWriter).Flush()
+	w.exchange.wrote(connected && (flushErr == nil || errors.Is(flushErr, http.ErrNotSupported)))
+	return n, nil
+}
+
+func (w answerWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

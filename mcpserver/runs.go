@@ -2,6 +2,7 @@ package mcpserver
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,25 +17,29 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
+// A run is opened at its first call, and stays open until it has been idle for a while. Connections
+// that name the same run share its session, and so its history and its order of calls. A session
+// keeps the context and budgets that it was opened with, so a call that brings others waits for the
+// calls in progress and opens the run again.
+//
+// Take run.sessionLock before runs.mu, never after.
+
 const (
-	// linger is how long a run is held after its last call. Clients often vanish without a word,
+	// idleTime is how long a run is held after its last call. Clients often vanish without a word,
 	// so a run's lease cannot wait for its connection to end.
-	linger = 10 * time.Second
-	// patience is how long a call waits for a run that another process holds.
-	patience = 2 * time.Second
+	idleTime = 10 * time.Second
+	// busyWait is how long a call waits for a run that another process holds.
+	busyWait = 2 * time.Second
+	// pollInterval is the pause between tries to take a lease that another process holds.
+	pollInterval = 100 * time.Millisecond
 )
 
-type runName struct {
-	Caller
-	name string
-}
-
-// id keeps owners apart, so that two may choose the same name.
-func (n runName) id() string {
-	if n.Owner == "" {
-		return n.name
+// runID keeps owners apart, so that two may choose the same name.
+func runID(owner, name string) string {
+	if owner == "" {
+		return name
 	}
-	return n.Owner + ":" + n.name
+	return owner + ":" + name
 }
 
 // CheckRunName reports what keeps a client from giving a run this name.
@@ -46,143 +51,158 @@ func CheckRunName(name string) error {
 	return nil
 }
 
-// runs are those that this process holds. Connections that name the same one share its session,
-// and so its history and its order of calls.
+// runs are those that this process holds.
 type runs struct {
 	gate    *toolgate.Gate
 	store   toolgate.Store
 	options []toolgate.RunOption
 
-	mu     sync.Mutex
-	open   map[string]*run
-	closed bool
-	calls  sync.WaitGroup
+	mu   sync.Mutex
+	held map[string]*run
 }
 
 type run struct {
-	users int         // calls in progress; guarded by runs.mu, as is rest
-	rest  *time.Timer // frees the run if no call comes
+	runs     *runs
+	id, name string
 
-	mu      sync.Mutex // held while the session opens or closes
-	session *session
+	// Guarded by runs.mu.
+	users     int         // calls in progress, including those that wait for approval
+	idleTimer *time.Timer // frees the run if no call comes
+
+	sessionLock chan struct{} // guards the rest; a channel, so that a wait can be cancelled
+	session     *toolgate.Session
+	settings    string         // the session's context and budgets, as JSON
+	inSession   sync.WaitGroup // those who are using the session
 }
 
-// use calls fn with the run's session. If fn fails, the next call that finds the run idle reads it afresh.
-func (rs *runs) use(ctx context.Context, name runName, fn func(*session) error) error {
-	id := name.id()
-	r := rs.enter(id)
+func (rs *runs) optionsFor(caller Caller, name string) []toolgate.RunOption {
+	identity := []toolgate.RunOption{toolgate.Owner(caller.Owner), toolgate.Conversation(runID(caller.Owner, name))}
+	return slices.Concat(rs.options, caller.Options, identity)
+}
+
+// with holds a run while fn runs. If fn fails, the next call that finds the run idle reads it afresh.
+func (rs *runs) with(owner, name string, fn func(*run) error) error {
+	id := runID(owner, name)
+	rs.mu.Lock()
+	r := rs.held[id]
 	if r == nil {
-		return errors.New("the server is shutting down")
+		r = &run{runs: rs, id: id, name: name, sessionLock: make(chan struct{}, 1)}
+		rs.held[id] = r
 	}
-	session, err := rs.sessionOf(ctx, r, name)
-	if err == nil {
-		err = fn(session)
+	if r.idleTimer != nil {
+		r.idleTimer.Stop()
 	}
-	rs.leave(id, r, err != nil)
+	r.users++
+	rs.mu.Unlock()
+
+	err := fn(r)
+
+	rs.mu.Lock()
+	r.users--
+	idle := r.users == 0
+	if idle && err == nil {
+		r.idleTimer = time.AfterFunc(idleTime, r.freeOrLog)
+	}
+	rs.mu.Unlock()
+	if idle && err != nil {
+		r.freeOrLog()
+	}
 	return err
 }
 
-func (rs *runs) enter(id string) *run {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	if rs.closed {
-		return nil
+// use calls fn with a session that has the context and budgets of options.
+func (r *run) use(ctx context.Context, options []toolgate.RunOption, fn func(*toolgate.Session) error) error {
+	session, err := r.enterSession(ctx, options)
+	if err != nil {
+		return err
 	}
-	r := rs.open[id]
-	if r == nil {
-		r = &run{}
-		rs.open[id] = r
-	}
-	if r.rest != nil {
-		r.rest.Stop()
-	}
-	r.users++
-	rs.calls.Add(1)
-	return r
+	defer r.inSession.Done()
+	return fn(session)
 }
 
-func (rs *runs) leave(id string, r *run, failed bool) {
-	defer rs.calls.Done()
-	rs.mu.Lock()
-	if r.users--; r.users == 0 && !failed {
-		r.rest = time.AfterFunc(linger, func() { rs.freeIfIdle(id, r) })
+func (r *run) enterSession(ctx context.Context, options []toolgate.RunOption) (*toolgate.Session, error) {
+	settings, err := json.Marshal(toolgate.StartOf(options...))
+	if err != nil {
+		return nil, fmt.Errorf("the run's context must be JSON: %w", err)
 	}
-	rs.mu.Unlock()
-	if failed {
-		rs.freeIfIdle(id, r)
+	select {
+	case r.sessionLock <- struct{}{}:
+		defer func() { <-r.sessionLock }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-}
-
-func (rs *runs) sessionOf(ctx context.Context, r *run, name runName) (*session, error) {
-	deadline := time.Now().Add(patience)
-	options := slices.Concat(rs.options, name.Options, []toolgate.RunOption{toolgate.Owner(name.Owner), toolgate.Conversation(name.id())})
-	for {
-		s, err := r.start(func() (*session, error) { return rs.newSession(ctx, name, options) })
-		if !errors.Is(err, journal.ErrBusy) {
-			return s, err
-		}
-		if time.Now().After(deadline) || retry.Sleep(ctx, patience/20) != nil {
-			return nil, fmt.Errorf("the run %q is in use by another process; try again in %v", name.name, linger)
-		}
+	if r.settings != string(settings) {
+		err = r.closeSession()
 	}
-}
-
-func (rs *runs) newSession(ctx context.Context, name runName, options []toolgate.RunOption) (*session, error) {
-	opened, err := rs.gate.Open(ctx, rs.store, options...)
+	if err == nil && r.session == nil {
+		r.session, err = r.openSession(ctx, options)
+	}
 	if err != nil {
 		return nil, err
 	}
-	records, err := rs.store.Journal().Read(ctx, name.id(), name.Owner, 0)
-	if err != nil && !errors.Is(err, journal.ErrNotFound) {
-		return nil, errors.Join(fmt.Errorf("reading the run: %w", err), opened.Close(context.WithoutCancel(ctx)))
-	}
-	return &session{Session: opened, unheard: unheardIn(records)}, nil
+	r.settings = string(settings)
+	r.inSession.Add(1)
+	return r.session, nil
 }
 
-func (r *run) start(open func() (*session, error)) (_ *session, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (r *run) openSession(ctx context.Context, options []toolgate.RunOption) (*toolgate.Session, error) {
+	deadline := time.Now().Add(busyWait)
+	for {
+		session, err := r.runs.gate.Open(ctx, r.runs.store, options...)
+		if !errors.Is(err, journal.ErrBusy) {
+			return session, err
+		}
+		err = retry.Sleep(ctx, pollInterval)
+		if err != nil || time.Now().After(deadline) {
+			return nil, fmt.Errorf("the run %q is in use by another process; try again in %v", r.name, idleTime)
+		}
+	}
+}
+
+func (r *run) closeSession() error {
 	if r.session == nil {
-		r.session, err = open()
+		return nil
 	}
-	return r.session, err
+	r.inSession.Wait()
+	session := r.session
+	r.session = nil
+	return session.Close(context.Background())
 }
 
-func (rs *runs) freeIfIdle(id string, r *run) {
-	if err := rs.free(id, r); err != nil {
-		slog.Error("toolgate: closing a run", "run", id, "error", err)
+func (r *run) freeOrLog() {
+	err := r.free()
+	if err != nil {
+		slog.Error("toolgate: closing a run", "run", r.id, "error", err)
 	}
 }
 
-// free closes an idle run. It stays listed meanwhile, so that a new call waits and opens it again.
-func (rs *runs) free(id string, r *run) (err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// free closes the run if it is idle. It stays listed meanwhile, so that a new call waits and opens it again.
+func (r *run) free() (err error) {
+	r.sessionLock <- struct{}{}
+	defer func() { <-r.sessionLock }()
+	rs := r.runs
 	rs.mu.Lock()
 	idle := r.users == 0
 	rs.mu.Unlock()
-	if idle && r.session != nil {
-		err, r.session = r.session.Close(context.Background()), nil
+	if idle {
+		err = r.closeSession()
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if r.users == 0 && r.session == nil && rs.open[id] == r {
-		delete(rs.open, id)
+	if r.users == 0 && r.session == nil && rs.held[r.id] == r {
+		delete(rs.held, r.id)
 	}
 	return err
 }
 
+// close frees every run. No call may be in progress.
 func (rs *runs) close() error {
 	rs.mu.Lock()
-	rs.closed = true
-	rs.mu.Unlock()
-	rs.calls.Wait()
-	rs.mu.Lock()
-	open := maps.Clone(rs.open)
+	held := maps.Clone(rs.held)
 	rs.mu.Unlock()
 	var errs []error
-	for id, r := range open {
-		errs = append(errs, rs.free(id, r))
+	for _, r := range held {
+		errs = append(errs, r.free())
 	}
 	return errors.Join(errs...)
 }

@@ -2,16 +2,15 @@
 // contracts, guards and journal.
 //
 // One connection is one run, unless the client names a run, whose history then outlasts it.
+// If the result of a write does not reach its client, the same call from the same owner gets that
+// result and does not run again, on any connection and after a restart.
 package mcpserver
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -33,12 +32,14 @@ type Config struct {
 // A Server answers MCP clients. It is safe for concurrent use.
 type Server struct {
 	version string
+	tools   map[string]toolgate.Tool // by the name under which each is offered
 	offers  []*mcp.Tool
-	writes  map[string]bool // by tool name
 	runs    *runs
+	logs    *writeLogs
+	calls   *callGroup
 
-	life context.Context // ends with Close
-	end  context.CancelFunc
+	open       context.Context // ends when Close has seen the last call answered
+	markClosed context.CancelFunc
 }
 
 // New compiles the tools, and reports every bad definition.
@@ -50,19 +51,24 @@ func New(config Config) (*Server, error) {
 	if config.Store == nil {
 		config.Store = toolgate.NewMemoryStore()
 	}
-	s := &Server{version: config.Version, writes: map[string]bool{},
-		runs: &runs{gate: gate, store: config.Store, options: config.Options, open: map[string]*run{}}}
+	s := &Server{
+		version: config.Version,
+		tools:   map[string]toolgate.Tool{},
+		runs:    &runs{gate: gate, store: config.Store, options: config.Options, held: map[string]*run{}},
+		logs:    &writeLogs{journal: config.Store.Journal(), held: map[string]chan struct{}{}},
+		calls:   newCallGroup(),
+	}
 	var errs []error
 	for i, definition := range gate.Definitions() {
-		effect := config.Tools[i].Effect
-		s.writes[definition.Name()] = effect != toolgate.Read && effect != toolgate.Idempotent
-		offer, err := offerOf(definition, effect)
+		s.tools[definition.Name()] = config.Tools[i]
+		offer, err := offerOf(definition, config.Tools[i].Effect)
 		s.offers, errs = append(s.offers, offer), append(errs, err)
 	}
-	s.life, s.end = context.WithCancel(context.Background())
-	if err := errors.Join(errs...); err != nil {
+	err = errors.Join(errs...)
+	if err != nil {
 		return nil, err
 	}
+	s.open, s.markClosed = context.WithCancel(context.Background())
 	return s, nil
 }
 
@@ -74,7 +80,8 @@ func offerOf(definition llm.Tool, effect toolgate.Effect) (offer *mcp.Tool, err 
 	offer = &mcp.Tool{Name: definition.Name(), Description: definition.Description(), InputSchema: definition.Schema(),
 		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: effect == toolgate.Read, IdempotentHint: effect == toolgate.Idempotent}}
 	defer func() { // a panic is the SDK's only way to refuse a tool
-		if p := recover(); p != nil {
+		p := recover()
+		if p != nil {
 			err = fmt.Errorf("tool %q cannot be served: %v", offer.Name, p)
 		}
 	}()
@@ -82,8 +89,8 @@ func offerOf(definition llm.Tool, effect toolgate.Effect) (offer *mcp.Tool, err 
 	return offer, nil
 }
 
-// protocol returns a server that asks runOf which run each call belongs to.
-func (s *Server) protocol(runOf func(*mcp.CallToolRequest) runName) *mcp.Server {
+// newSDKServer returns a server whose transport must attach an [exchange] to each call.
+func (s *Server) newSDKServer() *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "toolgate", Version: s.version}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		// Later versions have no sessions, and so nothing that ties a client's calls into a run.
@@ -91,47 +98,16 @@ func (s *Server) protocol(runOf func(*mcp.CallToolRequest) runName) *mcp.Server 
 	})
 	for _, offer := range s.offers {
 		server.AddTool(offer, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			return s.call(ctx, runOf(request), request), nil
+			return s.handleCall(ctx, request), nil
 		})
 	}
 	return server
 }
 
-// Serve answers one client, as over stdio, until its input ends or ctx does. If run is not empty,
-// it names the run to start or go on with.
-func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer, run string) error {
-	if run == "" {
-		run = "mcp_" + strings.ToLower(rand.Text()[:16])
-	} else if err := CheckRunName(run); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.life, cancel)()
-	server := s.protocol(func(*mcp.CallToolRequest) runName { return runName{name: run} })
-	server.AddReceivingMiddleware(endingWith(ctx))
-	return server.Run(ctx, &mcp.IOTransport{Reader: io.NopCloser(in), Writer: unclosed{out}})
-}
-
-// endingWith cancels requests when life ends. The SDK would wait for them, and one may be waiting
-// for a person.
-func endingWith(life context.Context) mcp.Middleware {
-	return func(next mcp.MethodHandler) mcp.MethodHandler {
-		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			defer context.AfterFunc(life, cancel)()
-			return next(ctx, method, request)
-		}
-	}
-}
-
-type unclosed struct{ io.Writer }
-
-func (unclosed) Close() error { return nil }
-
-// Close ends the connections, waits for the writes in progress, and frees the runs.
+// Close turns new calls away, lets the writes in progress finish and be answered, and then ends the
+// connections and frees the runs.
 func (s *Server) Close() error {
-	s.end()
+	s.calls.drain()
+	s.markClosed()
 	return s.runs.close()
 }

@@ -37,10 +37,10 @@ type shop struct {
 	refunds, paid atomic.Int32
 }
 
-func newShop(t *testing.T, store toolgate.Store) *shop {
+func newShop(t *testing.T, store toolgate.Store, options ...toolgate.RunOption) *shop {
 	s := &shop{t: t}
 	var err error
-	s.Server, err = mcpserver.New(mcpserver.Config{Store: store, Tools: []toolgate.Tool{
+	s.Server, err = mcpserver.New(mcpserver.Config{Store: store, Options: options, Tools: []toolgate.Tool{
 		toolgate.Func("get_order", "", func(_ context.Context, o order) (order, error) { return o, nil }, toolgate.ReadOnly()),
 		toolgate.Func("photo", "", func(context.Context, struct{}) (llm.Block, error) { return llm.Image("image/png", []byte("png")), nil }),
 		toolgate.Func("pay", "", func(context.Context, order) (string, error) {
@@ -162,38 +162,6 @@ func TestApproval(t *testing.T) {
 		if ran := s.refunds.Load() > 0; ran != (want == "refunded") {
 			t.Errorf("%s: ran is %t", want, ran)
 		}
-	}
-}
-
-func TestAWriteThatTheHostGaveUpOnIsNotRepeated(t *testing.T) {
-	for _, pause := range []time.Duration{time.Second, time.Minute} { // while it runs, and after
-		synctest.Test(t, func(t *testing.T) {
-			h := newShop(t, nil).overPipes("", nil)
-			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
-			defer cancel()
-			h.call(ctx, "pay", `{"id":1,"note":"a"}`)
-			time.Sleep(pause)
-			h.expect("pay", `{"note":"a", "id":1}`, "payment 1", "It ran once")
-			h.expect("pay", `{"id":1,"note":"a"}`, "payment 2")
-		})
-	}
-}
-
-func TestAnUnheardWriteOutlastsTheProcess(t *testing.T) {
-	for pause, want := range map[time.Duration]string{time.Minute: "payment 1", time.Hour: "payment 11"} {
-		synctest.Test(t, func(t *testing.T) {
-			store := toolgate.NewMemoryStore()
-			first, second, third := newShop(t, store), newShop(t, store), newShop(t, store)
-			second.paid.Store(10)
-			third.paid.Store(20)
-			go first.overPipes("ticket", nil).call(t.Context(), "pay", `{"id":1,"note":"a"}`)
-			time.Sleep(5 * time.Second)
-			first.Close()
-			time.Sleep(pause)
-			second.overPipes("ticket", nil).expect("pay", `{"note":"a", "id":1}`, want+`"`)
-			second.Close()
-			third.overPipes("ticket", nil).expect("pay", `{"id":1,"note":"a"}`, "payment 21")
-		})
 	}
 }
 

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,11 +59,14 @@ a new one is printed at the start. A key from "toolgate keys create" is accepted
 			if listen != "" {
 				return a.listenMCP(ctx, cfg, server, listen, origins, pairs)
 			}
+			// Otherwise an answer to a host that has gone would end the process, during its other writes.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			// Not through the screen, which would alter the protocol's bytes.
-			if err := server.Serve(ctx, os.Stdin, os.Stdout, run); ctx.Err() == nil {
-				return err
+			err = server.Serve(ctx, os.Stdin, os.Stdout, run)
+			if ctx.Err() != nil {
+				return nil
 			}
-			return nil
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&run, "run", "", "make the calls part of the run with this `ID`, new or not")
@@ -77,6 +83,13 @@ func (a *app) newMCPServer(ctx context.Context, cfg *config.Config, run string, 
 	if err != nil {
 		return nil, err
 	}
+	if run != "" && len(pairs) == 0 {
+		// The server recognises a repeated write by its context, so it is told the recorded one.
+		_, state, err := a.loadRun(ctx, run)
+		if err == nil {
+			options = append(options, toolgate.WithContext(state.Start.Context))
+		}
+	}
 	tools, err := a.openTools(ctx, cfg)
 	if err != nil {
 		return nil, err
@@ -88,10 +101,8 @@ func (a *app) newMCPServer(ctx context.Context, cfg *config.Config, run string, 
 	server, err := mcpserver.New(mcpserver.Config{Tools: tools.Tools, Store: store, Version: version(),
 		Options: append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithObserver(a.observe(cfg)))})
 	if err != nil {
-		if _, located := tools.NewGate(); located != nil {
-			return nil, located
-		}
-		return nil, err
+		_, located := tools.NewGate() // the same faults, with their places in the config
+		return nil, cmp.Or(located, err)
 	}
 	a.onExit(server.Close)
 	return server, nil

@@ -14,6 +14,7 @@ import (
 )
 
 // tokenOrKey accepts the token, or any of the gateway's keys with its context, budgets and rate limit.
+// It reads the key for every request, so that a change applies at once.
 func (a *app) tokenOrKey(ctx context.Context, cfg *config.Config, token string, pairs []string) (mcpserver.Authenticator, error) {
 	db, err := a.openStore(ctx)
 	if err != nil {
@@ -21,7 +22,8 @@ func (a *app) tokenOrKey(ctx context.Context, cfg *config.Config, token string, 
 	}
 	keys, byToken := db.Keys(), mcpserver.Token(token)
 	return func(ctx context.Context, secret string) (none mcpserver.Caller, _ error) {
-		if caller, err := byToken(ctx, secret); err == nil {
+		caller, err := byToken(ctx, secret)
+		if err == nil {
 			return caller, nil
 		}
 		key, err := keys.Find(ctx, secret)
@@ -34,15 +36,20 @@ func (a *app) tokenOrKey(ctx context.Context, cfg *config.Config, token string, 
 			return none, err
 		case err != nil:
 			return none, &mcpserver.RetryError{Status: http.StatusServiceUnavailable, After: time.Second}
-		case wait > 0:
-			return none, &mcpserver.RetryError{Status: http.StatusTooManyRequests, After: wait}
 		}
 		own := slices.Clone(pairs)
 		for name, text := range key.Context {
 			own = append(own, name+"="+text)
 		}
 		values, err := cfg.RunContext(nil, own)
+		if err != nil {
+			return none, err
+		}
 		// The owner has a prefix, so that a key's name cannot make it the token's owner.
-		return mcpserver.Caller{Owner: key.BudgetName(), Options: []toolgate.RunOption{toolgate.WithContext(values), toolgate.WithBudgets(key.Budget)}}, err
+		caller = mcpserver.Caller{Owner: key.BudgetName(), Options: []toolgate.RunOption{toolgate.WithContext(values), toolgate.WithBudgets(key.Budget)}}
+		if wait > 0 {
+			return caller, &mcpserver.RetryError{Status: http.StatusTooManyRequests, After: wait}
+		}
+		return caller, nil
 	}, nil
 }
