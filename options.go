@@ -3,6 +3,7 @@ package toolgate
 import (
 	"context"
 
+	"github.com/toolgate/toolgate/internal/mediatype"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -98,7 +99,11 @@ func WithApprover(approver Approver) RunOption {
 	return func(o *runOptions) { o.approver = approver }
 }
 
-// Attach adds images, documents or other blocks to the prompt.
+// Attach adds images, documents or other blocks to the prompt. An image is labelled by its bytes.
 func Attach(blocks ...llm.Block) RunOption {
-	return func(o *runOptions) { o.attachments = append(o.attachments, blocks...) }
+	return func(o *runOptions) {
+		for _, block := range blocks {
+			o.attachments = append(o.attachments, mediatype.Relabel(block))
+		}
+	}
 }

@@ -2,12 +2,15 @@ package llm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/toolgate/toolgate/internal/mediatype"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 )
 
@@ -27,27 +30,30 @@ func quotedLen(text string) int {
 	return len(text) + strings.Count(text, `"`) + strings.Count(text, `\`) + strings.Count(text, "\n") + strings.Count(text, "\t")
 }
 
-// Image returns an image block. The media type is image/png, image/jpeg, image/gif or image/webp.
-func Image(mediaType string, data []byte) Block { return inline("image", mediaType, data) }
+// Image returns an image block. It is labelled by its bytes, since the API refuses a wrong label.
+// The given media type is used only if the data is not recognised.
+func Image(mediaType string, data []byte) Block {
+	mediaType = cmp.Or(mediatype.Of(data), mediaType)
+	return inline(mediatype.BlockType(mediaType), mediaType, data)
+}
 
 // ImageURL returns a block for an image that the API fetches.
 func ImageURL(url string) Block { return linked("image", url) }
 
 // PDF returns a document block.
-func PDF(data []byte) Block { return inline("document", "application/pdf", data) }
+func PDF(data []byte) Block { return inline("document", mediatype.PDF, data) }
 
 // PDFURL returns a block for a document that the API fetches.
 func PDFURL(url string) Block { return linked("document", url) }
 
-// Media returns an image or a document block, or nil if the API takes no data of that media type.
-func Media(mediaType string, data []byte) Block {
-	switch mediaType {
-	case "image/png", "image/jpeg", "image/gif", "image/webp":
-		return Image(mediaType, data)
-	case "application/pdf":
-		return PDF(data)
+// Media returns an image or a document block if the data is a PNG, JPEG, GIF, WebP or PDF file, and
+// otherwise nil. The bytes decide, except that text which is stated to be text/* is never media.
+func Media(statedType string, data []byte) Block {
+	actual := mediatype.Of(data)
+	if actual == "" || strings.HasPrefix(statedType, "text/") && utf8.Valid(data) {
+		return nil
 	}
-	return nil
+	return inline(mediatype.BlockType(actual), actual, data)
 }
 
 func inline(kind, mediaType string, data []byte) Block {

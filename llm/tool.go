@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
+	"github.com/toolgate/toolgate/internal/mediatype"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 )
 
@@ -173,6 +174,10 @@ func (r ToolResult) Block() Block {
 	b = rawjson.Quote(b, `{"type":"tool_result","tool_use_id":`, r.ID)
 	if r.IsError {
 		b = append(b, `,"is_error":true`...)
+	}
+	r.Media = slices.Clone(r.Media)
+	for i, block := range r.Media {
+		r.Media[i] = mediatype.Relabel(block)
 	}
 	switch {
 	case len(r.Media) > 0 && IsBlank(r.Text):
