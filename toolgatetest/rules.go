@@ -121,6 +121,14 @@ func (c *checker) checkFeatures() {
 	if c.body["inference_geo"] != nil && !c.model.InferenceGeo {
 		c.refuse("inference_geo", "This model does not support inference_geo")
 	}
+	if tier := c.body["service_tier"]; tier != nil && tier != "auto" && tier != "standard_only" {
+		c.refuse("service_tier", "Input should be 'auto' or 'standard_only'")
+	}
+	for i, stop := range as[[]any](c.body["stop_sequences"]) {
+		if strings.TrimSpace(as[string](stop)) == "" {
+			c.refuse(fmt.Sprintf("stop_sequences.%d", i), "each stop sequence must contain non-whitespace")
+		}
+	}
 	for i, edit := range as[[]any](as[object](c.body["context_management"])["edits"]) {
 		if strings.HasPrefix(kindOf(edit), "compact_") && !c.model.Compaction {
 			c.refuse(fmt.Sprintf("context_management.edits.%d", i), "This model does not support compaction")
