@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -41,6 +42,14 @@ type counting struct {
 
 // CheckSettings implements [llm.SettingsChecker].
 func (c *cached) CheckSettings(req *llm.Request) error { return llm.CheckSettings(c.Model, req) }
+
+// Overrides implements [llm.Overrider].
+func (c *cached) Overrides() map[string]json.RawMessage {
+	if overrider, ok := c.Model.(llm.Overrider); ok {
+		return overrider.Overrides()
+	}
+	return nil
+}
 
 // Recall implements [llm.Recaller]. A damaged entry is a miss, and is replaced.
 func (c *cached) Recall(req *llm.Request) *llm.Reply {

@@ -5,6 +5,7 @@ package claude
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,11 +23,15 @@ import (
 	"github.com/toolgate/toolgate/spend"
 )
 
-// A Model is an [llm.Model], an [llm.TokenCounter] and an [llm.SettingsChecker]. It is safe for concurrent use.
+// A Model is an [llm.Model], an [llm.TokenCounter], an [llm.SettingsChecker] and an [llm.Overrider].
+// It is safe for concurrent use.
 type Model struct {
 	// IdleTimeout ends an attempt when the API has sent nothing for this long. Zero means five
 	// minutes, and a negative value no limit. Set it before the first request.
 	IdleTimeout time.Duration
+	// Fields are members of each request to this model, in place of the agent's: see [llm.Request.With].
+	// Set them before the model is given to an agent.
+	Fields map[string]json.RawMessage
 
 	name string
 	// client and lean are the options of an [anthropic.Client]. A field of that type would keep all
@@ -69,10 +74,16 @@ func describeBody(req *http.Request, next option.MiddlewareNext) (*http.Response
 func (m *Model) Name() string { return m.name }
 
 // CheckSettings reports the settings that the API refuses for this model.
-func (m *Model) CheckSettings(req *llm.Request) error { return claudemodel.Check(m.name, req) }
+func (m *Model) CheckSettings(req *llm.Request) error {
+	return claudemodel.Check(m.name, req.With(m.Fields))
+}
+
+// Overrides returns Fields.
+func (m *Model) Overrides() map[string]json.RawMessage { return m.Fields }
 
 // Send makes one attempt at a reply, streamed. Its error is always an [*llm.Error].
 func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chunk)) (*llm.Reply, error) {
+	req = req.With(m.Fields)
 	body, err := wire.NewBody(m.name, true, req)
 	if err != nil {
 		return nil, err
@@ -102,6 +113,7 @@ func (m *Model) carrier(body *wire.Body) ([]option.RequestOption, io.Reader) {
 
 // CountTokens returns the API's estimate of the request's input tokens, which is free.
 func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error) {
+	req = req.With(m.Fields)
 	body, err := wire.EncodeCount(m.name, req)
 	if err != nil {
 		return 0, err

@@ -30,21 +30,6 @@ type TokenCounter interface {
 	CountTokens(ctx context.Context, req *Request) (int64, error)
 }
 
-// A SettingsChecker is a [Model] that knows which settings it refuses. An agent asks it when the
-// agent is made, so that a fault is reported before any run starts.
-type SettingsChecker interface {
-	// CheckSettings is given a request with no messages. It sends nothing.
-	CheckSettings(req *Request) error
-}
-
-// CheckSettings returns what model refuses in req, or nil if model is not a [SettingsChecker].
-func CheckSettings(model Model, req *Request) error {
-	if checker, ok := model.(SettingsChecker); ok {
-		return checker.CheckSettings(req)
-	}
-	return nil
-}
-
 // A Recaller is a [Model] with a response cache. The meter asks it first, and a reply that it
 // recalls is neither sent for nor paid for.
 type Recaller interface {

@@ -36,6 +36,9 @@ type Entry struct {
 	Tags       []string     `json:"tags,omitempty"`
 	Price      *spend.Price `json:"price,omitempty"` // per million tokens; nil if the entry has none
 
+	// Request has the members that the entry sets in each request, as [llm.Request.With] takes them.
+	// A [Client] applies them itself.
+	Request map[string]json.RawMessage `json:"-"`
 	// Raw is the entry as it was written, for a [Client] that has settings of its own.
 	Raw json.RawMessage `json:"-"`
 }
@@ -112,9 +115,10 @@ func parseEntry(object rawjson.Value) (e Entry, err error) {
 	}
 	for name, value := range object.Members() {
 		if text := texts[string(name)]; text != nil {
-			if *text = strings.TrimSpace(value.Text()); !value.IsString() && !value.IsNull() {
+			if !value.IsString() && !value.IsNull() {
 				return e, fmt.Errorf("%s must be a string", name)
 			}
+			*text = strings.TrimSpace(value.Text())
 		}
 	}
 	// Ignoring another name for the address would send the entry's key to the default server.
@@ -125,6 +129,10 @@ func parseEntry(object rawjson.Value) (e Entry, err error) {
 		return e, errors.New(`it must be an object with a "model"`)
 	}
 	e.Tags = values(object.Get("tags"))
+	e.Request, err = e.parseRequest(object)
+	if err != nil {
+		return e, err
+	}
 	if price := object.Get("price"); !price.IsNull() {
 		e.Price, err = e.parsePrice(price)
 	}

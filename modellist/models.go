@@ -29,10 +29,11 @@ func (l List) Models(clients map[string]Client) ([]llm.Model, error) {
 	}
 	models := make([]llm.Model, len(l))
 	for i, e := range l {
-		var err error
-		if models[i], err = e.model(clients); err != nil {
+		model, err := e.model(clients)
+		if err != nil {
 			return nil, fmt.Errorf("the entry for %q: %w", e.Model, err)
 		}
+		models[i] = model
 	}
 	return models, nil
 }
@@ -61,7 +62,7 @@ func (e Entry) model(clients map[string]Client) (llm.Model, error) {
 	case e.BaseURL == "" && e.APIType != "" && e.APIType != "openai" && e.APIType != "open_ai":
 		return nil, fmt.Errorf("the api_type %q is not built in: give the base_url of its OpenAI-compatible endpoint", e.APIType)
 	}
-	return openai.New(e.Model, openai.Config{BaseURL: e.BaseURL, APIKey: e.APIKey, Header: e.header()}), nil
+	return openai.New(e.Model, openai.Config{BaseURL: e.BaseURL, APIKey: e.APIKey, Header: e.header(), Fields: e.Request}), nil
 }
 
 func (e Entry) header() http.Header {
@@ -91,7 +92,9 @@ func (e Entry) claude() (llm.Model, error) {
 	for name, values := range e.header() {
 		opts = append(opts, option.WithHeader(name, values[0]))
 	}
-	return claude.New(e.Model, opts...), nil
+	model := claude.New(e.Model, opts...)
+	model.Fields = e.Request
+	return model, nil
 }
 
 // isEnvironmentsServer reports whether the environment's key and headers are meant for this address.
@@ -111,5 +114,5 @@ func (e Entry) azure() (llm.Model, error) {
 	base.RawQuery = url.Values{"api-version": {cmp.Or(e.APIVersion, "2024-10-21")}}.Encode()
 	header := e.header()
 	header.Set("Api-Key", cmp.Or(e.APIKey, os.Getenv("AZURE_OPENAI_API_KEY")))
-	return openai.New(e.Model, openai.Config{BaseURL: base.String(), Header: header}), nil
+	return openai.New(e.Model, openai.Config{BaseURL: base.String(), Header: header, Fields: e.Request}), nil
 }

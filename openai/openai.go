@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -35,26 +36,30 @@ type Config struct {
 	// minutes, and a negative value no limit.
 	IdleTimeout time.Duration
 	// MaxTokensField is the member that limits a reply. The default is max_completion_tokens for
-	// OpenAI and Azure, and elsewhere max_tokens, since some servers ignore the newer name.
+	// OpenAI, Azure and OpenAI's reasoning models, and elsewhere max_tokens, since some servers
+	// ignore the newer name.
 	MaxTokensField string
+	// Fields are members of each request to this model, in place of the agent's: see [llm.Request.With].
+	Fields map[string]json.RawMessage
 }
 
-// A Model is an [llm.Model]. It is safe for concurrent use.
+// A Model is an [llm.Model], an [llm.SettingsChecker] and an [llm.Overrider]. It is safe for concurrent use.
 type Model struct {
-	name       string
-	endpoint   string
-	header     http.Header
-	client     http.Client
-	idle       time.Duration
-	limitField string
-	unusable   *llm.Error // what is wrong with the Config
+	target   completions.Target
+	hosted   bool // by OpenAI or Azure
+	endpoint string
+	header   http.Header
+	client   http.Client
+	idle     time.Duration
+	unusable *llm.Error // what is wrong with the Config
 }
 
 const officialHost = "api.openai.com"
 
 // New returns the model of that name. A fault in config is reported by Send.
 func New(model string, config Config) *Model {
-	m := &Model{name: model, idle: config.IdleTimeout, client: *cmp.Or(config.HTTPClient, wire.Client()), header: http.Header{}}
+	m := &Model{target: targetFor(model), idle: config.IdleTimeout, client: *cmp.Or(config.HTTPClient, wire.Client()), header: http.Header{}}
+	m.target.Own = config.Fields
 	m.client.CheckRedirect = wire.Client().CheckRedirect
 	base, err := url.Parse(cmp.Or(config.BaseURL, os.Getenv("OPENAI_BASE_URL"), "https://"+officialHost+"/v1"))
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
@@ -63,10 +68,11 @@ func New(model string, config Config) *Model {
 	}
 	m.endpoint = base.JoinPath("chat/completions").String()
 	official := base.Scheme == "https" && base.Host == officialHost
-	if m.limitField = "max_tokens"; official || strings.HasSuffix(base.Hostname(), ".azure.com") {
-		m.limitField = "max_completion_tokens"
+	m.hosted = official || strings.HasSuffix(base.Hostname(), ".azure.com")
+	if m.hosted {
+		m.target.LimitField = "max_completion_tokens"
 	}
-	m.limitField = cmp.Or(config.MaxTokensField, m.limitField)
+	m.target.LimitField = cmp.Or(config.MaxTokensField, m.target.LimitField)
 
 	key := config.APIKey
 	if key == "" && (config.BaseURL == "" || official) {
@@ -76,7 +82,8 @@ func New(model string, config Config) *Model {
 		m.header[http.CanonicalHeaderKey(name)] = values
 	}
 	m.header.Set("Content-Type", "application/json")
-	if key = strings.TrimSpace(key); key != "" {
+	key = strings.TrimSpace(key)
+	if key != "" {
 		m.header.Set("Authorization", "Bearer "+key)
 	} else if official && m.header.Get("Authorization") == "" {
 		m.unusable = &llm.Error{Message: "no API key was found", Advice: "set OPENAI_API_KEY", Unbilled: true}
@@ -85,7 +92,24 @@ func New(model string, config Config) *Model {
 }
 
 // Name returns the model's name.
-func (m *Model) Name() string { return m.name }
+func (m *Model) Name() string { return m.target.Model }
+
+// Overrides returns [Config.Fields].
+func (m *Model) Overrides() map[string]json.RawMessage { return m.target.Own }
+
+// CheckSettings reports the settings that cannot be sent to this model.
+func (m *Model) CheckSettings(req *llm.Request) error {
+	req = req.With(m.target.Own)
+	if _, err := m.target.EncodeRequest(req); err != nil {
+		return fmt.Errorf("the model %s: %w", m.Name(), err)
+	}
+	// Another server may offer these models through the Responses API, which has no such limit.
+	effort := rawjson.Value(req.Fields["reasoning_effort"]).Text()
+	if m.hosted && isFrom(m.Name(), "gpt-", 5, 4) && len(req.Tools) > 0 && effort != "" && effort != "none" {
+		return fmt.Errorf("the model %s does not take reasoning_effort %q beside tools in Chat Completions; remove it", m.Name(), effort)
+	}
+	return nil
+}
 
 // Send makes one attempt at a reply, streamed. Its error is always an [*llm.Error].
 func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chunk)) (*llm.Reply, error) {
@@ -95,7 +119,7 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 	if failure != nil {
 		return nil, failure
 	}
-	assembler := &completions.Assembler{OnChunk: onChunk, History: req.Messages}
+	assembler := &completions.Assembler{OnChunk: onChunk, History: req.Messages, Model: m.Name(), Tools: req.Tools}
 	reply, failure := attempt.Receive(res, assembler, assembler.Parse, onChunk)
 	if failure != nil {
 		return reply, m.advise(failure)
@@ -115,7 +139,7 @@ func (m *Model) post(attempt *wire.Attempt, req *llm.Request) (*http.Response, *
 	if failure := attempt.Stopped(); failure != nil {
 		return nil, failure
 	}
-	body, err := completions.EncodeRequest(m.name, m.limitField, req)
+	body, err := m.target.EncodeRequest(req.With(m.target.Own))
 	if err != nil {
 		return nil, wire.Invalid(err)
 	}
@@ -137,7 +161,9 @@ func (m *Model) advise(e *llm.Error) *llm.Error {
 	case e.Status == http.StatusUnauthorized:
 		e.Advice = "the key is missing or wrong: give this model's api_key, or for OpenAI itself set OPENAI_API_KEY"
 	case e.Status == http.StatusNotFound:
-		e.Advice = fmt.Sprintf("check that the server has the model %q, and the base URL, which usually ends in /v1", m.name)
+		e.Advice = fmt.Sprintf("check that the server has the model %q, and the base URL, which usually ends in /v1", m.Name())
+	case e.Status == http.StatusBadRequest && strings.Contains(e.Message, "set reasoning_effort to 'none'"):
+		e.Advice = "give this model's entry request: {reasoning_effort: none}"
 	}
 	return e
 }
@@ -147,10 +173,11 @@ func (m *Model) advise(e *llm.Error) *llm.Error {
 func ToolDefinitions(tools []llm.Tool) (json.RawMessage, error) {
 	definitions := make([]json.RawMessage, len(tools))
 	for i, tool := range tools {
-		var err error
-		if definitions[i], err = completions.EncodeTool(tool); err != nil {
+		definition, err := completions.EncodeTool(tool)
+		if err != nil {
 			return nil, err
 		}
+		definitions[i] = definition
 	}
 	return llm.AppendArray(nil, definitions), nil
 }

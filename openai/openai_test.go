@@ -106,7 +106,7 @@ func TestReplies(t *testing.T) {
 	for name, c := range map[string]struct{ body, want string }{
 		"text and usage": {
 			wiretest.Events(delta(`"reasoning_content":"hm"`), delta(`"content":"a\ud83d"`), delta(`"content":"\ude00"`), finish("stop"), `{"choices":[],`+usage+`}`, "[DONE]"),
-			`{"content":[{"type":"text","text":"a😀"}],"stop_reason":"end_turn",` + counted + `}`,
+			`{"content":[{"type":"thinking","openai_model":"m","thinking":"hm"},{"type":"text","text":"a😀"}],"stop_reason":"end_turn",` + counted + `}`,
 		},
 		"interleaved calls, a running total and no [DONE]": {
 			wiretest.Events(`{`+usage+`}`, delta(`"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":"{\"n\":"}},{"index":1,"id":"b","function":{"name":"f"}}]`),

@@ -40,6 +40,9 @@ func (a *Account) Send(ctx context.Context, model llm.Model, req *llm.Request, p
 	if model.Name() == "" { // a Charge with no model means that nothing was sent
 		return nil, Charge{}, errors.New("the model's name is empty, so its cost cannot be recorded")
 	}
+	if overrider, ok := model.(llm.Overrider); ok {
+		req = req.With(overrider.Overrides())
+	}
 	reply, charge = a.recall(model, req)
 	if reply != nil {
 		return reply, charge, nil

@@ -68,8 +68,8 @@ func (c *checker) checkThinking() {
 		c.refuse("thinking", "%s", c.explainThinking(kind))
 	case !c.model.TakesThinking(kind, effort):
 		c.refuse("thinking", "does not take thinking of type %q at the effort %s; lower the effort to high, or remove thinking", kind, effort)
-	case kind == ThinkingBudget && (budget < 1024 || budget >= int64(c.req.MaxTokens)):
-		c.refuse("thinking", "needs a thinking budget of at least 1024 tokens and below the limit of %d for a reply, not %d", c.req.MaxTokens, budget)
+	case kind == ThinkingBudget && (budget < MinThinkingBudget || budget >= int64(c.req.MaxTokens)):
+		c.refuse("thinking", "needs a thinking budget of at least %d tokens and below the limit of %d for a reply, not %d", MinThinkingBudget, c.req.MaxTokens, budget)
 	}
 }
 

@@ -16,6 +16,9 @@ const (
 	ThinkingDisabled     = "disabled"
 )
 
+// MinThinkingBudget is the lowest budget_tokens.
+const MinThinkingBudget = 1024
+
 // The values of the anthropic-version header. The SDK sends the new one, under which no model takes sampling members.
 const (
 	OldVersion = "2023-06-01"
@@ -31,16 +34,15 @@ type Model struct {
 	Thinking  []string // the values of thinking.type
 	Efforts   []string // the values of output_config.effort, lowest first
 
-	HighEffortThinks  bool // efforts xhigh and max need adaptive thinking
-	ForcedToolChoice  bool // tool_choice any and tool, unless thinking has a budget
-	Sampling          bool // SamplingMembers, under OldVersion
-	Prefill           bool // a final assistant turn
-	SystemMessages    bool // role system among the messages
-	Compaction        bool // the compact edit of context_management
-	InferenceGeo      bool
-	StructuredOutputs bool // output_config.format and strict tools
-	SignsHistory      bool // a thinking signature also covers the tools, the system prompt and earlier messages
-	StandardKeywords  bool // a strict schema may have only standard keywords
+	HighEffortThinks bool // efforts xhigh and max need adaptive thinking
+	ForcedToolChoice bool // tool_choice any and tool, unless thinking has a budget
+	Sampling         bool // SamplingMembers, under OldVersion
+	Prefill          bool // a final assistant turn
+	SystemMessages   bool // role system among the messages
+	Compaction       bool // the compact edit of context_management
+	InferenceGeo     bool
+	SignsHistory     bool // a thinking signature also covers the tools, the system prompt and earlier messages
+	StandardKeywords bool // a strict schema may have only standard keywords
 
 	Retired bool // the Claude API no longer serves it, though a cloud may
 }
@@ -78,12 +80,10 @@ func newTable() map[string]Model {
 	add(with(v3, func(m *Model) { m.MaxOutput = 8192 }), "3-5-sonnet", "3-5-haiku")
 
 	v4 := with(v3, func(m *Model) { m.MaxOutput, m.Thinking = 64_000, []string{ThinkingBudget, ThinkingDisabled} })
-	add(v4, "3-7-sonnet", "sonnet-4", "sonnet-4-0")
-	add(with(v4, func(m *Model) { m.MaxOutput = 32_000 }), "opus-4", "opus-4-0")
-	add(with(v4, func(m *Model) { m.MaxOutput, m.StructuredOutputs = 32_000, true }), "opus-4-1")
-	add(with(v4, func(m *Model) { m.StructuredOutputs = true }), "sonnet-4-5")
+	add(v4, "3-7-sonnet", "sonnet-4", "sonnet-4-0", "sonnet-4-5")
+	add(with(v4, func(m *Model) { m.MaxOutput = 32_000 }), "opus-4", "opus-4-0", "opus-4-1")
 
-	v45 := with(v4, func(m *Model) { m.StructuredOutputs, m.Retired = true, false })
+	v45 := with(v4, func(m *Model) { m.Retired = false })
 	add(v45, "haiku-4-5")
 	add(with(v45, func(m *Model) { m.Efforts = []string{"low", "medium", "high"} }), "opus-4-5")
 

@@ -18,7 +18,8 @@ func (r *Request) Completion(reply *llm.Reply) []byte {
 		calls = reply.Content.ToolUses()
 	}
 	b := append(r.head("chat.completion"), `{"index":0,"message":{"role":"assistant","refusal":null`...)
-	if text := reply.Content.Text(); text != "" || len(calls) == 0 {
+	text, stopped := r.filterText(reply.Content.Text(), len(calls) > 0)
+	if text != "" || len(calls) == 0 {
 		b = rawjson.Quote(b, `,"content":`, text)
 	} else {
 		b = append(b, `,"content":null`...)
@@ -28,10 +29,28 @@ func (r *Request) Completion(reply *llm.Reply) []byte {
 	case r.Legacy:
 		b = appendFunction(b, `,"function_call":`, calls[0])
 	default:
-		b = appendCalls(b, calls)
+		b = append(b, `,"tool_calls":[`...)
+		for _, use := range calls {
+			b = r.appendCall(append(separate(b), '{'), use)
+		}
+		b = append(b, ']')
 	}
-	b = append(rawjson.Quote(b, `},"logprobs":null,"finish_reason":`, r.finishReason(reply.StopReason, len(calls))), "}]"...)
+	b = append(rawjson.Quote(b, `},"logprobs":null,"finish_reason":`, r.finishReason(reply.StopReason, len(calls), stopped)), "}]"...)
 	return append(appendUsage(b, reply.Usage), '}')
+}
+
+// ShownText returns the text that the client is given for a reply's content. It differs from the
+// model's own where a code fence is taken off JSON, or a stop sequence of white space cuts it.
+func (r *Request) ShownText(content llm.Content) string {
+	text, _ := r.filterText(content.Text(), len(content.ToolUses()) > 0)
+	return text
+}
+
+func (r *Request) filterText(text string, beforeCalls bool) (shown string, stopped bool) {
+	filter := newTextFilter(r.textRules)
+	shown = filter.write(text)
+	shown += filter.flush(beforeCalls)
+	return shown, filter.stopped
 }
 
 // head returns the start of a completion or a chunk, up to its first choice.
@@ -41,8 +60,10 @@ func (r *Request) head(object string) []byte {
 	return append(b, `,"choices":[`...)
 }
 
-func (r *Request) finishReason(stop llm.StopReason, calls int) string {
+func (r *Request) finishReason(stop llm.StopReason, calls int, metBlankStop bool) string {
 	switch {
+	case metBlankStop && calls == 0 && stop != llm.StopRefusal:
+		return "stop"
 	case stop == llm.StopMaxTokens, stop == llm.StopServerTimeout, stop == llm.StopContextFull:
 		return "length"
 	case stop == llm.StopRefusal:
@@ -55,17 +76,19 @@ func (r *Request) finishReason(stop llm.StopReason, calls int) string {
 	return "tool_calls"
 }
 
-func appendCalls(b []byte, calls []llm.ToolUse) []byte {
-	separator := `,"tool_calls":[{`
-	for _, use := range calls {
-		b, separator = appendCall(append(b, separator...), use), ",{"
+// appendCall continues an object that has been opened, and closes it.
+func (r *Request) appendCall(b []byte, use llm.ToolUse) []byte {
+	if !r.customTools[use.Name] {
+		return append(appendFunctionCall(b, use), '}')
 	}
-	return append(b, ']')
+	b = append(rawjson.Quote(b, `"id":`, use.ID), `,"type":"custom","custom":`...)
+	b = append(b, encode(object{"name": use.Name, "input": customText(use)})...)
+	return append(b, '}')
 }
 
-// appendCall continues an object that has been opened, and closes it.
-func appendCall(b []byte, use llm.ToolUse) []byte {
-	return append(appendFunction(rawjson.Quote(b, `"id":`, use.ID), `,"type":"function","function":`, use), '}')
+// appendFunctionCall continues an object that has been opened, and leaves it open.
+func appendFunctionCall(b []byte, use llm.ToolUse) []byte {
+	return appendFunction(rawjson.Quote(b, `"id":`, use.ID), `,"type":"function","function":`, use)
 }
 
 func appendFunction(b []byte, prefix string, use llm.ToolUse) []byte {
@@ -88,13 +111,14 @@ func appendUsage(b []byte, u *llm.Usage) []byte {
 type Chunks struct {
 	request *Request
 	head    []byte
+	filter  *textFilter
 	begun   bool
 	calls   int
 }
 
 // Chunks starts a streamed answer to the request.
 func (r *Request) Chunks() *Chunks {
-	return &Chunks{request: r, head: append([]byte("data: "), r.head("chat.completion.chunk")...)}
+	return &Chunks{request: r, filter: newTextFilter(r.textRules), head: append([]byte("data: "), r.head("chat.completion.chunk")...)}
 }
 
 const endDelta = `},"finish_reason":null}]}` + "\n\n"
@@ -112,26 +136,36 @@ func (c *Chunks) openDelta(dst []byte) []byte {
 // A caller that checks calls first holds their blocks back, and appends them when they have passed.
 func (c *Chunks) Append(dst []byte, chunk llm.Chunk) []byte {
 	if chunk.Text != "" {
-		return append(rawjson.Quote(c.openDelta(dst), `"content":`, chunk.Text), endDelta...)
+		return c.appendText(dst, c.filter.write(chunk.Text))
 	}
 	use, ok := chunk.Block.ToolUse()
-	switch {
-	case !ok, c.request.Legacy && c.calls > 0:
+	if !ok || c.request.Legacy && c.calls > 0 {
 		return dst
-	case c.request.Legacy:
+	}
+	dst = c.appendText(dst, c.filter.flush(true))
+	if c.request.Legacy {
 		dst = appendFunction(c.openDelta(dst), `"function_call":`, use)
-	default:
+	} else {
 		dst = rawjson.Int(c.openDelta(dst), `"tool_calls":[{"index":`, int64(c.calls))
-		dst = append(appendCall(append(dst, ','), use), ']')
+		dst = append(c.request.appendCall(append(dst, ','), use), ']')
 	}
 	c.calls++
 	return append(dst, endDelta...)
 }
 
+func (c *Chunks) appendText(dst []byte, text string) []byte {
+	if text == "" {
+		return dst
+	}
+	return append(rawjson.Quote(c.openDelta(dst), `"content":`, text), endDelta...)
+}
+
 // Finish adds the closing events: the reason, the usage if the client asked for it, and [DONE].
 func (c *Chunks) Finish(dst []byte, stop llm.StopReason, usage *llm.Usage) []byte {
-	dst = append(rawjson.Quote(c.openDelta(dst), `},"finish_reason":`, c.request.finishReason(stop, c.calls)), "}]}\n\n"...)
-	if c.request.IncludeUsage && usage != nil {
+	dst = c.appendText(dst, c.filter.flush(false))
+	reason := c.request.finishReason(stop, c.calls, c.filter.stopped)
+	dst = append(rawjson.Quote(c.openDelta(dst), `},"finish_reason":`, reason), "}]}\n\n"...)
+	if c.request.includeUsage && usage != nil {
 		dst = append(appendUsage(append(append(dst, c.head...), ']'), usage), "}\n\n"...)
 	}
 	return append(dst, "data: [DONE]\n\n"...)
@@ -154,9 +188,16 @@ func EncodeError(e *llm.Error) (status int, body []byte) {
 	if e.Advice != "" {
 		message += "; " + e.Advice
 	}
-	body = rawjson.Quote(rawjson.Quote(nil, `{"error":{"message":`, message), `,"type":`, cmp.Or(e.Type, kind))
-	if e.Code == "" {
-		return status, append(body, `,"param":null,"code":null}}`...)
+	described := errorDetails{Message: message, Type: cmp.Or(e.Type, kind)}
+	if e.Code != "" {
+		described.Code = &e.Code
 	}
-	return status, append(rawjson.Quote(body, `,"param":null,"code":`, e.Code), "}}"...)
+	return status, encode(object{"error": described})
+}
+
+type errorDetails struct {
+	Message string  `json:"message"`
+	Type    string  `json:"type"`
+	Param   *string `json:"param"`
+	Code    *string `json:"code"`
 }

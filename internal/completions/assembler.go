@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -19,10 +20,14 @@ type Assembler struct {
 	OnChunk func(llm.Chunk)
 	// History is the conversation so far, whose call ids the reply must not repeat.
 	History []llm.Message
+	// Model and Tools are those of the request. The model is the one that gets its reasoning back.
+	Model string
+	Tools []llm.Tool
 
 	id, finish string
 	text       wire.Pieces
 	refused    bool
+	reasoning  reasoningBuilder
 	calls      []*streamedCall
 	byIndex    map[string]*streamedCall
 	usage      *llm.Usage
@@ -32,14 +37,16 @@ type Assembler struct {
 }
 
 type streamedCall struct {
-	id, name  string
-	arguments wire.Pieces
+	id, name     string
+	arguments    wire.Pieces
+	extraContent json.RawMessage
 }
 
 // Feed takes the next event. An error means that the stream has failed.
 func (a *Assembler) Feed(event sse.Event) error {
 	data := bytes.TrimSpace(event.Data)
-	if a.done = a.done || string(data) == "[DONE]"; a.done || len(data) == 0 {
+	a.done = a.done || string(data) == "[DONE]"
+	if a.done || len(data) == 0 {
 		return nil
 	}
 	if name := string(event.Name); name != "" && name != "message" && name != "error" && data[0] != '{' {
@@ -94,7 +101,7 @@ func (a *Assembler) read(data []byte, whole bool) error {
 	if a.usage != nil {
 		a.usage.ServiceTier = a.tier
 	}
-	if a.size+a.text.Len() > wire.MaxReplyBytes {
+	if a.size+a.text.Len()+a.reasoning.size > wire.MaxReplyBytes {
 		return wire.ReplyTooLarge()
 	}
 	return nil
@@ -112,8 +119,9 @@ func (a *Assembler) choice(choice rawjson.Value, whole bool) {
 }
 
 func (a *Assembler) delta(delta rawjson.Value, whole bool) {
-	var reasoning string
+	var thinking string
 	for name, value := range delta.Members() {
+		a.reasoning.add(string(name), value)
 		switch string(name) {
 		case "content":
 			a.addText(value)
@@ -123,19 +131,23 @@ func (a *Assembler) delta(delta rawjson.Value, whole bool) {
 		case "refusal":
 			a.refused = a.addText(value) || a.refused
 		case "reasoning", "reasoning_content": // some servers send the same text under both
-			reasoning = cmp.Or(reasoning, value.Text())
+			thinking = cmp.Or(thinking, value.Text())
 		case "function_call":
 			if value.IsObject() {
 				a.addCall("", "", value, whole)
 			}
 		case "tool_calls":
 			for call := range value.Elements() {
-				a.addCall(string(call.Get("index")), idText(call.Get("id")), call.Get("function"), whole)
+				c := a.addCall(string(call.Get("index")), idText(call.Get("id")), call.Get("function"), whole)
+				if extra := call.Get("extra_content"); extra.IsObject() {
+					c.extraContent = bytes.Clone(extra)
+					a.size += len(extra)
+				}
 			}
 		}
 	}
-	if reasoning != "" && a.OnChunk != nil {
-		a.OnChunk(llm.Chunk{Thinking: reasoning})
+	if thinking != "" && a.OnChunk != nil {
+		a.OnChunk(llm.Chunk{Thinking: thinking})
 	}
 }
 
@@ -147,11 +159,12 @@ func (a *Assembler) addText(piece rawjson.Value) bool {
 	return len(text) > 0
 }
 
-func (a *Assembler) addCall(index, id string, function rawjson.Value, whole bool) {
+func (a *Assembler) addCall(index, id string, function rawjson.Value, whole bool) *streamedCall {
 	c, name := a.byIndex[index], function.Get("name").Text()
 	// Some servers give every call the same index, or none: a name with a new id starts another.
 	if c == nil || whole || name != "" && c.name != "" && (id != "" && id != c.id || name != c.name) {
-		if c = new(streamedCall); a.byIndex == nil {
+		c = new(streamedCall)
+		if a.byIndex == nil {
 			a.byIndex = map[string]*streamedCall{}
 		}
 		a.calls, a.byIndex[index] = append(a.calls, c), c
@@ -166,6 +179,7 @@ func (a *Assembler) addCall(index, id string, function rawjson.Value, whole bool
 	}
 	c.arguments.AddInput(piece)
 	a.size += c.arguments.Len() + len(c.id) + len(c.name)
+	return c
 }
 
 // Reply returns the reply so far, with an error unless it is whole. Its Model is left empty:
@@ -175,6 +189,7 @@ func (a *Assembler) Reply() (*llm.Reply, error) {
 	if text := a.text.Text(); len(text) > 0 {
 		reply.Content = llm.Content{llm.Text(string(text))}
 	}
+	callExtras := map[string]json.RawMessage{}
 	if len(a.calls) > 0 {
 		taken := usedIDs(a.History)
 		for _, c := range a.calls {
@@ -183,9 +198,16 @@ func (a *Assembler) Reply() (*llm.Reply, error) {
 				id = "call_" + rand.Text()
 			}
 			taken[id] = true
-			use := llm.ToolUse{ID: id, Name: cmp.Or(c.name, "unnamed"), Input: c.arguments.Input(reply.StopReason == llm.StopToolUse)}
+			if c.extraContent != nil {
+				callExtras[id] = c.extraContent
+			}
+			use := llm.ToolUse{ID: id, Name: cmp.Or(fullName(c.name, a.Tools), "unnamed"), Input: c.arguments.Input(reply.StopReason == llm.StopToolUse)}
 			reply.Content = append(reply.Content, use.Block())
 		}
+	}
+	// Reasoning alone is not kept: without it the message would be empty for any other model.
+	if block := a.reasoning.block(a.Model, callExtras); block != nil && (len(a.calls) > 0 || !llm.IsBlank(reply.Content.Text())) {
+		reply.Content = append(llm.Content{block}, reply.Content...)
 	}
 	if reply.StopReason == "" {
 		return reply, wire.EndedEarly()

@@ -2,12 +2,14 @@ package completions
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/toolgate/toolgate/internal/mediatype"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -49,11 +51,13 @@ func isParts(value rawjson.Value) bool {
 	for part := range value.Elements() {
 		switch kind := part.Get("type").Text(); kind {
 		case "text", "image_url", "file", "input_audio":
-			if found = part.Get(kind) != nil; found {
-				continue
-			}
+			found = part.Get(kind) != nil
+		default:
+			found = false
 		}
-		return false
+		if !found {
+			return false
+		}
 	}
 	return found
 }
@@ -97,28 +101,51 @@ func media(kind string, part rawjson.Value) (llm.Block, error) {
 		if text := url.Bytes(); bytes.HasPrefix(text, []byte("https://")) || bytes.HasPrefix(text, []byte("http://")) {
 			return llm.ImageURL(string(text)), nil
 		}
-		if block := inline("image", url, "image/png", "image/jpeg", "image/gif", "image/webp"); block != nil {
+		if block := inline(url.Bytes()); block != nil {
 			return block, nil
 		}
 		return nil, errors.New("an image must be an http(s) URL, or a base64 data URL of a PNG, JPEG, GIF or WebP")
 	case "file":
-		if block := inline("document", part.Get(kind).Get("file_data"), "application/pdf"); block != nil {
+		data := part.Get(kind).Get("file_data").Bytes()
+		if block := inline(data); block != nil {
 			return block, nil
 		}
-		return nil, errors.New("a file must have file_data that is a base64 data URL of a PDF")
+		if block := textDocument(data); block != nil {
+			return block, nil
+		}
+		return nil, errors.New("a file must have file_data that is a PDF, an image or a text/* data URL, in base64")
 	}
 	return nil, fmt.Errorf("content of type %.40q is not supported", kind)
 }
 
-// inline returns a block for a data URL of one of the media types, or else nil.
-func inline(kind string, url rawjson.Value, mediaTypes ...string) llm.Block {
-	head, data, _ := bytes.Cut(url.Bytes(), []byte(";base64,"))
-	mediaType, isData := strings.CutPrefix(strings.ToLower(string(head)), "data:")
-	mediaType, _, _ = strings.Cut(strings.Replace(mediaType, "image/jpg", "image/jpeg", 1), ";")
-	if !isData || len(data) == 0 || !slices.Contains(mediaTypes, mediaType) {
+// splitDataURL returns the stated media type and the base64 data. Text that is no data URL is taken for the data itself.
+func splitDataURL(url []byte) (statedType string, data []byte) {
+	head, data, found := bytes.Cut(url, []byte(";base64,"))
+	if !found {
+		return "", url
+	}
+	return strings.TrimPrefix(strings.ToLower(string(head)), "data:"), data
+}
+
+// inline returns a block for an image or a PDF, labelled by its bytes, or else nil.
+func inline(url []byte) llm.Block {
+	_, data := splitDataURL(url)
+	mediaType := mediatype.OfBase64(data)
+	if mediaType == "" {
 		return nil
 	}
-	b := rawjson.Quote(make([]byte, 0, len(data)+128), `{"type":`, kind)
+	b := rawjson.Quote(make([]byte, 0, len(data)+128), `{"type":`, mediatype.BlockType(mediaType))
 	b = rawjson.Quote(b, `,"source":{"type":"base64","media_type":`, mediaType)
 	return append(rawjson.Quote(b, `,"data":`, data), "}}"...)
+}
+
+// textDocument returns a block for a data URL of UTF-8 text, or else nil.
+func textDocument(url []byte) llm.Block {
+	statedType, data := splitDataURL(url)
+	text, err := base64.StdEncoding.AppendDecode(nil, data)
+	if !strings.HasPrefix(statedType, "text/") || err != nil || !utf8.Valid(text) || llm.IsBlank(string(text)) {
+		return nil
+	}
+	source := object{"type": "text", "media_type": "text/plain", "data": string(text)}
+	return llm.Block(encode(object{"type": "document", "source": source}))
 }

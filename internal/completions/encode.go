@@ -2,6 +2,8 @@ package completions
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,29 +14,39 @@ import (
 	"github.com/toolgate/toolgate/llm"
 )
 
-// EncodeRequest returns the body of a request for a streamed completion. The limit on the reply
-// goes under limitField, on whose name servers differ.
-func EncodeRequest(model, limitField string, req *llm.Request) ([]byte, error) {
-	b := rawjson.Quote(make([]byte, 0, estimate(req)), `{"model":`, model)
-	b = rawjson.Int(rawjson.Quote(b, ",", limitField), ":", int64(req.MaxTokens))
-	b, err := appendFields(append(b, `,"stream":true,"stream_options":{"include_usage":true}`...), req)
+// EncodeRequest returns the body of a request for a streamed completion.
+func (t Target) EncodeRequest(req *llm.Request) ([]byte, error) {
+	fields, err := t.translateFields(req)
 	if err != nil {
 		return nil, err
 	}
+	b := append(make([]byte, 0, estimate(req)), encode(fields)...)
+	b = b[:len(b)-len("}")] // the tools and messages, which are long, are appended without being decoded
 	if len(req.Tools) > 0 {
 		b = append(b, `,"tools":[`...)
 		for _, tool := range req.Tools {
-			if b, err = appendTool(separate(b), tool); err != nil {
+			b, err = appendTool(separate(b), tool, shortName(tool.Name()))
+			if err != nil {
 				return nil, err
 			}
 		}
 		b = append(b, ']')
 	}
-	if b, err = appendMessage(append(b, `,"messages":[`...), llm.Message{Role: llm.System, Content: req.System}); err != nil {
+	// A server that has sent reasoning_content also wants it in the turns of other models.
+	hasContent := func(m llm.Message) bool { return reasoningOf(t.Model, m.Content).Content != nil }
+	t.NeedsReasoningContent = len(req.Tools) > 0 && (t.NeedsReasoningContent || slices.ContainsFunc(req.Messages, hasContent))
+
+	b, err = appendMessage(append(b, `,"messages":[`...), llm.Message{Role: llm.System, Content: req.System})
+	if err != nil {
 		return nil, err
 	}
 	for _, m := range req.Messages {
-		if b, err = appendMessage(b, m); err != nil {
+		if m.Role == llm.Assistant {
+			b = t.appendAssistant(b, m.Content)
+			continue
+		}
+		b, err = appendMessage(b, m)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -65,55 +77,59 @@ func separate(b []byte) []byte {
 	return append(b, ',')
 }
 
-// appendFields translates Claude's fields, drops those that only tune Claude, and passes on the rest.
-func appendFields(b []byte, req *llm.Request) ([]byte, error) {
+// translateFields returns every member of the body but the tools and messages. It translates
+// Claude's fields, drops those that only tune Claude, and passes on the rest.
+func (t Target) translateFields(req *llm.Request) (object, error) {
+	fields := object{"model": t.Model, t.LimitField: req.MaxTokens, "stream": true, "stream_options": object{"include_usage": true}}
+	if t.ToolsNeedNoReasoning && len(req.Tools) > 0 {
+		fields["reasoning_effort"] = "none"
+	}
 	for _, name := range slices.Sorted(maps.Keys(req.Fields)) {
 		if err := wire.CheckField(name, req.Fields[name]); err != nil {
 			return nil, err
 		}
 		switch value := rawjson.Value(bytes.TrimSpace(req.Fields[name])); name {
-		case "cache_control", "thinking", "container", "context_management", "compaction", "fallbacks", "inference_geo", "speed":
-		case "n", "max_completion_tokens", "stream_options", "mcp_servers":
+		case "cache_control", "thinking", "container", "context_management", "compaction", "fallbacks", "speed":
+			if t.Own[name] != nil {
+				fields[name] = req.Fields[name]
+			}
+		case "n", "max_completion_tokens", "stream_options", "mcp_servers", "inference_geo":
 			return nil, fmt.Errorf("the field %q cannot be set for an OpenAI-compatible model", name)
 		case "stop_sequences":
-			b = append(append(b, `,"stop":`...), value...)
+			fields["stop"] = req.Fields[name]
 		case "tool_choice":
 			if len(req.Tools) > 0 {
-				b = appendChoice(b, value)
+				translateChoice(value, fields)
 			}
 		case "output_config":
 			if format := value.Get("format").Get("schema"); format != nil {
-				b = fmt.Appendf(b, `,"response_format":{"type":"json_schema","json_schema":{"name":"answer","schema":%s}}`, format)
+				fields["response_format"] = object{"type": "json_schema", "json_schema": object{"name": "answer", "schema": json.RawMessage(format)}}
 			}
 		default:
-			b = append(append(rawjson.Quote(b, ",", name), ':'), value...)
+			fields[name] = req.Fields[name]
 		}
 	}
-	return b, nil
+	return fields, nil
 }
 
-func appendChoice(b []byte, choice rawjson.Value) []byte {
-	b = append(b, `,"tool_choice":`...)
+func translateChoice(choice rawjson.Value, fields object) {
 	switch kind := choice.Get("type").Text(); kind {
 	case "auto", "none":
-		b = rawjson.Quote(b, "", kind)
+		fields["tool_choice"] = kind
 	case "any":
-		b = append(b, `"required"`...)
-	case "tool":
-		b = append(rawjson.Quote(b, `{"type":"function","function":{"name":`, choice.Get("name").Bytes()), "}}"...)
+		fields["tool_choice"] = "required"
+	case "tool", "function":
+		fields["tool_choice"] = object{"type": "function", "function": object{"name": shortName(details(choice).Get("name").Text())}}
 	default: // in OpenAI's form already
-		b = append(b, choice...)
+		fields["tool_choice"] = json.RawMessage(choice)
 	}
 	if choice.Get("disable_parallel_tool_use").IsTrue() {
-		b = append(b, `,"parallel_tool_calls":false`...)
+		fields["parallel_tool_calls"] = false
 	}
-	return b
 }
 
+// appendMessage appends a user's or system message, after a tool message for each of its results.
 func appendMessage(b []byte, m llm.Message) ([]byte, error) {
-	if m.Role == llm.Assistant {
-		return appendAssistant(b, m.Content), nil
-	}
 	var rest llm.Content
 	for _, block := range m.Content {
 		if block.Type() != "tool_result" {
@@ -132,8 +148,11 @@ func appendMessage(b []byte, m llm.Message) ([]byte, error) {
 	return append(b, '}'), err
 }
 
-// appendAssistant leaves out thinking and the traces of server tools, which only Claude can read.
-func appendAssistant(b []byte, content llm.Content) []byte {
+// unsignedCall is the extra_content that Gemini documents for a call which it did not make.
+const unsignedCall = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+
+// appendAssistant leaves out Claude's thinking and the traces of server tools, which only Claude can read.
+func (t Target) appendAssistant(b []byte, content llm.Content) []byte {
 	text, calls := content.Text(), content.ToolUses()
 	for _, block := range content {
 		if block.Type() == "compaction" {
@@ -148,10 +167,35 @@ func appendAssistant(b []byte, content llm.Content) []byte {
 	default:
 		return b
 	}
-	if len(calls) > 0 {
-		b = appendCalls(b, calls)
+	thought := reasoningOf(t.Model, content)
+	if t.NeedsReasoningContent {
+		b = rawjson.Quote(b, `,"reasoning_content":`, *cmp.Or(thought.Content, new("")))
 	}
-	return append(b, '}')
+	if thought.Details != nil {
+		b = llm.AppendArray(append(b, `,"reasoning_details":`...), thought.Details)
+	}
+	b = appendExtraContent(b, thought.ExtraContent)
+	if len(calls) == 0 {
+		return append(b, '}')
+	}
+	b = append(b, `,"tool_calls":[`...)
+	for i, use := range calls {
+		extra := thought.CallExtras[use.ID]
+		if extra == nil && i == 0 && t.NeedsThoughtSignature && thought.Details == nil {
+			extra = json.RawMessage(unsignedCall)
+		}
+		use.Name = shortName(use.Name)
+		b = appendFunctionCall(append(separate(b), '{'), use)
+		b = append(appendExtraContent(b, extra), '}')
+	}
+	return append(b, "]}"...)
+}
+
+func appendExtraContent(b []byte, extra json.RawMessage) []byte {
+	if extra == nil {
+		return b
+	}
+	return append(append(b, `,"extra_content":`...), extra...)
 }
 
 func appendResult(b []byte, block llm.Block) ([]byte, []llm.Block) {
@@ -182,7 +226,8 @@ func appendContent(b []byte, content llm.Content) ([]byte, error) {
 		dataURL := func() []byte {
 			return slices.Concat([]byte("data:"), source.Get("media_type").Bytes(), []byte(";base64,"), source.Get("data").Bytes())
 		}
-		switch b = separate(b); block.Type() + " " + source.Get("type").Text() {
+		b = separate(b)
+		switch block.Type() + " " + source.Get("type").Text() {
 		case "text ":
 			b = append(b, llm.Text(block.Text())...)
 		case "document text":

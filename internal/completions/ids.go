@@ -77,7 +77,8 @@ func (c *callIDs) unique(given string, use *idUse) *call {
 		}, cmp.Or(given[:min(len(given), 40)], "call"))
 		for suffix := "_" + strconv.Itoa(c.taken); ; {
 			id += suffix
-			if use = c.use(id); use.holder.id == "" {
+			use = c.use(id)
+			if use.holder.id == "" {
 				break
 			}
 		}

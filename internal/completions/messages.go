@@ -72,7 +72,9 @@ func (d *decoder) messages(c *rawjson.Cursor) (all []llm.Message, err error) {
 			continue
 		}
 		m, fault := d.message(readMessage(c), leading)
-		if all, leading = append(all, m), leading && m.Role == llm.System; fault != nil {
+		all = append(all, m)
+		leading = leading && m.Role == llm.System
+		if fault != nil {
 			all, err = nil, fmt.Errorf("messages[%d]: %w", i, fault)
 		}
 	}
@@ -106,7 +108,8 @@ func (d *decoder) message(m message, leading bool) (llm.Message, error) {
 	switch {
 	case string(role) == "assistant", m.calls.IsArray() && len(m.calls) > len("[]"), m.legacyCall.IsObject():
 		// A label on the model's own words would teach it to write one, so only other speakers get it.
-		if d.assistant = cmp.Or(d.assistant, name); name != d.assistant {
+		d.assistant = cmp.Or(d.assistant, name)
+		if name != d.assistant {
 			content = label(name, content)
 		}
 		content, err = d.appendCalls(content, m)
@@ -130,10 +133,16 @@ func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, erro
 	d.ids.turn++
 	for call := range m.calls.Elements() {
 		id, function := pair(call, "id", "function")
-		if !function.IsObject() {
-			return nil, errors.New("each of tool_calls must have a function")
+		if function.IsObject() {
+			content = append(content, d.call(idText(id), function))
+			continue
 		}
-		content = append(content, d.call(idText(id), function))
+		custom := call.Get("custom")
+		if !custom.IsObject() {
+			return nil, errors.New("each of tool_calls must have a function, or be a call to a custom tool")
+		}
+		input := encode(object{customProperty: custom.Get("input").Text()})
+		content = append(content, d.toolUse(idText(id), custom.Get("name"), input))
 	}
 	if m.legacyCall.IsObject() {
 		content = append(content, d.call("", m.legacyCall))
@@ -143,8 +152,12 @@ func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, erro
 
 func (d *decoder) call(id string, function rawjson.Value) llm.Block {
 	given, input := pair(function, "name", "arguments")
-	name := cmp.Or(given.Text(), "unnamed")
-	return llm.ToolUse{ID: d.ids.call(id, name), Name: name, Input: arguments(input)}.Block()
+	return d.toolUse(id, given, arguments(input))
+}
+
+func (d *decoder) toolUse(id string, givenName rawjson.Value, input []byte) llm.Block {
+	name := cmp.Or(givenName.Text(), "unnamed")
+	return llm.ToolUse{ID: d.ids.call(id, name), Name: name, Input: input}.Block()
 }
 
 // pair is [rawjson.Value.Get] for two members, in one pass.

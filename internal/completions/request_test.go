@@ -215,7 +215,7 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 		oneTool + `,"model":"other"`:                                      "model: appears twice",
 		oneTool + `,"tool_choice":{"name":"g"}`:                           `no function named "g"`,
 		oneTool + `,"functions":[{"name":"f"}]`:                           "used twice",
-		legacy + `,"tools":[{"type":"custom"}]`:                           "tools[0]: only functions",
+		legacy + `,"tools":[{"type":"custom"}]`:                           "tools[0]: the name",
 		legacy + `,"response_format":{"type":""}`:                         "response_format",
 		`"messages":[{"role":"user","content":[{"type":"input_audio"}]}]`: `"input_audio" is not supported`,
 		`"messages":[{"role":"user","content":[{"type":"image_url","image_url":"file:///a"}]}]`: "an image must be",
@@ -237,7 +237,7 @@ func FuzzParseRequest(f *testing.F) {
 		if sent, err := wiretest.EncodeRequest(r.Model, true, &r.Request); err != nil || !json.Valid(sent) {
 			t.Errorf("got %s, %v", sent, err)
 		}
-		if sent, err := completions.EncodeRequest(r.Model, "max_tokens", &r.Request); err != nil || !json.Valid(sent) {
+		if sent, err := (completions.Target{Model: r.Model, LimitField: "max_tokens"}).EncodeRequest(&r.Request); err != nil || !json.Valid(sent) {
 			t.Errorf("got %s, %v", sent, err)
 		}
 	})

@@ -2,6 +2,7 @@ package completions
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,25 +16,23 @@ import (
 
 // EncodeTool returns a tool's definition in OpenAI's form. A tool that Claude's API defines has none.
 func EncodeTool(tool llm.Tool) (json.RawMessage, error) {
-	return appendTool(nil, tool)
+	return appendTool(nil, tool, tool.Name())
 }
 
-func appendTool(b []byte, tool llm.Tool) ([]byte, error) {
-	var name, description, parameters rawjson.Value
+func appendTool(b []byte, tool llm.Tool, name string) ([]byte, error) {
+	var description, parameters rawjson.Value
 	for key, value := range rawjson.Value(tool).Members() {
 		switch string(key) {
-		case "name":
-			name = value
 		case "description":
 			description = value
 		case "input_schema":
 			parameters = value
 		}
 	}
-	if name == nil || parameters == nil {
-		return nil, fmt.Errorf("the tool %q is one of Claude's own, and has no form as an OpenAI function", name.Text())
+	if name == "" || parameters == nil {
+		return nil, fmt.Errorf("the tool %q is one of Claude's own, and has no form as an OpenAI function", tool.Name())
 	}
-	b = append(append(b, `{"type":"function","function":{"name":`...), name...)
+	b = rawjson.Quote(b, `{"type":"function","function":{"name":`, name)
 	if description != nil {
 		b = append(append(b, `,"description":`...), description...)
 	}
@@ -46,13 +45,9 @@ func (r *Request) readTools(m members) error {
 		if m[list] != nil && !m[list].IsArray() {
 			return fmt.Errorf("%s: must be an array", list)
 		}
-		for i, function := range slices.Collect(m[list].Elements()) {
-			if list == "tools" {
-				function = function.Get("function")
-			} else if len(r.Tools) == 0 {
-				r.Legacy = true
-			}
-			if err := r.addTool(function, seen); err != nil {
+		for i, tool := range slices.Collect(m[list].Elements()) {
+			r.Legacy = r.Legacy || list == "functions" && len(r.Tools) == 0
+			if err := r.addTool(tool, seen); err != nil {
 				return fmt.Errorf("%s[%d]: %w", list, i, err)
 			}
 		}
@@ -60,17 +55,32 @@ func (r *Request) readTools(m members) error {
 	return nil
 }
 
-// addTool leaves out "strict", whose rules differ from Claude's: the gate enforces the schema.
-func (r *Request) addTool(function rawjson.Value, seen map[string]bool) error {
-	name, description := function.Get("name").Text(), function.Get("description").Text()
-	parameters := function.Get("parameters")
+// addTool also takes a tool in the form of the Responses API or of Claude, which some clients send.
+func (r *Request) addTool(tool rawjson.Value, seen map[string]bool) error {
+	kind, definition := cmp.Or(tool.Get("type").Text(), "function"), details(tool)
+	name := definition.Get("name").Text()
 	switch {
-	case !function.IsObject():
-		return errors.New("only functions are supported")
+	case kind != "function" && kind != "custom":
+		return fmt.Errorf("the type must be function or custom, not %.40q", kind)
 	case !isValidID(name, 128):
 		return fmt.Errorf("the name %.140q must be 1 to 128 letters, digits, underscores or hyphens", name)
 	case seen[name]:
 		return fmt.Errorf("the name %q is used twice", name)
+	}
+	seen[name] = true
+	parameters := definition.Get("parameters")
+	if parameters == nil {
+		parameters = definition.Get("input_schema")
+	}
+	if kind == "custom" && parameters == nil {
+		return r.addCustomTool(name, definition)
+	}
+	return r.addFunction(name, definition.Get("description").Text(), parameters)
+}
+
+// addFunction leaves out "strict", whose rules differ from Claude's: the gate enforces the schema.
+func (r *Request) addFunction(name, description string, parameters rawjson.Value) error {
+	switch {
 	case parameters.IsNull():
 		parameters = rawjson.Value(`{"type":"object","properties":{}}`)
 	case !parameters.IsObject():
@@ -78,7 +88,6 @@ func (r *Request) addTool(function rawjson.Value, seen map[string]bool) error {
 	case parameters.Get("type") == nil:
 		parameters = parameters.With(rawjson.Member{Name: "type", Value: []byte(`"object"`)})
 	}
-	seen[name] = true
 	tool := llm.NewTool(name, description, json.RawMessage(parameters), nil)
 	r.Declared = append(r.Declared, tool)
 	if needsAdapting(parameters) {
@@ -142,48 +151,4 @@ func hasRefusedName(value rawjson.Value) bool {
 		return false
 	}
 	return visit(value, 0)
-}
-
-func (r *Request) readChoice(m members) error {
-	choice := m["tool_choice"]
-	if choice == nil {
-		choice = m["function_call"]
-	}
-	named := choice.Get("name")
-	if named == nil {
-		named = choice.Get("function").Get("name")
-	}
-	kind := "auto"
-	switch word := choice.Text(); {
-	case choice == nil, word == "auto":
-	case word == "none":
-		kind = word
-	case word == "required":
-		kind = "any"
-	case named.Text() == "":
-		return errors.New(`tool_choice: must be "auto", "none", "required" or a named function`)
-	case slices.ContainsFunc(r.Tools, func(t llm.Tool) bool { return t.Name() == named.Text() }):
-		kind = "tool"
-	default:
-		return fmt.Errorf("tool_choice: there is no function named %.140q", named.Text())
-	}
-	if kind == "any" && len(r.Tools) == 0 {
-		return errors.New("tool_choice: a call is required, but there are no tools")
-	}
-	r.setChoice(kind, named.Text(), r.Legacy || string(m["parallel_tool_calls"]) == "false")
-	return nil
-}
-
-func (r *Request) setChoice(kind, tool string, oneCall bool) {
-	if len(r.Tools) == 0 || kind == "auto" && !oneCall {
-		return
-	}
-	b := rawjson.Quote(nil, `{"type":`, kind)
-	if kind == "tool" {
-		b = rawjson.Quote(b, `,"name":`, tool)
-	}
-	if oneCall && kind != "none" {
-		b = append(b, `,"disable_parallel_tool_use":true`...)
-	}
-	r.Fields["tool_choice"] = append(b, '}')
 }

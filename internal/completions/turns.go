@@ -5,9 +5,9 @@ import (
 	"github.com/toolgate/toolgate/llm"
 )
 
-// silence stands for a user's turn with nothing in it. Claude needs one wherever it is to speak,
+// emptyUserTurn stands for a user's turn with nothing in it. Claude needs one wherever it is to speak,
 // and it is put back in the same place on later requests, so that their history matches.
-const silence = "(no message)"
+const emptyUserTurn = "(no message)"
 
 // turns arranges messages as the Messages API demands: user and assistant in turn, starting and
 // ending with the user, and each call answered at the start of the next turn.
@@ -84,8 +84,9 @@ func (t *turns) endUserTurn() {
 		content = append(content, result)
 		delete(t.results, id)
 	}
-	if content = append(content, t.said...); len(content) == 0 {
-		content = llm.Content{llm.Text(silence)}
+	content = append(content, t.said...)
+	if len(content) == 0 {
+		content = llm.Content{llm.Text(emptyUserTurn)}
 	}
 	t.done = append(t.done, llm.Message{Role: llm.User, Content: content})
 	t.calls, t.said, t.heard = t.calls[:0], t.said[:0], false

@@ -112,6 +112,9 @@ func (c *Config) placeModelFaults(err error) error {
 		if c.Request[err.Member] == nil {
 			key = strings.Replace(err.Member, "context_management", "compaction", 1)
 		}
+		if !c.has(key) { // an entry of a list set it
+			key = "models"
+		}
 		return Faults{{c.at(key), err.Error()}}
 	case interface{ Unwrap() []error }:
 		var placed []error

@@ -169,9 +169,11 @@ func (c *Config) conversations(list []Conversation, live bool) (conversations []
 				NoRepeat: g.NoRepeat, IsTermination: matching(g.TerminateOn), Manager: toolgate.Config{System: g.System}}
 			if manager := &conversation.Group.Manager; g.Model != "" {
 				manager.Fields, manager.Secrets = wire.Placement(c.requestConfig().Fields), c.secrets
-				if manager.Model = (unreachable{name: g.Model}); live {
-					manager.Model, manager.Fallbacks = c.newModels(g.Model)
+				makeModels := c.offlineModels
+				if live {
+					makeModels = c.newModels
 				}
+				manager.Model, manager.Fallbacks = makeModels(g.Model)
 			}
 		}
 		conversations = append(conversations, conversation)

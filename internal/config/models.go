@@ -11,10 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-
 	"github.com/toolgate/toolgate/cache"
-	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/modellist"
 	"github.com/toolgate/toolgate/spend"
@@ -22,7 +19,7 @@ import (
 
 // ModelList is the keys that say how models are reached. A model that they do not list is Claude.
 type ModelList struct {
-	Models     []Object    `yaml:"models" doc:"Models and how to reach them, each written like an entry of AutoGen's OAI_CONFIG_LIST. Without a model key, they are tried in order."`
+	Models     []Object    `yaml:"models" doc:"Models and how to reach them, each written like an entry of AutoGen's OAI_CONFIG_LIST. An entry's request holds members of the requests to that model alone. Without a model key, they are tried in order."`
 	ConfigList *ConfigList `yaml:"config_list" doc:"An existing OAI_CONFIG_LIST, whose entries follow those of models."`
 	CacheSeed  *int        `yaml:"cache_seed" doc:"A number that turns on the response cache, in .toolgate/cache. Each seed has replies of its own."`
 
@@ -62,7 +59,8 @@ func (c *Config) loadModels() (faults Faults) {
 
 	if c.Model == "" && len(c.listed) > 0 {
 		names := c.listedNames()
-		if c.Model = names[0]; !c.has("fallback_models") {
+		c.Model = names[0]
+		if !c.has("fallback_models") {
 			c.FallbackModels = names[1:]
 		}
 	}
@@ -93,7 +91,8 @@ func (l *ConfigList) load(dir string) (modellist.List, error) {
 		name = filepath.Join(dir, name)
 	}
 	list, err := modellist.Load(name)
-	if list = list.Filter(l.Filter); err == nil && len(list) == 0 {
+	list = list.Filter(l.Filter)
+	if err == nil && len(list) == 0 {
 		err = errors.New("the list has no entry that matches its filter")
 	}
 	return list, err
@@ -120,21 +119,12 @@ func (c *Config) unregistered() (faults Faults) {
 // newModels returns the models that the names stand for, in order: for each, its entries or else Claude.
 func (c *Config) newModels(names ...string) (first llm.Model, fallbacks []llm.Model) {
 	var models []llm.Model
-	for _, name := range names {
-		entries := c.listed.Filter(map[string][]string{"model": {name}})
-		if len(entries) == 0 {
-			models = append(models, claude.New(name))
+	for _, entry := range c.entriesFor(names) {
+		model := modelOf(entry, c.clients)
+		if c.CacheSeed != nil {
+			model = cache.New(model, filepath.Join(c.dir, ".toolgate", "cache"), strconv.Itoa(*c.CacheSeed))
 		}
-		for _, entry := range entries {
-			made, err := modellist.List{entry}.Models(c.clients)
-			if err != nil {
-				made = []llm.Model{unreachable{name, err}}
-			}
-			models = append(models, made...)
-		}
-	}
-	for i := 0; i < len(models) && c.CacheSeed != nil; i++ {
-		models[i] = cache.New(models[i], filepath.Join(c.dir, ".toolgate", "cache"), strconv.Itoa(*c.CacheSeed))
+		models = append(models, model)
 	}
 	return models[0], models[1:]
 }
@@ -142,16 +132,33 @@ func (c *Config) newModels(names ...string) (first llm.Model, fallbacks []llm.Mo
 // offlineModels is [Config.newModels] for an agent that is only checked. It reads no credentials.
 func (c *Config) offlineModels(names ...string) (first llm.Model, fallbacks []llm.Model) {
 	var models []llm.Model
-	for _, name := range names {
-		entries := c.listed.Filter(map[string][]string{"model": {name}})
-		isClaude := func(e modellist.Entry) bool { return e.APIType == "anthropic" || e.Client == "AnthropicClient" }
-		if len(entries) == 0 || slices.ContainsFunc(entries, isClaude) {
-			models = append(models, claude.New(name, option.WithoutEnvironmentDefaults()))
-		} else {
-			models = append(models, unreachable{name: name})
+	for _, entry := range c.entriesFor(names) {
+		entry.APIKey = "unused"
+		if entry.APIType == "anthropic" || entry.Client != "" {
+			entry.BaseURL = "http://unused.invalid" // with an address and a key of its own, Claude ignores the environment
 		}
+		models = append(models, modelOf(entry, nil))
 	}
 	return models[0], models[1:]
+}
+
+func (c *Config) entriesFor(names []string) (all modellist.List) {
+	for _, name := range names {
+		entries := c.listed.Filter(map[string][]string{"model": {name}})
+		if len(entries) == 0 {
+			entries = modellist.List{{Model: name, APIType: "anthropic"}}
+		}
+		all = append(all, entries...)
+	}
+	return all
+}
+
+func modelOf(entry modellist.Entry, clients map[string]modellist.Client) llm.Model {
+	made, err := modellist.List{entry}.Models(clients)
+	if err != nil {
+		return unreachable{entry.Model, err}
+	}
+	return made[0]
 }
 
 // unreachable is a model that could not be made. It fails when it is asked, so that its fallbacks still serve.

@@ -61,7 +61,7 @@ func newBody(head []byte, req *llm.Request, wanted func(field string) bool) (*Bo
 		head = append(append(rawjson.Quote(head, ",", name), ':'), req.Fields[name]...)
 	}
 	// The list of messages is copied because a transport may still be reading after a refusal.
-	b := &Body{head: head, system: req.System, tools: req.Tools, messages: slices.Clone(req.Messages)}
+	b := &Body{head: head, system: req.System, tools: req.Tools, messages: withoutForeignThinking(req.Messages)}
 	var w window
 	for part := range b.parts() {
 		b.write(&w, part)
