@@ -22,9 +22,10 @@ func (f *Fault) Error() string { return "the model " + f.Model + " " + f.Reason 
 
 // Check returns a [*Fault] for each setting of req that the model refuses, joined. It does not read
 // the messages. A model that is not in the table passes, since only the API knows its rules.
+// So does a retired one, for which the useful error is that it is retired.
 func Check(id string, req *llm.Request) error {
 	model, known := Lookup(id)
-	if !known {
+	if !known || model.Retired {
 		return nil
 	}
 	c := checker{id: id, model: model, req: req}
@@ -97,7 +98,7 @@ func (c *checker) checkSampling() {
 			c.refuse(name, "does not take %s; remove it", name)
 		case thinks && !SamplingSuitsThinking(name, value):
 			c.refuse(name, "does not take %s %s while thinking is on; remove one of the two", name, value)
-		case name == "top_p" && c.field("temperature") != nil && !c.model.Retired:
+		case name == "top_p" && c.field("temperature") != nil:
 			c.refuse(name, "takes temperature or top_p, but not both")
 		}
 	}
