@@ -11,8 +11,8 @@ import (
 const (
 	// shortestLearned keeps a value such as 1 from masking every 1 in a run.
 	shortestLearned = 3
-	// tellingStart is how much of a value gives it away in a message that quotes only its start.
-	tellingStart = 16
+	// revealingPrefix is how much of a value gives it away in a message that quotes only its start.
+	revealingPrefix = 16
 )
 
 // Learn returns a policy that also masks the values that named fields have in texts, wherever
@@ -20,39 +20,36 @@ const (
 func (p Policy) Learn(texts iter.Seq[string]) Policy {
 	var values []string
 	s := scan{named: p.names, found: func(value string) {
-		if value = strings.TrimSpace(value); len(value) >= shortestLearned && value != Mask {
-			values = append(values, value)
+		value = strings.TrimSpace(value)
+		if len(value) >= shortestLearned && value != Mask {
+			values = append(values, quotedForms(value)...)
 		}
 	}, plain: func(text string) string { return text }}
 	for text := range texts {
 		s.text(text, 0)
 	}
 	if len(values) > 0 {
-		p.learned = slices.Concat(p.learned, Secrets(nil).With(values...))
-		slices.Sort(p.learned)
-		p.learned = slices.Compact(p.learned)
+		p.learned = distinct(slices.Concat(p.learned, values))
 	}
 	return p
 }
 
-// hideWords masks each of the sorted values where it does not start in the middle of a word.
-func hideWords(text string, values []string) string {
-	if len(values) == 0 {
-		return text
-	}
-	out, previous := splice{text: text}, ' '
+// findLearned finds each learned value where it does not start in the middle of a word.
+func (p Policy) findLearned(text string) (found []span) {
+	done, previous := 0, ' '
 	for i, r := range text {
-		if i >= out.done && !joined(previous, r) {
-			if n := matchAt(text[i:], values); n > 0 {
-				out.replace(i, i+n, Mask)
+		if i >= done && !joined(previous, r) {
+			if n := matchAt(text[i:], p.learned); n > 0 {
+				done = i + n
+				found = append(found, span{i, done})
 			}
 		}
 		previous = r
 	}
-	return out.String()
+	return found
 }
 
-// matchAt returns the length of the longest value that opens text, or of a telling start of one.
+// matchAt returns the length of the longest value that opens text, or of a revealing prefix of one.
 func matchAt(text string, values []string) int {
 	for probe := text; len(probe) >= shortestLearned; {
 		// Of sorted values, the two either side of probe share the longest start with it.
@@ -61,7 +58,7 @@ func matchAt(text string, values []string) int {
 		for _, value := range values[max(i-1, 0):min(i+1, len(values))] {
 			n = max(n, commonStart(probe, value))
 		}
-		if n >= tellingStart {
+		if n >= revealingPrefix {
 			return n
 		}
 		last, _ := utf8.DecodeLastRuneInString(text[:n])

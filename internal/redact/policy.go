@@ -26,7 +26,7 @@ var keyOpenings = []string{"sk-", "k_live_", "k_test_", "ghp_", "gho_", "ghu_", 
 // A Policy says what displays and exports must not show: secrets, anything shaped like a key, and
 // the values of named fields. The zero value knows only the usual credentials.
 type Policy struct {
-	secrets Secrets
+	secrets spellings
 	fields  []string // folded
 	learned []string // sorted
 }
@@ -34,7 +34,7 @@ type Policy struct {
 // NewPolicy returns a policy that also masks the given values and fields. A field's name is
 // matched whole and at any depth, ignoring letter case, hyphens and underscores.
 func NewPolicy(secrets, fields []string) Policy {
-	p := Policy{secrets: Secrets(nil).With(secrets...)}
+	p := Policy{secrets: spellingsOf(Secrets(nil).With(secrets...))}
 	for _, field := range fields {
 		p.fields = append(p.fields, fold(field))
 	}
@@ -75,20 +75,23 @@ func (p Policy) JSON(data []byte) []byte {
 // amount by repeating it as a token, or the rest of a command by putting "token:" before it.
 func (p Policy) Request(input []byte) (shown []byte, masked bool) {
 	text := string(input)
-	hidden, ok := scan{named: p.names, found: func(string) {}, plain: p.secrets.Hide, membersOnly: true}.json(text, 0)
+	hidden, ok := scan{named: p.names, found: func(string) {}, plain: p.secrets.hide, membersOnly: true}.json(text, 0)
 	if !ok {
-		hidden = p.secrets.Hide(text)
+		hidden = p.secrets.hide(text)
 	}
 	return []byte(hidden), hidden != text
 }
 
 func (p Policy) plain(text string) string {
-	text = p.secrets.Hide(text)
+	text = p.secrets.hide(text)
 	if slices.ContainsFunc(keyOpenings, func(opening string) bool { return strings.Contains(text, opening) }) {
 		text = keyShapes().ReplaceAllLiteralString(text, Mask)
 	}
 	if strings.Contains(text, "://") && strings.Contains(text, "@") {
 		text = urlPasswords().ReplaceAllString(text, "${1}"+Mask+"@")
 	}
-	return hideWords(text, p.learned)
+	if len(p.learned) == 0 {
+		return text
+	}
+	return maskFound(text, p.findLearned)
 }

@@ -20,8 +20,7 @@ type scan struct {
 const maxEmbedding = 4
 
 func (s scan) text(text string, embedding int) string {
-	trimmed := strings.TrimSpace(text)
-	if embedding < maxEmbedding && (strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "[")) {
+	if embedding < maxEmbedding && opensContainer(text) {
 		if masked, ok := s.json(text, embedding); ok {
 			return masked
 		}
@@ -29,9 +28,19 @@ func (s scan) text(text string, embedding int) string {
 	return s.plain(s.assignments(text))
 }
 
+// opensContainer reports whether text starts like a JSON object or array.
+func opensContainer(text string) bool {
+	trimmed := strings.TrimSpace(text)
+	return strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "[")
+}
+
+func isJSON(text string) bool {
+	return jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // json reports false if text is not JSON. It keeps the bytes of whatever it does not mask.
 func (s scan) json(text string, embedding int) (string, bool) {
-	if !jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+	if !isJSON(text) {
 		return "", false
 	}
 	out := splice{text: text}
@@ -53,7 +62,8 @@ func (s scan) json(text string, embedding int) (string, bool) {
 			quoted, _ := jsontext.AppendQuote(nil, masked)
 			out.replace(at, end, string(quoted))
 		}
-		if at = end; isKey && s.named(value) {
+		at = end
+		if isKey && s.named(value) {
 			start := skipSpace(text, next+1)
 			at = start + s.valueLength(text[start:])
 			if text[start:at] != "null" {
@@ -76,7 +86,8 @@ func (s scan) valueLength(text string) int {
 		case (text[at] == '"' || text[at] <= '9') && (depth == 0 || !strings.HasPrefix(text[skipSpace(text, end):], ":")):
 			s.found(scalar(text[at:end]))
 		}
-		if at = end; depth <= 0 {
+		at = end
+		if depth <= 0 {
 			return at
 		}
 	}
@@ -147,7 +158,8 @@ func (s scan) endsInName(text string) (start int, found bool) {
 		if s.named(text[len(rest):]) {
 			return len(rest), true
 		}
-		if rest, found = strings.CutSuffix(rest, " "); !found {
+		rest, found = strings.CutSuffix(rest, " ")
+		if !found {
 			break
 		}
 	}

@@ -1,20 +1,23 @@
 // Package redact keeps secrets out of text.
+//
+// [Secrets] masks known values before a model or the journal sees them. [Policy] masks more, for
+// displays and exports: named fields, the values that those fields had, and text shaped like a key.
+//
+// A tool rarely echoes a secret as it was given. Escapes, such as %2F, \u002f and &#47;, differ in
+// each language and can be nested, so the text is unescaped and searched again (escapes.go). Base64
+// and hexadecimal have few forms, so those forms are searched for (spellings.go).
 package redact
 
 import (
 	"cmp"
-	"encoding/json"
-	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Mask stands where a secret was.
 const Mask = "[redacted]"
 
-// Secrets are values that must not be shown, in each of the spellings that a tool might echo.
+// Secrets are values that must not be shown, longest first.
 type Secrets []string
 
 // With returns s and the given values.
@@ -25,26 +28,30 @@ func (s Secrets) With(values ...string) Secrets {
 	s = slices.Clone(s)
 	for _, value := range values {
 		// A value read from a file often ends in a line break, which an echo of it lacks.
-		if value = strings.TrimSpace(value); value == "" {
-			continue
+		value = strings.TrimSpace(value)
+		if value != "" {
+			s = append(s, value)
 		}
-		quoted, _ := jsontext.AppendQuote(nil, value)
-		inJSON := string(quoted[1 : len(quoted)-1])
-		forHTML, _ := json.Marshal(value) // as Go programs write &, < and >
-		s = append(s, string(forHTML[1:len(forHTML)-1]))
-		s = append(s, value, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(value), url.PathEscape(value))
 	}
-	// Longest first, so that a secret inside another does not leave the rest of that one showing.
 	slices.SortFunc(s, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	return slices.Compact(s)
 }
 
-// Hide returns text with every secret masked. Text that holds none is not copied.
+// Hide returns text with every secret masked, whether it is plain, escaped or encoded. Text that
+// is JSON stays JSON, unless a secret spans several of its values.
 func (s Secrets) Hide(text string) string {
-	for _, secret := range s {
-		text = strings.ReplaceAll(text, secret, Mask)
+	if len(s) == 0 || text == "" {
+		return text
 	}
-	return text
+	all := spellingsOf(s)
+	masked := all.hide(text)
+	if masked == text || !opensContainer(text) || isJSON(masked) || !isJSON(text) {
+		return masked
+	}
+	// The mask replaced a number or split an escape, so each value is masked by itself.
+	byValue := scan{named: func(string) bool { return false }, plain: all.hide, membersOnly: true}
+	masked, _ = byValue.json(text, 0)
+	return all.hide(masked)
 }
 
 // HideBytes is [Secrets.Hide] for JSON and other bytes.

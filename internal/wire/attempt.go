@@ -217,16 +217,17 @@ func isUnsendable(err error) bool {
 func (a *Attempt) redact(e *llm.Error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	var secrets redact.Secrets
 	for _, secret := range a.secrets {
-		if len(secret) < 4 { // a placeholder, whose letters are in any message
-			continue
+		if len(secret) >= 4 { // a shorter one is a placeholder, whose letters are in any message
+			secrets = secrets.With(secret)
 		}
-		for _, text := range []*string{&e.Message, &e.Type, &e.Code, &e.RequestID} {
-			*text = strings.ReplaceAll(*text, secret, redact.Mask)
-		}
-		if e.Err != nil && strings.Contains(e.Err.Error(), secret) {
-			e.Err = nil
-		}
+	}
+	for _, text := range []*string{&e.Message, &e.Type, &e.Code, &e.RequestID} {
+		*text = secrets.Hide(*text)
+	}
+	if e.Err != nil && secrets.Hide(e.Err.Error()) != e.Err.Error() {
+		e.Err = nil
 	}
 	// Cut only now, or half of a key could survive.
 	const longest = 2000
