@@ -71,7 +71,11 @@ func (o Options) Load(paths ...string) (*Program, error) {
 			return nil, err
 		}
 		in := folder{shown: filepath.ToSlash(filepath.Dir(name)), key: filepath.ToSlash(dir)}
-		in.open = func(name string) (fs.File, error) { return os.OpenInRoot(dir, name) }
+		in.open = func(name string) (fs.File, error) {
+			l.paths = append(l.paths, filepath.Join(dir, name))
+			return os.OpenInRoot(dir, name)
+		}
+		l.paths = append(l.paths, filepath.Join(dir, filepath.Base(name)))
 		if err := l.addRoot(in, filepath.Base(name), func(string) (fs.File, error) { return os.Open(name) }); err != nil {
 			return nil, err
 		}
@@ -113,6 +117,7 @@ type loader struct {
 	byKey   map[string]*compile.Module
 	loading map[*compile.Module]bool
 	roots   map[*compile.Module]bool
+	paths   []string // on disk, whether or not a file was there
 }
 
 func newLoader(o Options) *loader {
@@ -194,7 +199,7 @@ func (l *loader) addImport(m *compile.Module, in folder, dir string, imported sy
 func (l *loader) compile() (*Program, error) {
 	limits := l.Limits
 	settings := compile.Settings{Zone: l.Timezone, Depth: limits.Depth, InputBytes: limits.InputBytes, Steps: limits.Steps, Allocation: limits.Allocation}
-	p := &Program{compiled: compile.Compile(l.sources, l.modules, settings), sources: l.sources, maxHistory: limits.History, byName: map[string]*Task{}}
+	p := &Program{compiled: compile.Compile(l.sources, l.modules, settings), sources: l.sources, paths: l.paths, maxHistory: limits.History, byName: map[string]*Task{}}
 	for _, compiled := range p.compiled.Tasks {
 		// An imported task with steps is only a function, but a contract must never be left out.
 		if !l.roots[compiled.Module] && !compiled.Contract {

@@ -18,6 +18,7 @@ import (
 type Program struct {
 	compiled   *compile.Program
 	sources    *syntax.Sources
+	paths      []string
 	tasks      []*Task
 	byName     map[string]*Task
 	maxHistory int
@@ -25,6 +26,10 @@ type Program struct {
 
 // Tasks returns the tasks of the files that were loaded, and the contracts of those that they import.
 func (p *Program) Tasks() []*Task { return slices.Clone(p.tasks) }
+
+// Paths returns where [Load] read a file or looked for an import. Whoever can write to one of these
+// paths can change the program.
+func (p *Program) Paths() []string { return slices.Clone(p.paths) }
 
 // Task returns the task of that name, or an [ErrUnknownTask].
 func (p *Program) Task(name string) (*Task, error) {

@@ -7,10 +7,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/modellist"
 	"github.com/toolgate/toolgate/tools/code"
 )
 
@@ -22,7 +24,7 @@ type Code struct {
 	Image     string `yaml:"image" doc:"For run_code, the container's image. The default is python:3-slim."`
 	Python    string `yaml:"python" doc:"For run_code, the Python interpreter, as the sandbox sees it."`
 	ReadOnly  []Path `yaml:"read_only" doc:"For run_code, further files and folders that scripts may read."`
-	MaxMemory Size   `yaml:"max_memory" doc:"For run_code, the limit on memory. The default is 2GiB."`
+	MaxMemory Size   `yaml:"max_memory" doc:"For run_code, the limit on the memory of all of a script's processes and temporary files. The default is 2GiB."`
 	MaxOutput Size   `yaml:"max_output" doc:"For run_code, how much of a script's output is kept. The default is 32KiB."`
 }
 
@@ -46,7 +48,7 @@ func (t *Tool) validateCode() (faults Faults) {
 
 func buildCode(_ context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, error) {
 	c := set.config
-	config := code.Config{WorkDir: cmp.Or(entry.WorkDir.Name, filepath.Join(c.dir, "coding")), Sandbox: code.Sandbox(entry.Sandbox),
+	config := code.Config{WorkDir: c.workDir(entry), Sandbox: code.Sandbox(entry.Sandbox),
 		Image: entry.Image, Python: entry.Python, Timeout: time.Duration(entry.Settings.over(c.Defaults).Timeout),
 		MaxMemory: int64(entry.MaxMemory), MaxOutput: int(entry.MaxOutput)}
 	if entry.UseDocker {
@@ -55,10 +57,8 @@ func buildCode(_ context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, e
 	for _, path := range entry.ReadOnly {
 		config.ReadOnly = append(config.ReadOnly, path.Name)
 	}
-	for _, path := range c.trustedFiles() {
-		if code.Reaches(config.WorkDir, path) {
-			return nil, Faults{entry.at("work_dir").faultf("scripts could change %s; give them a folder of their own", path)}
-		}
+	if faults := c.checkScriptAccess(entry); len(faults) > 0 {
+		return nil, faults
 	}
 	tool, err := code.Tool(config)
 	if err != nil {
@@ -68,40 +68,114 @@ func buildCode(_ context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, e
 	return []toolgate.Tool{tool}, nil
 }
 
+func (c *Config) workDir(entry *Tool) string {
+	return cmp.Or(entry.WorkDir.Name, filepath.Join(c.dir, "coding"))
+}
+
+// checkScriptAccess refuses a run_code whose scripts could change what the config relies on, or read its keys.
+func (c *Config) checkScriptAccess(entry *Tool) Faults {
+	workDir := c.workDir(entry)
+	for _, path := range slices.Concat(c.trustedFiles(), c.keyFiles(), c.mountedByOthers(entry)) {
+		if code.Reaches(workDir, path) {
+			return Faults{entry.at("work_dir").faultf("scripts could change %s; give them a folder of their own", path)}
+		}
+	}
+	for _, shown := range entry.ReadOnly {
+		for _, path := range c.keyFiles() {
+			if code.Reaches(shown.Name, path) {
+				return Faults{shown.at.faultf("scripts could read the keys in %s; list only what they need", path)}
+			}
+		}
+	}
+	return nil
+}
+
 // trustedFiles returns what decides which calls run, or itself runs outside the sandbox.
 func (c *Config) trustedFiles() []string {
-	paths := []string{c.start.File, DefaultStore(c.start.File)}
+	paths := []string{c.start.File, DefaultStore(c.start.File), filepath.Join(c.dir, ".toolgate", "cache")}
 	if store := StoreLocation(c.start.File); !strings.Contains(store, "://") {
 		paths = append(paths, store)
 	}
-	for _, path := range c.Contracts {
-		paths = append(paths, path.Name)
+	if self, err := os.Executable(); err == nil {
+		paths = append(paths, self)
+	}
+	if c.program != nil { // or else the config has a fault already
+		paths = append(paths, c.program.Paths()...)
 	}
 	for _, tool := range c.Tools {
-		if tool.APE.Name != "" {
-			paths = append(paths, tool.APE.Name)
-		}
-		if tool.MCP != nil {
-			tool.Command = tool.MCP.Command
-		}
 		paths = append(paths, c.filesOf(tool.Command)...)
+		if tool.MCP != nil {
+			paths = append(paths, c.filesOf(tool.MCP.Command)...)
+		}
 	}
 	return paths
 }
 
-// filesOf returns a command's program, and its arguments that are files, such as an interpreter's script.
-func (c *Config) filesOf(command []string) (paths []string) {
-	for i, word := range command {
-		path := word
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(c.dir, path)
-		}
-		if i == 0 && filepath.Base(word) == word {
-			path, _ = exec.LookPath(word)
-		}
-		if info, err := os.Stat(path); i == 0 && path != "" || err == nil && info.Mode().IsRegular() {
-			paths = append(paths, path)
+// keyFiles returns the files that hold models' keys and say where requests go.
+func (c *Config) keyFiles() (paths []string) {
+	listName := modellist.DefaultName
+	if c.ConfigList != nil {
+		listName = cmp.Or(c.ConfigList.From, listName)
+		paths = append(paths, c.inConfigDir(listName)) // which is read whenever no variable has that name
+	}
+	if named := strings.TrimSpace(os.Getenv(listName)); isFile(named) {
+		paths = append(paths, named)
+	}
+	text, _ := os.ReadFile(c.start.File) // there may be no file
+	for _, entry := range c.listed {
+		if len(secretsIn("API_KEY", entry.APIKey)) > 0 && strings.Contains(string(text), entry.APIKey) {
+			return append(paths, c.start.File)
 		}
 	}
 	return paths
+}
+
+// mountedByOthers returns the paths that other run_code tools show to their scripts, apart from
+// the entry's own work folder. A script that made one of them a link would choose what is shown.
+func (c *Config) mountedByOthers(entry *Tool) (paths []string) {
+	for i := range c.Tools {
+		other := &c.Tools[i]
+		if other == entry || !other.runsCode() {
+			continue
+		}
+		paths = append(paths, c.workDir(other))
+		for _, path := range other.ReadOnly {
+			paths = append(paths, path.Name)
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return code.Reaches(path, c.workDir(entry)) })
+}
+
+// filesOf returns a command's program, and the files that its arguments name, such as an
+// interpreter's script or the value of --config=FILE.
+func (c *Config) filesOf(command []string) (paths []string) {
+	if len(command) == 0 {
+		return nil
+	}
+	if program := command[0]; filepath.Base(program) != program {
+		paths = append(paths, c.inConfigDir(program))
+	} else if found, err := exec.LookPath(program); err == nil {
+		paths = append(paths, found)
+	}
+	for _, argument := range command[1:] {
+		_, value, _ := strings.Cut(argument, "=")
+		for _, path := range []string{c.inConfigDir(argument), c.inConfigDir(value)} {
+			if isFile(path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}
+
+func (c *Config) inConfigDir(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.dir, path)
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }

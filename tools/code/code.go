@@ -1,4 +1,9 @@
 // Package code runs Python and shell scripts that a model wrote, in a sandbox.
+//
+// A call saves its script in the work folder (script.go), starts it in the sandbox (sandbox.go)
+// and waits for it (execute.go). The work folder is all that outlasts a script, so nothing that
+// this program relies on may be reached through it (workdir.go). Under bubblewrap, usage.go and
+// seccomp.go together limit memory.
 package code
 
 import (
@@ -9,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -42,15 +48,16 @@ type Config struct {
 	ReadOnly []string
 
 	Timeout   time.Duration // of one script; 0 means a minute
-	MaxMemory int64         // in bytes; 0 means 2 GiB
+	MaxMemory int64         // bytes for all of a script's processes and temporary files; 0 means 2 GiB
 	MaxOutput int           // bytes that are kept; 0 means 32 KiB
 }
 
 const (
 	timeoutCode  = 124
+	killedCode   = 137 // as a shell reports SIGKILL
 	maxProcesses = 512
 	maxFileSize  = 1 << 30
-	scratchSize  = 256 << 20 // of /tmp
+	scratchSize  = 256 << 20 // of each of scratchDirs, at most
 	// cleanUpTime is left between a script's timeout and the gate's, which would call the outcome unknown.
 	cleanUpTime = 30 * time.Second
 )
@@ -100,55 +107,32 @@ func newExecutor(c Config) (*executor, error) {
 	e.ReadOnly = nil
 	for _, path := range c.ReadOnly {
 		absolute, err := filepath.Abs(path)
-		if _, statErr := os.Stat(path); err != nil || statErr != nil {
-			return nil, fmt.Errorf("a path for scripts to read: %w", cmp.Or(err, statErr))
+		if err == nil {
+			_, err = os.Stat(absolute)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("a path for scripts to read: %w", err)
 		}
 		e.ReadOnly = append(e.ReadOnly, absolute)
 	}
 	return e, errors.Join(e.findWorkDir(), e.findSandbox())
 }
 
-func (e *executor) findWorkDir() (err error) {
-	if e.WorkDir == "" {
-		return errors.New("running code needs a work folder")
-	}
-	if e.WorkDir, err = filepath.Abs(e.WorkDir); err != nil {
-		return err
-	}
-	if home, _ := os.UserHomeDir(); filepath.Dir(e.WorkDir) == e.WorkDir || home != "" && Reaches(e.WorkDir, home) {
-		return fmt.Errorf("the work folder %s would let scripts change the whole home folder; give them one of their own", e.WorkDir)
-	}
-	return nil
-}
-
-// Reaches reports whether a script whose work folder is dir could change path, which need not exist yet.
-func Reaches(dir, path string) bool {
-	relative, err := filepath.Rel(resolve(dir), resolve(path))
-	return err == nil && filepath.IsLocal(relative)
-}
-
-// resolve follows the symbolic links in as much of a path as exists.
-func resolve(path string) string {
-	path, _ = filepath.Abs(path)
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(resolve(parent), filepath.Base(path))
-	}
-	return path
-}
-
 func (e *executor) findSandbox() (err error) {
 	switch e.Sandbox {
 	case Unconfined:
 	case Bubblewrap:
-		if e.program, err = exec.LookPath("bwrap"); err != nil {
+		e.program, err = exec.LookPath("bwrap")
+		if err != nil {
 			return errors.New("there is no sandbox to run code in: on Linux, install bubblewrap 0.8 or later (apt install bubblewrap); " +
 				"elsewhere, set the sandbox to docker or podman; or, to run a model's code with all your rights, set it to unconfined")
 		}
+		if _, known := processors[runtime.GOARCH]; !known {
+			return fmt.Errorf("bubblewrap cannot limit a script's memory on %s; set the sandbox to docker or podman", runtime.GOARCH)
+		}
 	case Docker, Podman:
-		if e.program, err = exec.LookPath(string(e.Sandbox)); err != nil {
+		e.program, err = exec.LookPath(string(e.Sandbox))
+		if err != nil {
 			return fmt.Errorf("there is no sandbox to run code in: %s is not on PATH; install it or, on Linux, use bubblewrap", e.Sandbox)
 		}
 		if strings.HasPrefix(e.Image, "-") {

@@ -1,7 +1,9 @@
 package code
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"runtime"
@@ -12,17 +14,36 @@ import (
 	"github.com/toolgate/toolgate/tools/internal/process"
 )
 
-// linger is how long output is awaited from what an unconfined script left in the background.
-const linger = time.Second
+// backgroundOutputWait is how long output is awaited from what an unconfined script left running.
+const backgroundOutputWait = time.Second
 
-// execute runs a saved script to its end or its timeout.
+// A limitError says why a script was killed before its timeout.
+type limitError struct{ error }
+
+// execute runs a saved script until it ends, times out or passes a limit.
 func (e *executor) execute(ctx context.Context, interpreter, script string) (Outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
-	l, output := e.launch(interpreter, script), &process.Capture{Limit: e.MaxOutput + len(startMark)}
+	ctx, kill := context.WithCancelCause(ctx)
+	defer kill(nil)
+	l, err := e.launch(interpreter, script)
+	if err != nil {
+		return Outcome{}, toolgate.NoEffect(err)
+	}
+	defer l.close()
+
+	output := &scriptOutput{Capture: process.Capture{Limit: e.MaxOutput + len(startMark)}}
+	if l.info != nil {
+		// Before the mark, the sandbox's root folder is still this machine's.
+		output.onStart = func() {
+			if err := e.watchUsage(ctx, l.info); err != nil {
+				kill(limitError{err})
+			}
+		}
+	}
 	cmd := exec.CommandContext(ctx, l.argv[0], l.argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = e.WorkDir, l.env, output, output, linger
-	cmd.ExtraFiles = l.files
+	cmd.Dir, cmd.Env, cmd.ExtraFiles = e.WorkDir, l.env, l.files
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, backgroundOutputWait
 	process.Isolate(cmd)
 	// Bubblewrap dies with the thread that started it, so no other goroutine may end that thread.
 	runtime.LockOSThread()
@@ -30,31 +51,56 @@ func (e *executor) execute(ctx context.Context, interpreter, script string) (Out
 	if err := cmd.Start(); err != nil {
 		return Outcome{}, toolgate.NoEffect(err)
 	}
-	err := process.Wait(ctx, cmd)
+	err = process.Wait(ctx, cmd)
 	if cmd.ProcessState == nil {
 		return Outcome{}, toolgate.OutcomeUnknown(err)
 	}
 	if e.Sandbox == Unconfined && runtime.GOOS != "windows" { // there, the id may be another process's by now
 		_ = cmd.Cancel() // there may be nothing left to kill
 	}
-	killed := ctx.Err() != nil && !cmd.ProcessState.Success()
-	if killed && l.cleanUp != nil {
+	var killedFor error
+	if !cmd.ProcessState.Success() {
+		killedFor = context.Cause(ctx)
+	}
+	if killedFor != nil && l.cleanUp != nil {
 		l.cleanUp()
 	}
+	return e.outcome(cmd.ProcessState.ExitCode(), &output.Capture, killedFor)
+}
 
-	outcome := Outcome{cmd.ProcessState.ExitCode(), output.String()}
-	if l.marked {
-		before, after, started := strings.Cut(outcome.Output, startMark)
-		if outcome.Output = after; !started && !killed {
+// outcome words the end of a script for the model. killedFor is nil if the script ended by itself.
+func (e *executor) outcome(exitCode int, output *process.Capture, killedFor error) (Outcome, error) {
+	text := output.String()
+	if e.Sandbox != Unconfined {
+		before, after, started := strings.Cut(text, startMark)
+		if !started && killedFor == nil {
 			return Outcome{}, toolgate.NoEffect(fmt.Errorf("the %s sandbox did not start: %s", e.Sandbox, strings.TrimSpace(before)))
 		}
+		text = after
 	}
-	outcome.Output = strings.ToValidUTF8(outcome.Output, "?")
+	text = strings.ToValidUTF8(text, "?")
 	if output.Full {
-		outcome.Output += fmt.Sprintf("\n[Cut: only the first %d bytes were kept.]\n", e.MaxOutput)
+		text += fmt.Sprintf("\n[Cut: only the first %d bytes were kept.]\n", e.MaxOutput)
 	}
-	if killed {
-		outcome.ExitCode, outcome.Output = timeoutCode, fmt.Sprintf("%s\nTimeout: the script was stopped after %v.\n", outcome.Output, e.Timeout)
+	if limit, ok := errors.AsType[limitError](killedFor); ok {
+		return Outcome{killedCode, fmt.Sprintf("%s\nKilled: the script was stopped because %v.\n", text, limit)}, nil
 	}
-	return outcome, nil
+	if killedFor != nil {
+		return Outcome{timeoutCode, fmt.Sprintf("%s\nTimeout: the script was stopped after %v.\n", text, e.Timeout)}, nil
+	}
+	return Outcome{exitCode, text}, nil
+}
+
+// A scriptOutput captures what a script prints, and notices the start mark.
+type scriptOutput struct {
+	process.Capture
+	onStart func() // runs in a goroutine of its own; may be nil
+}
+
+func (o *scriptOutput) Write(p []byte) (int, error) {
+	if o.onStart != nil && bytes.Contains(p, []byte(startMark)) {
+		go o.onStart()
+		o.onStart = nil
+	}
+	return o.Capture.Write(p)
 }

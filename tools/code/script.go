@@ -19,7 +19,8 @@ func (e *executor) run(ctx context.Context, block Block) (Outcome, error) {
 	if interpreter == "" {
 		return Outcome{1, fmt.Sprintf("unknown language %.40q; use python, sh or bash", block.Language)}, nil
 	}
-	if err := os.MkdirAll(e.WorkDir, 0o700); err != nil {
+	restorePermissions, err := e.prepareWorkDir()
+	if err != nil {
 		return Outcome{}, toolgate.NoEffect(err)
 	}
 	// Through a Root, since an earlier script may have left links that lead out of the folder.
@@ -35,11 +36,13 @@ func (e *executor) run(ctx context.Context, block Block) (Outcome, error) {
 			return Outcome{1, fmt.Sprintf("the script was not run, since it cannot be saved as %.200q: %v", name, err)}, nil
 		}
 	} else {
-		if name, err = saveUnnamed(root, extension, block.Code); err != nil {
+		name, err = saveUnnamed(root, extension, block.Code)
+		if err != nil {
 			return Outcome{}, toolgate.NoEffect(err)
 		}
 		defer root.Remove(name)
 	}
+	defer restorePermissions() // before the script is removed, which needs them
 	return e.execute(ctx, interpreter, "./"+filepath.ToSlash(name))
 }
 
@@ -59,7 +62,7 @@ func saveAs(root *os.Root, name, code string) error {
 	if !filepath.IsLocal(name) {
 		return errors.New("that is not in the work folder")
 	}
-	if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+	if err := prepareFolders(root, filepath.Dir(name)); err != nil {
 		return err
 	}
 	// What is there is replaced, never opened: it may be a link, or a pipe that would block.
@@ -86,5 +89,7 @@ func create(root *os.Root, name, code string) error {
 		return err
 	}
 	_, err = file.WriteString(code)
+	// A default ACL that a script set on the folder could have left the new file unreadable.
+	_ = file.Chmod(0o644) // some file systems have no permissions
 	return errors.Join(err, file.Close())
 }
