@@ -1,59 +1,89 @@
 package dashboard
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 )
 
-const approvalsPerPage = 20
+// cardsPerPage is how many cards the queue shows at first, and how many more on request.
+const cardsPerPage = 50
 
-// A request is a call that waits for a decision.
-type request struct {
-	Run    *timeline.Run
-	Step   *timeline.Step
-	Others int // of its run that wait too
-}
-
-type approvalList struct {
-	Requests      []request
-	Older, Newest string
-}
-
-func requestsOf(run *timeline.Run) (requests []request) {
-	waiting := run.Waiting()
-	for _, step := range waiting {
-		requests = append(requests, request{run, step, len(waiting) - 1})
-	}
-	return requests
+type queuePage struct {
+	Cards     []*card
+	NextLimit int // 0 if no card was left out
 }
 
 func (s *Server) approvals(r *http.Request) (*view, error) {
-	filter, err := filterOf(r.URL.Query())
+	limit, _ := strconv.Atoi(r.FormValue("limit"))
+	limit = max(limit, cardsPerPage)
+	cards, err := s.oldestCards(r.Context(), limit)
 	if err != nil {
 		return nil, err
 	}
-	filter.Pending = true
-	runs, newest, older, err := s.listPage(r, filter, approvalsPerPage)
-	if err != nil {
-		return nil, err
+	page := &queuePage{Cards: cards}
+	if len(cards) > limit {
+		page.Cards, page.NextLimit = cards[:limit], limit+cardsPerPage
 	}
-	list := &approvalList{Newest: newest, Older: older}
-	for _, summary := range runs {
-		if run, err := s.source.Run(r.Context(), summary.Run); err == nil {
-			list.Requests = append(list.Requests, requestsOf(run)...)
-		} else if !errors.Is(err, journal.ErrNotFound) {
+	return &view{template: "approvals", Title: "Approvals", Section: "approvals", Refresh: 2000, Data: page}, nil
+}
+
+// oldestCards returns the open cards of the runs that wait, oldest first. If there are more than
+// limit, it returns one more than that.
+func (s *Server) oldestCards(ctx context.Context, limit int) (cards []*card, _ error) {
+	var waiting []journal.Summary
+	for summary, err := range timeline.Summaries(ctx, s.config.Journal, journal.Filter{Pending: true}) {
+		if err != nil {
 			return nil, err
 		}
+		waiting = append(waiting, summary)
 	}
-	return &view{template: "approvals", Title: "Approvals", Section: "approvals", Refresh: 2000, Data: list}, nil
+	for _, summary := range slices.Backward(waiting) {
+		// No call is older than its run, so this run and the later ones need not be read.
+		if len(cards) > limit && summary.Started.After(cards[limit].Asked) {
+			break
+		}
+		run, err := s.source.Run(ctx, summary.Run)
+		if errors.Is(err, journal.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		cards = append(cards, s.openCards(run)...)
+		slices.SortStableFunc(cards, func(a, b *card) int { return a.Asked.Compare(b.Asked) })
+		if len(cards) > limit {
+			cards = cards[:limit+1]
+		}
+	}
+	return cards, nil
+}
+
+// A callPage shows one card alone.
+type callPage struct {
+	Card    *card
+	TooLate bool // the request was a decision, and the call no longer waited for one
+}
+
+func (s *Server) call(r *http.Request) (*view, error) {
+	return s.callView(r.Context(), r.FormValue("run"), r.FormValue("verdict"), false)
+}
+
+func (s *Server) callView(ctx context.Context, runID, verdict string, tooLate bool) (*view, error) {
+	run, err := s.source.Run(ctx, runID)
+	if err != nil {
+		return nil, err
+	}
+	c, err := findCard(s.cards(run), verdict)
+	if err != nil {
+		return nil, err
+	}
+	return &view{template: "call", Title: "Approval", Section: "approvals", Refresh: 700, Data: &callPage{c, tooLate}}, nil
 }
 
 // exactInput shows an approver who asks for it all that would run. It does so only while the call waits.
@@ -62,53 +92,38 @@ func (s *Server) exactInput(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	for _, step := range timeline.Read(records).Waiting() {
-		if strconv.FormatInt(step.Judged, 10) == r.FormValue("verdict") {
-			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-			fmt.Fprintln(w, indented(step.Call.Input))
-			return nil
-		}
-	}
-	return journal.ErrNotPending
-}
-
-// decide settles the very verdict that was shown. An id alone would not do: a call can come to
-// wait again for a new reason, and a model can use one id twice.
-func (s *Server) decide(w http.ResponseWriter, r *http.Request) error {
-	shown, err := strconv.ParseInt(r.PostFormValue("verdict"), 10, 64)
-	choice := r.PostFormValue("decision")
-	if err != nil || choice != "approve" && choice != "deny" {
-		return errBadRequest
-	}
-	run, err := s.source.Run(r.Context(), r.PostFormValue("run"))
+	c, err := waitingCard(records, r.FormValue("verdict"))
 	if err != nil {
 		return err
 	}
-	waiting := run.Waiting()
-	i := slices.IndexFunc(waiting, func(step *timeline.Step) bool { return step.Judged == shown })
-	if i < 0 {
-		return journal.ErrNotPending
-	}
-	id := waiting[i].Call.ID
-	if slices.ContainsFunc(waiting[:i], func(step *timeline.Step) bool { return step.Call.ID == id }) {
-		return fmt.Errorf("%w: an earlier call has the same id, and must be decided first", journal.ErrNotPending)
-	}
-	decision := journal.Decision{ID: id, Approved: choice == "approve", By: s.config.Operator, Reason: strings.TrimSpace(r.PostFormValue("reason"))}
-	if err := journal.Decide(r.Context(), s.config.Journal, run.Run, run.Owner, decision); err != nil {
-		return err
-	}
-	return s.resumeByHand(w, r)
-}
-
-// resumeByHand goes on with a run that stopped for approval and has no call left to decide.
-func (s *Server) resumeByHand(w http.ResponseWriter, r *http.Request) error {
-	run, err := timeline.Find(r.Context(), s.config.Journal, r.PostFormValue("run"))
-	if err != nil {
-		return err
-	}
-	if decided := r.PostForm.Has("decision"); run.Pending == 0 && (run.Stop == journal.StopApproval || decided) {
-		s.resumer.start(run.Run, run.Owner, decided)
-	}
-	http.Redirect(w, r, "/"+s.token+"/run?id="+url.QueryEscape(run.Run), http.StatusSeeOther)
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	fmt.Fprintln(w, indented(c.Call.Input))
 	return nil
+}
+
+// waitingCard returns a verdict's card, with nothing masked, if the verdict still waits.
+func waitingCard(records []journal.Record, verdict string) (*card, error) {
+	c, err := findCard(cardsOf(timeline.Read(records)), verdict)
+	if err != nil || !c.Waiting() {
+		return nil, journal.ErrNotPending
+	}
+	return c, nil
+}
+
+// waitingCount returns the number of waiting calls, for the navigation. It is "" if there is none.
+func (s *Server) waitingCount(ctx context.Context) string {
+	const most = 99
+	// If this fails, the page goes without its count: it may be the one that reports the failure.
+	runs, _ := s.config.Journal.List(ctx, journal.Filter{Pending: true, Limit: most + 1})
+	calls := 0
+	for _, run := range runs {
+		calls += run.Pending
+	}
+	switch {
+	case calls > most:
+		return fmt.Sprint(most, "+")
+	case calls > 0:
+		return fmt.Sprint(calls)
+	}
+	return ""
 }

@@ -103,6 +103,8 @@ func TestFindReadAndApproveByKeyboard(t *testing.T) {
 		t.Fatal("Enter in the reason decided the call")
 	}
 	b.press(`[value=approve]`)
+	b.sees("Approved by operator")
+	b.do(chromedp.Navigate(s.url + "run?id=kettle"))
 	b.sees("Following this run")
 	b.press(`.call summary`)
 	answer.Release()

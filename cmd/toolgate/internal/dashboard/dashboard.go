@@ -1,5 +1,9 @@
 // Package dashboard serves the pages of "toolgate ui". It reads the journal and the ledger, and
 // writes nothing but decisions on pending calls.
+//
+// The server renders whole pages, and scripts only keep them up to date. A decision must reach the
+// call that a person read: card.go names each request for approval, decide.go records a decision
+// on that request alone, and static/cards.js keeps every card where it is on the screen.
 package dashboard
 
 import (
@@ -70,7 +74,7 @@ func Listen(address string, config Config) (*Server, error) {
 
 // Serve answers until ctx ends. It then waits for the runs that it resumed to come to rest.
 func (s *Server) Serve(ctx context.Context) error {
-	s.resumer = &resumer{life: ctx, resume: s.config.Resume, resumed: map[string]error{}, decided: map[string]bool{}}
+	s.resumer = &resumer{ctx: ctx, resume: s.config.Resume, runs: map[string]*resumeState{}}
 	defer s.resumer.wait()
 	server := &http.Server{Handler: s.guard(s.routes()), ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -87,11 +91,12 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /runs", s.page(s.runs))
 	mux.Handle("GET /run", s.page(s.run))
 	mux.Handle("GET /approvals", s.page(s.approvals))
+	mux.Handle("GET /call", s.page(s.call))
 	mux.Handle("GET /input", s.action(s.exactInput))
 	mux.Handle("GET /runs.csv", s.action(s.downloadRuns))
 	mux.Handle("GET /run.jsonl", s.action(s.downloadRun))
 	mux.Handle("POST /decide", s.action(s.decide))
-	mux.Handle("POST /resume", s.action(s.resumeByHand))
+	mux.Handle("POST /resume", s.action(s.resume))
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
 	mux.Handle("GET /{page}", s.action(func(http.ResponseWriter, *http.Request) error { return errNoPage }))
 	return mux

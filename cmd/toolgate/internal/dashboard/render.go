@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"embed"
 	"errors"
-	"fmt"
 	"html/template"
 	"net/http"
 	"sync"
@@ -34,9 +33,9 @@ type view struct {
 	template string
 	Title    string
 	Section  string // of the navigation
-	Refresh  int    // milliseconds between looks for news; 0 for none
-	Version  string // lets a look for news be answered without rendering
-	Waiting  string // how many runs wait for approval
+	Refresh  int    // milliseconds between updates; 0 for none
+	Version  string // lets an update be answered without rendering if nothing changed
+	Waiting  string // how many calls wait for approval
 	Data     any
 }
 
@@ -82,7 +81,9 @@ func explain(err error) (status int, title, advice string) {
 	case errors.Is(err, journal.ErrNotPending):
 		return http.StatusConflict, "Nothing was decided", "The call has been decided or checked again since the page was drawn. Look at the run as it is now."
 	case errors.Is(err, journal.ErrBusy):
-		return http.StatusConflict, "Nothing was decided", "Another process has this run, and may be asking about the call itself. Decide there, or try again once it stops."
+		return http.StatusConflict, "Nothing was decided", "Nothing was decided. Another process has this run, and may be asking about the call itself. Decide there, or try again once it stops."
+	case errors.Is(err, errSameID):
+		return http.StatusConflict, "Nothing was decided", "Decide the other waiting call of this run first."
 	case errors.Is(err, errBadRequest):
 		return http.StatusBadRequest, "Bad request", "Go back, reload the page and try again."
 	}
@@ -90,14 +91,7 @@ func explain(err error) (status int, title, advice string) {
 }
 
 func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, v *view) error {
-	const counted = 100
-	// If this fails, the page goes without its badge: it may be the one that reports the failure.
-	switch waiting, _ := s.config.Journal.List(r.Context(), journal.Filter{Pending: true, Limit: counted}); {
-	case len(waiting) == counted:
-		v.Waiting = fmt.Sprint(counted-1, "+")
-	case len(waiting) > 0:
-		v.Waiting = fmt.Sprint(len(waiting))
-	}
+	v.Waiting = s.waitingCount(r.Context())
 	var page bytes.Buffer
 	if err := templates().ExecuteTemplate(&page, v.template, v); err != nil {
 		return err

@@ -6,31 +6,40 @@ import (
 )
 
 // A resumer goes on with runs in the background, each at most once at a time.
+//
+// A resume frees its run a moment before it returns. A decision that is recorded in that moment
+// would be missed, so it is noted and the run is resumed once more.
 type resumer struct {
-	life   context.Context
+	ctx    context.Context                                    // ends when the dashboard stops
 	resume func(ctx context.Context, run, owner string) error // nil if runs cannot be resumed here
 
-	running sync.WaitGroup
-	mu      sync.Mutex
-	resumed map[string]error // by run: nil while it goes on, or why it could not
-	decided map[string]bool  // the runs to go on with again, once they have stopped going on
+	goroutines sync.WaitGroup
+	mu         sync.Mutex
+	runs       map[string]*resumeState // those that are being resumed, or could not be
 }
 
-// start goes on with a run. A decision can come while the last resume is still winding up, and
-// then it needs another.
-func (r *resumer) start(run, owner string, decided bool) {
+type resumeState struct {
+	running bool
+	again   bool  // a decision came while it was running
+	failure error // of the last resume
+}
+
+// start goes on with a run, unless that is already happening.
+func (r *resumer) start(run, owner string, afterDecision bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.resume == nil || r.life.Err() != nil {
+	if r.resume == nil || r.ctx.Err() != nil {
 		return
 	}
-	if failure, known := r.resumed[run]; known && failure == nil {
-		r.decided[run] = r.decided[run] || decided
+	if state := r.runs[run]; state != nil && state.running {
+		state.again = state.again || afterDecision
 		return
 	}
-	r.resumed[run] = nil
-	r.running.Go(func() {
-		if again := r.finish(run, r.resume(r.life, run, owner)); again {
+	r.runs[run] = &resumeState{running: true}
+	r.goroutines.Go(func() {
+		failure := r.resume(r.ctx, run, owner)
+		again := r.finish(run, failure)
+		if again {
 			r.start(run, owner, false)
 		}
 	})
@@ -39,25 +48,27 @@ func (r *resumer) start(run, owner string, decided bool) {
 func (r *resumer) finish(run string, failure error) (again bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.resumed[run] = failure; failure == nil {
-		delete(r.resumed, run)
+	again = r.runs[run].again
+	delete(r.runs, run)
+	if failure != nil {
+		r.runs[run] = &resumeState{failure: failure}
 	}
-	again = r.decided[run]
-	delete(r.decided, run)
 	return again
 }
 
-// status reports whether a run is going on, or why it last could not.
-func (r *resumer) status(run string) (going bool, failure error) {
+// status reports whether a run is being resumed, or why it last could not be.
+func (r *resumer) status(run string) (running bool, failure error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	failure, known := r.resumed[run]
-	return known && failure == nil, failure
+	if state := r.runs[run]; state != nil {
+		return state.running, state.failure
+	}
+	return false, nil
 }
 
-// wait returns once the runs have come to rest.
+// wait returns once every resume has ended.
 func (r *resumer) wait() {
-	r.mu.Lock() // a run that is starting now has been counted once this is held
-	defer r.running.Wait()
+	r.mu.Lock() // a resume that is starting now has been counted once this is held
+	defer r.goroutines.Wait()
 	r.mu.Unlock()
 }

@@ -21,7 +21,7 @@ type runPage struct {
 	Status           string
 	Context          json.RawMessage
 	InModel, InTools journal.Duration
-	Requests         []request
+	Cards            []*card
 	Rows             []row
 	Scale            journal.Duration // of the waterfall
 	Page, Pages      int
@@ -60,8 +60,8 @@ func (s *Server) run(r *http.Request) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	going, failure := s.resumer.status(summary.Run)
-	version := fmt.Sprint(summary.Updated.UnixNano(), summary.Calls, timeline.Status(summary), going, failure != nil)
+	resuming, failure := s.resumer.status(summary.Run)
+	version := fmt.Sprint(summary.Updated.UnixNano(), summary.Calls, timeline.Status(summary), resuming, failure != nil)
 	if r.Header.Get("Toolgate-Version") == version {
 		return nil, nil
 	}
@@ -69,8 +69,9 @@ func (s *Server) run(r *http.Request) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &runPage{Run: run, Status: timeline.Status(run.Summary), Requests: requestsOf(run), CanResume: s.config.Resume != nil}
-	if p.Decided = run.Stop == journal.StopApproval && len(p.Requests) == 0; p.Decided && going {
+	p := &runPage{Run: run, Status: timeline.Status(run.Summary), Cards: s.openCards(run), CanResume: s.config.Resume != nil}
+	p.Decided = run.Stop == journal.StopApproval && len(run.Waiting()) == 0
+	if p.Decided && resuming {
 		p.Status, p.Decided = "running", false
 	}
 	if failure != nil && p.Decided {
@@ -96,7 +97,8 @@ func (p *runPage) layOut(number int) {
 	}
 	p.Pages = max((len(steps)+stepsPerPage-1)/stepsPerPage, 1)
 	p.Page = min(cmp.Or(max(number, 0), p.Pages), p.Pages)
-	if p.Earlier = p.Page - 1; p.Page < p.Pages {
+	p.Earlier = p.Page - 1
+	if p.Page < p.Pages {
 		p.Later = p.Page + 1
 	}
 	steps = steps[(p.Page-1)*stepsPerPage : min(p.Page*stepsPerPage, len(steps))]

@@ -24,7 +24,8 @@ type runList struct {
 func filterOf(query url.Values) (journal.Filter, error) {
 	filter := journal.Filter{Text: strings.TrimSpace(query.Get("q")), Owner: query.Get("owner"),
 		Stop: journal.StopReason(query.Get("stop")), Refused: query.Has("refused")}
-	if filter.After.Run = query.Get("after"); filter.After.Run != "" {
+	filter.After.Run = query.Get("after")
+	if filter.After.Run != "" {
 		if err := filter.After.Started.UnmarshalText([]byte(query.Get("started"))); err != nil {
 			return filter, errBadRequest
 		}
@@ -35,7 +36,8 @@ func filterOf(query url.Values) (journal.Filter, error) {
 // listPage returns some runs, and links to the first page and the next if there are such.
 func (s *Server) listPage(r *http.Request, filter journal.Filter, size int) (runs []journal.Summary, newest, older string, err error) {
 	filter.Limit = size + 1
-	if runs, err = s.source.List(r.Context(), filter); err != nil {
+	runs, err = s.source.List(r.Context(), filter)
+	if err != nil {
 		return nil, "", "", err
 	}
 	query := withoutCursor(r)
@@ -78,7 +80,8 @@ func (s *Server) downloadRuns(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	attach(w, "text/csv", "runs.csv")
-	if timeline.WriteCSV(w, s.source.All(r.Context(), filter)) != nil {
+	err = timeline.WriteCSV(w, s.source.All(r.Context(), filter))
+	if err != nil {
 		panic(http.ErrAbortHandler) // so that the browser does not keep part of the list as if it were all
 	}
 	return nil

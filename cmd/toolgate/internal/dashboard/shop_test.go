@@ -30,6 +30,7 @@ type shop struct {
 	model   *toolgatetest.Server
 	agent   *toolgate.Agent
 	refunds atomic.Int32
+	paid    atomic.Int64  // the sum of the refunds
 	broken  atomic.Bool   // resuming fails
 	rested  chan struct{} // is told when a resumed run is free
 	windUp  sync.Mutex    // a resume takes it before it returns
@@ -49,7 +50,11 @@ func newShop(t *testing.T) *shop {
 	var err error
 	s.agent, err = toolgate.NewAgent(toolgate.Config{Model: s.model.Model(), Tools: []toolgate.Tool{
 		toolgate.Func("get_order", "An order.", func(_ context.Context, in order) (string, error) { return markup + in.Card, nil }, toolgate.ReadOnly()),
-		toolgate.Func("refund", "Pays back.", func(context.Context, refund) (string, error) { s.refunds.Add(1); return "paid", nil },
+		toolgate.Func("refund", "Pays back.", func(_ context.Context, in refund) (string, error) {
+			s.paid.Add(int64(in.Amount))
+			s.refunds.Add(1)
+			return "paid", nil
+		},
 			toolgate.NeedsApproval(), toolgate.Require("within-total", func(in refund, _ *toolgate.Call, _ *toolgate.History) error {
 				if in.Amount > 100 {
 					return errors.New("the order cost only 100")

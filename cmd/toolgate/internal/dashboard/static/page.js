@@ -1,50 +1,85 @@
-// Keeps a page up to date by fetching it again. Every page also works without this.
+// Keeps a page up to date by fetching it again. Every page also works without JavaScript.
+//
+// The page is patched, not replaced, so that focus, typed text and scrolling stay as they are.
+// Cards follow stricter rules, in cards.js. What is above them is marked data-fixed, and is left
+// alone while there are any, since a change in its height would move them.
+import { addNewCards, fetchPage, hasCards, updateCards } from "./cards.js";
+
 const main = document.querySelector("main");
 const offline = document.querySelector("#offline");
-const focusable = "a, summary, button, input, select, [tabindex]";
-const toggled = new Set();
-let drawn = main.innerHTML;
+const toggledByReader = new WeakSet();
 
-// Nothing moves while someone is typing, selecting, or about to decide a call.
-function inUse() {
-  const edited = [...main.querySelectorAll("input")].some((i) => i.value !== i.defaultValue && i.type !== "checkbox" || i.checked !== i.defaultChecked);
-  return edited || main.querySelector("form:focus-within, .decide:hover") || !getSelection().isCollapsed;
+// keyOf says which element of a fresh page stands for which of the shown one.
+const keyOf = (element) => element.id || element.dataset.key || `${element.tagName} ${element.getAttribute("class")}`;
+
+function patch(shown, fresh) {
+  if (shown.id === "cards" || "fixed" in shown.dataset && hasCards() || shown.isEqualNode(fresh)) return;
+  if (toggledByReader.has(shown)) fresh.toggleAttribute("open", shown.open);
+  for (const name of shown.getAttributeNames()) if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  patchChildren(shown, fresh);
 }
 
-function redraw(page) {
-  const fresh = page.querySelector("main");
+function patchChildren(shown, fresh) {
+  const unmatched = new Map();
+  for (const child of shown.children) unmatched.set(keyOf(child), [...unmatched.get(keyOf(child)) ?? [], child]);
+  const wanted = [...fresh.childNodes].map((node) => {
+    const match = node instanceof Element && unmatched.get(keyOf(node))?.shift();
+    if (match) patch(match, node);
+    return match || node;
+  });
+  const kept = new Set(wanted);
+  for (const node of [...shown.childNodes]) if (!kept.has(node)) node.remove();
+  let next = shown.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = next.nextSibling;
+    else shown.insertBefore(node, next);
+  }
+}
+
+async function show(page) {
   document.querySelector("#waiting").textContent = page.querySelector("#waiting").textContent;
-  if (inUse()) return;
-  main.dataset.version = fresh.dataset.version;
-  if (fresh.innerHTML === drawn) return;
-  drawn = fresh.innerHTML;
-  for (const id of toggled) page.getElementById(id)?.toggleAttribute("open", document.getElementById(id)?.open);
-  const focused = document.activeElement;
-  const step = focused.closest("details")?.id;
-  main.replaceChildren(...fresh.childNodes);
-  const again = step ? document.getElementById(step)?.querySelector("summary")
-    : [...main.querySelectorAll(focusable)].find((e) => e.href && e.href === focused.href && !focused.isConnected);
-  again?.focus({ preventScroll: true });
+  // A page that got shorter would scroll, and so move the cards.
+  if (hasCards()) main.style.minHeight = `${main.offsetHeight}px`;
+  const fresh = page.querySelector("main");
+  const selecting = !getSelection().isCollapsed;
+  if (!selecting) {
+    const focused = document.activeElement;
+    patchChildren(main, fresh);
+    if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // its row changed places
+  }
+  addNewCards(page);
+  await updateCards(page);
+  if (!selecting) main.dataset.version = fresh.dataset.version;
 }
 
-async function follow() {
+async function refresh() {
   try {
-    if (!document.hidden) {
-      const response = await fetch(location.href, { headers: { "Toolgate-Version": main.dataset.version } });
-      offline.hidden = response.ok;
-      if (response.status === 200) redraw(new DOMParser().parseFromString(await response.text(), "text/html"));
-    }
+    const { status, page } = await fetchPage(location.href, { headers: { "Toolgate-Version": main.dataset.version } });
+    if (status === 200) await show(page);
+    offline.hidden = status === 200 || status === 204;
   } catch {
     offline.hidden = false;
   }
-  setTimeout(follow, main.dataset.refresh);
 }
 
-if (main.dataset.refresh > 0) setTimeout(follow, main.dataset.refresh);
+async function keepRefreshing() {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, main.dataset.refresh));
+    if (!document.hidden) await refresh();
+  }
+}
+
+if (main.dataset.refresh > 0) keepRefreshing();
 
 main.addEventListener("click", (event) => {
   const summary = event.target.closest("summary");
-  if (summary) toggled.add(summary.parentElement.id);
+  if (summary) toggledByReader.add(summary.parentElement);
+  if (event.target.id === "more") { // loading another page would lose the reasons that were typed
+    event.preventDefault();
+    history.replaceState(null, "", event.target.href);
+    refresh();
+  }
 });
 
 addEventListener("keydown", (event) => {

@@ -1,0 +1,116 @@
+package dashboard
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/timeline"
+	"github.com/toolgate/toolgate/journal"
+)
+
+// A card shows one request for approval, and what became of it.
+//
+// It stands for one pending verdict: the record that holds the call's input and why it must wait.
+// A call's id would not do, since a model can use one id twice and a call can come to wait again
+// for a new reason. A record never changes, so a decision that names it is about what was shown.
+type card struct {
+	Run     *timeline.Run
+	Verdict string // see verdictID
+	Thread  string
+	Call    *journal.Call
+	Asked   time.Time
+	Input   json.RawMessage
+	Masked  bool // Input is not all that would run
+
+	Decision *journal.Decision
+	Decided  time.Time
+	Status   string // of the call; "pending" only while this verdict waits
+	Final    bool   // nothing more will happen to this verdict
+	Failure  string // why the run could not go on after the decision
+}
+
+// Waiting reports whether the card can be decided.
+func (c *card) Waiting() bool { return c.Status == "pending" }
+
+// verdictID names a verdict's record. The time is part of it because a run can be deleted, and
+// another made with the same id and the same record numbers.
+func verdictID(run string, record journal.Record) string {
+	sum := sha256.Sum256(fmt.Append(nil, record.Seq, record.Time.UnixMicro(), " ", run))
+	return strconv.FormatUint(binary.BigEndian.Uint64(sum[:]), 10)
+}
+
+// cardsOf returns a card for each request for approval that a run has made, oldest first.
+func cardsOf(run *timeline.Run) (cards []*card) {
+	type callKey struct{ thread, id string }
+	unfinished := map[callKey]*card{}
+	finish := func(key callKey, status string) {
+		if c := unfinished[key]; c != nil {
+			c.Status, c.Final = status, true
+			delete(unfinished, key)
+		}
+	}
+	requests := map[int64]*timeline.Request{}
+	for _, step := range run.Waiting() {
+		requests[step.Judged] = step.Request
+	}
+	for _, record := range run.Records {
+		switch record.Kind {
+		case journal.KindCall:
+			key := callKey{record.Thread, record.Call.ID}
+			if record.Call.Verdict == journal.Pending {
+				finish(key, "asked again")
+				unfinished[key] = newCard(run, record, requests[record.Seq])
+				cards = append(cards, unfinished[key])
+			} else if c := unfinished[key]; c != nil && record.Call.Verdict == journal.Admitted {
+				c.Status = "running"
+			}
+		case journal.KindDecision:
+			if c := unfinished[callKey{record.Thread, record.Decision.ID}]; c != nil {
+				c.Decision, c.Decided, c.Status = record.Decision, record.Time, "decided"
+			}
+		case journal.KindResult:
+			finish(callKey{record.Thread, record.Result.ID}, string(record.Result.Status))
+		}
+	}
+	return cards
+}
+
+// newCard takes the request of a call that still waits. Any other shows its input fully redacted.
+func newCard(run *timeline.Run, record journal.Record, request *timeline.Request) *card {
+	c := &card{Run: run, Verdict: verdictID(run.Run, record), Thread: record.Thread, Call: record.Call,
+		Asked: record.Time, Input: record.Call.Input, Status: "pending"}
+	if request != nil {
+		c.Input, c.Masked = request.Input, request.Masked
+	}
+	return c
+}
+
+func findCard(cards []*card, verdict string) (*card, error) {
+	i := slices.IndexFunc(cards, func(c *card) bool { return c.Verdict == verdict })
+	if i < 0 {
+		return nil, journal.ErrNotPending
+	}
+	return cards[i], nil
+}
+
+// cards is [cardsOf] with what this process knows of resuming the run.
+func (s *Server) cards(run *timeline.Run) []*card {
+	cards := cardsOf(run)
+	_, failure := s.resumer.status(run.Run)
+	for _, c := range cards {
+		if failure != nil && c.Status == "decided" {
+			c.Failure = s.config.Policy.Text(failure.Error())
+		}
+	}
+	return cards
+}
+
+// openCards returns the cards of a run's calls that wait, or are decided and have no result yet.
+func (s *Server) openCards(run *timeline.Run) []*card {
+	return slices.DeleteFunc(s.cards(run), func(c *card) bool { return c.Final })
+}

@@ -1,0 +1,122 @@
+package dashboard
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/timeline"
+	"github.com/toolgate/toolgate/journal"
+)
+
+// A decision waits this long for its run, which another decision may have for a moment.
+const (
+	busyWait  = 3 * time.Second
+	busyRetry = 25 * time.Millisecond
+)
+
+var errSameID = errors.New("an earlier call of this run has the same id, and must be decided first")
+
+// decide records a decision, and answers with a page that shows that card alone. In a browser with
+// no JavaScript, the second half of a double click lands on that page, which has nothing to press.
+func (s *Server) decide(w http.ResponseWriter, r *http.Request) error {
+	run, verdict, choice := r.PostFormValue("run"), r.PostFormValue("verdict"), r.PostFormValue("decision")
+	if verdict == "" || choice != "approve" && choice != "deny" {
+		return errBadRequest
+	}
+	// A second click abandons this request, which must not leave a decided run standing still.
+	ctx := context.WithoutCancel(r.Context())
+	decision := journal.Decision{Approved: choice == "approve", By: s.config.Operator, Reason: strings.TrimSpace(r.PostFormValue("reason"))}
+	err := s.record(ctx, run, verdict, decision)
+	for deadline := time.Now().Add(busyWait); errors.Is(err, journal.ErrBusy) && time.Now().Before(deadline); {
+		time.Sleep(busyRetry)
+		err = s.record(ctx, run, verdict, decision)
+	}
+	if errors.Is(err, journal.ErrNotPending) {
+		v, err := s.callView(ctx, run, verdict, true)
+		if err != nil {
+			return err
+		}
+		v.Refresh = 0 // the page's address is this one, which answers only to POST
+		return s.render(w, r, http.StatusConflict, v)
+	}
+	if err != nil {
+		return err
+	}
+	summary, err := timeline.Find(ctx, s.config.Journal, run)
+	if err != nil {
+		return err
+	}
+	if summary.Pending == 0 {
+		s.resumer.start(summary.Run, summary.Owner, true)
+	}
+	http.Redirect(w, r, "/"+s.token+"/call?"+url.Values{"run": {run}, "verdict": {verdict}}.Encode(), http.StatusSeeOther)
+	return nil
+}
+
+// record stores a decision on the very verdict that was shown.
+func (s *Server) record(ctx context.Context, run, verdict string, decision journal.Decision) error {
+	records, err := timeline.Records(ctx, s.config.Journal, run)
+	if err != nil {
+		return err
+	}
+	c, err := waitingCard(records, verdict)
+	if err != nil {
+		return err
+	}
+	decision.ID = c.Call.ID
+	return journal.Decide(ctx, verdictGuard{s.config.Journal, verdict}, run, c.Run.Owner, decision)
+}
+
+// A verdictGuard is a store that gives out a run only while a decision on the verdict's call id
+// would settle that verdict. It checks under the lease, so nothing can come between that and the decision.
+type verdictGuard struct {
+	journal.Store
+	verdict string
+}
+
+func (g verdictGuard) Acquire(ctx context.Context, run, owner string, mode journal.Mode) (journal.Lease, []journal.Record, error) {
+	lease, records, err := g.Store.Acquire(ctx, run, owner, mode)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := g.check(records); err != nil {
+		return nil, nil, errors.Join(err, lease.Release(ctx))
+	}
+	return lease, records, nil
+}
+
+func (g verdictGuard) check(records []journal.Record) error {
+	c, err := waitingCard(records, g.verdict)
+	if err != nil {
+		return err
+	}
+	// A decision goes to the first waiting call that has its id, in any thread.
+	slots := journal.Replay(records).Unfinished()
+	first := slices.IndexFunc(slots, func(slot *journal.Slot) bool { return slot.Pending() && slot.Use.ID == c.Call.ID })
+	if first < 0 {
+		return journal.ErrNotPending
+	}
+	if slots[first].Thread != c.Thread || !bytes.Equal(slots[first].Call.Input, c.Call.Input) {
+		return errSameID
+	}
+	return nil
+}
+
+// resume goes on with a run that stopped for approval and has no call left to decide.
+func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
+	run, err := timeline.Find(r.Context(), s.config.Journal, r.PostFormValue("run"))
+	if err != nil {
+		return err
+	}
+	if run.Pending == 0 && run.Stop == journal.StopApproval {
+		s.resumer.start(run.Run, run.Owner, false)
+	}
+	http.Redirect(w, r, "/"+s.token+"/run?id="+url.QueryEscape(run.Run), http.StatusSeeOther)
+	return nil
+}
