@@ -9,10 +9,12 @@ import (
 	"os/user"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/internal/retry"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -32,13 +34,18 @@ func (a *app) approver(policy redact.Policy) toolgate.Approver {
 func (a *app) askApproval(ctx context.Context, policy redact.Policy, call journal.Call) (toolgate.Decision, error) {
 	a.stderr.line()
 	choices := "[y]es, [n]o, [l]ater"
-	if masked := a.showPending(policy, call); masked {
+	masked := a.showPending(policy, call)
+	if masked {
 		choices += ", [s]how what is masked"
+	}
+	if err := a.discardTypeAhead(ctx); err != nil {
+		return toolgate.Decision{}, cmp.Or(ctx.Err(), toolgate.ErrApproval)
 	}
 	for {
 		a.stderr.print(bold("  Run it? "), plain(choices+": "))
 		answer, err := a.ask(ctx)
-		switch answer = strings.ToLower(answer); {
+		answer = strings.ToLower(answer)
+		switch {
 		case err != nil, answer == "l", answer == "later":
 			return toolgate.Decision{}, cmp.Or(ctx.Err(), toolgate.ErrApproval)
 		case answer == "y", answer == "yes":
@@ -51,6 +58,19 @@ func (a *app) askApproval(ctx context.Context, policy redact.Policy, call journa
 			return toolgate.Decision{By: userName(), Reason: reason}, nil
 		}
 	}
+}
+
+// readingTime is how long a call is on the screen before it can be decided.
+const readingTime = 700 * time.Millisecond
+
+// discardTypeAhead drops what was typed before a call could be read. That was meant for something
+// else, such as the call before it. The wait catches an answer that was given twice in a row.
+func (a *app) discardTypeAhead(ctx context.Context) error {
+	if err := retry.Sleep(ctx, readingTime); err != nil {
+		return err
+	}
+	a.stdin.reader.Reset(a.stdin.file)
+	return flushTerminal(a.stdin.file)
 }
 
 // ask reads the answer to a question that is on the screen.
@@ -75,7 +95,9 @@ func (a *app) showPending(policy redact.Policy, call journal.Call) (masked bool)
 // showCall prints the whole of a call, since nobody should approve what they cannot see.
 func (a *app) showCall(call journal.Call) {
 	input := compact(call.Input)
-	if indented := new(bytes.Buffer); len(input) > 72 && json.Indent(indented, call.Input, "  ", "  ") == nil {
+	var indented bytes.Buffer
+	err := json.Indent(&indented, call.Input, "  ", "  ")
+	if len(input) > 72 && err == nil {
 		input = indented.String()
 	}
 	a.stderr.line(bold("  "+call.Tool), plain(" "+escape.Exact(input)))
@@ -85,7 +107,8 @@ func (a *app) showCall(call journal.Call) {
 func (a *app) showHowToDecide(policy redact.Policy, run string, pending []journal.Call) {
 	for _, call := range pending {
 		a.stderr.line()
-		if masked := a.showPending(policy, call); masked {
+		masked := a.showPending(policy, call)
+		if masked {
 			a.stderr.line(dim("    To see what is masked: "), plain(a.commandLine("runs", "show", run, "--unmasked")))
 		}
 		a.stderr.line(plain("    " + a.commandLine("approve", run, call.ID)))
