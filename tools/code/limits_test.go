@@ -20,8 +20,11 @@ for _ in range(4):
     id = c.shmget(0, len(part), 0o1600); assert id >= 0
     at = c.shmat(id, None, 0); ctypes.memmove(at, part, len(part)); c.shmdt(ctypes.c_void_p(at))`,
 		"shared mappings": "kept = []\nfor _ in range(4):\n    m = mmap.mmap(-1, len(part)); m.write(part); m.resize(4096); kept.append(m)",
-		"mappings of /dev/zero": "kept = []\nfor _ in range(4):\n" +
-			"    m = mmap.mmap(os.open('/dev/zero', os.O_RDWR), len(part)); m.write(part); m.resize(4096); kept.append(m)",
+		"mappings of /dev/zero": `kept = []
+for _ in range(4):
+    m = mmap.mmap(os.open('/dev/zero', os.O_RDWR), len(part)); m.write(part); kept.append(m)
+    second_page = ctypes.addressof(ctypes.c_char.from_buffer(m)) + mmap.PAGESIZE
+    ctypes.CDLL(None).munmap(ctypes.c_void_p(second_page), ctypes.c_size_t(len(part) - mmap.PAGESIZE))`,
 		"temporary files": "for name in '/tmp/a', '/tmp/b', '/dev/shm/a', '/dev/shm/b': open(name, 'wb').write(part)",
 		"deleted files":   "for dir in '/tmp', '/tmp', '/dev/shm', '/dev/shm': os.write(os.open(dir, os.O_TMPFILE | os.O_RDWR), part)",
 		"processes":       "for _ in range(4):\n    if os.fork() == 0: own = part.upper(); time.sleep(20); os._exit(0)",
