@@ -50,7 +50,7 @@ func TestLearnedValuesAreMaskedWhereNoFieldNamesThem(t *testing.T) {
 }
 
 func TestMaskedJSONStaysJSON(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"{", "}", "[", "]", `"`, `\`, ":", "=", ",", " ", "'", "password", `"token"`, "abc", "123", "é", "\xff"})
+	pieces := rapid.SampledFrom([]string{"{", "}", "[", "]", `"`, `\`, ":", "=", ",", " ", "'", "\n", "<token>", "</token>", "password", `"token"`, "abc", "123", "é", "\xff"})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(pieces).Draw(t, "text"), "")
 		data, _ := json.Marshal(map[string]any{text: []any{text, map[string]string{"password": "hunter2" + text}}, "echo": "hunter2" + text})
@@ -73,5 +73,25 @@ func TestNamesAsWordsAndPasswordsInURLs(t *testing.T) {
 		if got := policy.Text(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestNamesInXMLAndTables(t *testing.T) {
+	policy := redact.NewPolicy(nil, []string{"card_number"})
+	for text, want := range map[string]string{
+		`<a><ws:Password type="text">hunter2</ws:Password><b>1</b></a>`:  `<a><ws:Password type="text">[redacted]</ws:Password><b>1</b></a>`,
+		"<card-number>\n<last>4242</last></card-number><token></token>":  "<card-number>[redacted]</card-number><token></token>",
+		"Run login <password> and see <b>this</b>":                       "Run login <password> and see <b>this</b>",
+		"name,\"Card Number\"\r\n\"Lee, Ann\",4242\r\nBo,\r\nCy,\"5,5\"": "name,\"Card Number\"\r\n\"Lee, Ann\",[redacted]\r\nBo,\r\nCy,[redacted]",
+		"password\tid\nhunter2\t7\n(1 row)\n":                            "password\tid\n[redacted]\t7\n(1 row)\n",
+		"Send a name, password\nand nothing else":                        "Send a name, password\nand nothing else",
+	} {
+		if got := policy.Text(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	learned := policy.Learn(slices.Values([]string{"<token>abc9</token>", "id,card_number\n1,4242"}))
+	if got := learned.Text("abc9 and 4242"); got != "[redacted] and [redacted]" {
+		t.Errorf("got %q", got)
 	}
 }

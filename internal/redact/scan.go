@@ -7,7 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A scan masks the values of named fields in JSON, in JSON within its strings, and in prose.
+// A scan masks the values of named fields in JSON, in JSON within its strings, in XML, in tables and in prose.
 type scan struct {
 	named func(field string) bool
 	found func(value string)       // is given each value that is masked
@@ -25,7 +25,7 @@ func (s scan) text(text string, embedding int) string {
 			return masked
 		}
 	}
-	return s.plain(s.assignments(text))
+	return s.plain(s.assignments(s.elements(s.columns(text))))
 }
 
 // opensContainer reports whether text starts like a JSON object or array.
