@@ -220,7 +220,8 @@ func TestContainersAgainstAStandIn(t *testing.T) {
 		if got := b.run("sh", "echo hi; exit 3"); got != (code.Outcome{ExitCode: 3, Output: "hi\n"}) {
 			t.Errorf("%s: %+v", engine, got)
 		}
-		for _, want := range []string{"--rm", "--network none", "--read-only", "--cap-drop ALL", "--memory 2147483648", "source=" + b.work + ",target=/work"} {
+		noProxy := map[code.Sandbox]string{code.Docker: "--env https_proxy= --env HTTPS_PROXY= ", code.Podman: "--http-proxy=false"}
+		for _, want := range []string{noProxy[engine], "--rm", "--network none", "--read-only", "--cap-drop ALL", "--memory 2147483648", "source=" + b.work + ",target=/work"} {
 			if !strings.Contains(calls(), want) {
 				t.Errorf("%s was not given %s: %s", engine, want, calls())
 			}

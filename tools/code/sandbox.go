@@ -136,8 +136,13 @@ func (e *executor) container(name string) []string {
 	} else if uid >= 0 {
 		argv = append(argv, "--user", fmt.Sprintf("%d:%d", uid, os.Getgid()))
 	}
+	// The clients pass on their proxy settings, which may hold a password, unless told otherwise.
 	if e.Sandbox == Podman {
 		argv = append(argv, "--http-proxy=false")
+	} else {
+		for _, name := range []string{"http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"} {
+			argv = append(argv, "--env", name+"=", "--env", strings.ToUpper(name)+"=")
+		}
 	}
 	// The engine outlives this program, so the container keeps a later deadline of its own.
 	deadline := strconv.Itoa(int((e.Timeout + cleanUpTime) / time.Second))

@@ -73,7 +73,8 @@ func (s *Server) overview(r *http.Request) (*view, error) {
 	o := &overview{Empty: len(newest) == 0 && len(days) == 0, Chart: newChart(first, days, 0)}
 	o.addSpend(days)
 	o.addStats(stats)
-	if o.Budgets, o.MoreBudgets, err = s.budgets(ctx, first); err != nil {
+	o.Budgets, o.MoreBudgets, err = s.budgets(ctx, first)
+	if err != nil {
 		return nil, err
 	}
 	if len(o.Budgets) == 1 && slices.Equal(o.Budgets[0].days, days) { // the two charts would be the same
