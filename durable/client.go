@@ -64,6 +64,7 @@ func (c *Client) Resume(ctx context.Context, run Run, message string, options ..
 	return c.launch(ctx, run, message, append(slices.Clip(options), toolgate.Resume(run.ID)))
 }
 
+// launch records the prompt, and then starts the run's workflow, or wakes it if it is open.
 func (c *Client) launch(ctx context.Context, run Run, prompt string, options []toolgate.RunOption) error {
 	if c.TaskQueue == "" {
 		return errors.New("the client needs a TaskQueue")
@@ -76,7 +77,8 @@ func (c *Client) launch(ctx context.Context, run Run, prompt string, options []t
 	if err != nil {
 		return err
 	}
-	if rest, err := glance(ctx, c.Store, run); err != nil || rest.Stop.Ended() {
+	latest, err := readOutcome(ctx, c.Store, run)
+	if err != nil || latest.Stop.Ended() {
 		return err
 	}
 	_, err = c.Temporal.SignalWithStartWorkflow(ctx, c.WorkflowID(run), wakeSignal, nil,
@@ -89,10 +91,11 @@ func (c *Client) launch(ctx context.Context, run Run, prompt string, options []t
 
 // Wake has a parked run go on, after a cap was raised or a call was decided in the store.
 func (c *Client) Wake(ctx context.Context, run Run) error {
-	if err := c.unpark(ctx, run); err != nil {
+	err := c.unpark(ctx, run)
+	if err != nil {
 		return err
 	}
-	err := aboutWorkflow(run, c.Temporal.SignalWorkflow(ctx, c.WorkflowID(run), "", wakeSignal, nil))
+	err = mapNotFound(run, c.Temporal.SignalWorkflow(ctx, c.WorkflowID(run), "", wakeSignal, nil))
 	if errors.Is(err, ErrNoWorkflow) {
 		return nil // it has just gone on to its end
 	}
@@ -102,18 +105,18 @@ func (c *Client) Wake(ctx context.Context, run Run) error {
 // unpark checks that a run has an open workflow, and keeps its journal from showing it as parked,
 // so that Await waits for what is about to happen.
 func (c *Client) unpark(ctx context.Context, run Run) error {
-	rest, err := glance(ctx, c.Store, run)
+	latest, err := readOutcome(ctx, c.Store, run)
 	if err != nil {
 		return err
 	}
 	workflow, err := c.Temporal.DescribeWorkflow(ctx, c.WorkflowID(run), "")
 	if err != nil {
-		return aboutWorkflow(run, err)
+		return mapNotFound(run, err)
 	}
 	if workflow.Status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return fmt.Errorf("%w: %q", ErrNoWorkflow, run.ID)
 	}
-	if rest.parked() {
+	if latest.parked() {
 		_, err = toolgate.Prepare(ctx, c.Store, "", toolgate.Resume(run.ID), toolgate.Owner(run.Owner))
 	}
 	if errors.Is(err, journal.ErrBusy) {
@@ -129,7 +132,8 @@ func (c *Client) Decide(ctx context.Context, run Run, d toolgate.Decision) error
 	if err != nil {
 		return err
 	}
-	if err := c.Wake(ctx, run); err != nil {
+	err = c.Wake(ctx, run)
+	if err != nil {
 		return fmt.Errorf("the decision is recorded, but the run was not woken: %w", err)
 	}
 	return nil
@@ -138,13 +142,15 @@ func (c *Client) Decide(ctx context.Context, run Run, d toolgate.Decision) error
 // Cancel asks a run to stop, as cancelling the context of a local one does. It can be resumed
 // once [Client.Await] has returned.
 func (c *Client) Cancel(ctx context.Context, run Run) error {
-	if err := c.unpark(ctx, run); err != nil {
+	err := c.unpark(ctx, run)
+	if err != nil {
 		return err
 	}
-	return aboutWorkflow(run, c.Temporal.CancelWorkflow(ctx, c.WorkflowID(run), ""))
+	return mapNotFound(run, c.Temporal.CancelWorkflow(ctx, c.WorkflowID(run), ""))
 }
 
-func aboutWorkflow(run Run, err error) error {
+// mapNotFound turns Temporal's error for an unknown workflow into [ErrNoWorkflow].
+func mapNotFound(run Run, err error) error {
 	if _, ok := errors.AsType[*serviceerror.NotFound](err); ok {
 		return fmt.Errorf("%w: %q", ErrNoWorkflow, run.ID)
 	}
@@ -159,13 +165,13 @@ func (c *Client) Await(ctx context.Context, run Run) (journal.Stop, error) {
 	var closed chan error
 	// The workflow's end is heard at once. It stays open while parked, so that is polled for.
 	for wait := 50 * time.Millisecond; ; wait = min(2*wait, 2*time.Second) {
-		rest, err := glance(ctx, c.Store, run)
+		latest, err := readOutcome(ctx, c.Store, run)
 		if err != nil {
 			return journal.Stop{}, err
 		}
-		if rest.Stop.Ended() || rest.parked() {
+		if latest.Stop.Ended() || latest.parked() {
 			stop, err := c.standing(ctx, run)
-			if err != nil || rest == (outcome{stop.Reason, len(stop.Pending)}) {
+			if err != nil || latest == (outcome{stop.Reason, len(stop.Pending)}) {
 				return stop, err
 			}
 		}
@@ -181,9 +187,11 @@ func (c *Client) Await(ctx context.Context, run Run) (journal.Stop, error) {
 	}
 }
 
+// closedWith returns Await's result for a run whose workflow has closed, with a failure or without.
 func (c *Client) closedWith(ctx context.Context, run Run, failure error) (journal.Stop, error) {
 	stop, err := c.standing(ctx, run)
-	if err = cmp.Or(ctx.Err(), err); err != nil || failure == nil || temporal.IsCanceledError(failure) || stop.Reason.Ended() {
+	err = cmp.Or(ctx.Err(), err)
+	if err != nil || failure == nil || temporal.IsCanceledError(failure) || stop.Reason.Ended() {
 		return stop, err
 	}
 	if stop.Reason == toolgate.StopError {
@@ -192,7 +200,7 @@ func (c *Client) closedWith(ctx context.Context, run Run, failure error) (journa
 	if cause, ok := errors.AsType[*temporal.ApplicationError](failure); ok {
 		return stop, errors.New(cause.Message())
 	}
-	return stop, aboutWorkflow(run, failure)
+	return stop, mapNotFound(run, failure)
 }
 
 func (c *Client) standing(ctx context.Context, run Run) (journal.Stop, error) {

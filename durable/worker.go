@@ -23,7 +23,8 @@ import (
 )
 
 // A Worker is what a Temporal worker needs to advance runs. All workers of a task queue must
-// have the same agents, on the same store.
+// have the same agents, on the same store. An agent that has a [toolgate.Config.Project] does not
+// advance another project's run, and leaves it for another worker.
 type Worker struct {
 	// Agents are found by [Run.Agent].
 	Agents map[string]*toolgate.Agent
@@ -53,23 +54,27 @@ func (w Worker) Register(registry worker.Registry) {
 
 // activity finds the run's agent, and calls do until the run is not busy, with a heartbeat all the while.
 func (w Worker) activity(do func(context.Context, *toolgate.Agent, Run) (outcome, error)) func(context.Context, Run) (outcome, error) {
-	return func(ctx context.Context, run Run) (rest outcome, err error) {
+	return func(ctx context.Context, run Run) (latest outcome, err error) {
 		agent := w.Agents[run.Agent]
 		if agent == nil { // worth retrying: a worker of a newer release may have it
-			return rest, fmt.Errorf("this worker has no agent named %q", run.Agent)
+			return latest, fmt.Errorf("this worker has no agent named %q", run.Agent)
 		}
 		defer heartbeat(ctx)()
 		err = retry.WhileBusy(ctx, func() error {
-			if rest, err = do(ctx, agent, run); errors.Is(err, journal.ErrBusy) && stopping(ctx) {
-				rest, err = outcome{Stop: toolgate.StopPaused}, nil
+			latest, err = do(ctx, agent, run)
+			if errors.Is(err, journal.ErrBusy) && stopping(ctx) {
+				latest, err = outcome{Stop: toolgate.StopPaused}, nil
 			}
 			return err
 		})
+		if errors.Is(err, journal.ErrOtherProject) { // worth retrying: a worker of that project may share the queue
+			err = errors.New("a worker of another project took the run and did not advance it; give each project a task queue of its own")
+		}
 		if errors.Is(err, journal.ErrNotFound) {
 			err = temporal.NewNonRetryableApplicationError(
 				"the worker's store has no such run: it was deleted, or was submitted to another store", "NotFound", nil)
 		}
-		return rest, err
+		return latest, err
 	}
 }
 
@@ -106,7 +111,8 @@ func (w Worker) advance(ctx context.Context, agent *toolgate.Agent, run Run) (ou
 	until := time.Now().Add(cmp.Or(w.Step, 5*time.Minute))
 	var begun atomic.Bool
 	result, err := agent.Run(ctx, "", toolgate.Finish(run.ID), toolgate.Owner(run.Owner), toolgate.PauseWhen(func() bool {
-		return stopping(ctx) || begun.Swap(true) && time.Now().After(until)
+		firstTurn := !begun.Swap(true)
+		return stopping(ctx) || !firstTurn && time.Now().After(until)
 	}))
 	if err != nil && result.Run != "" {
 		return outcome{}, failure(ctx, err)
@@ -139,16 +145,17 @@ func failure(ctx context.Context, err error) error {
 	return errors.New("the run was interrupted; the worker's log has the details")
 }
 
-// look reports where a run rests, without reading its records.
+// look is the activity with which a parked workflow checks whether its run has changed.
 func look(ctx context.Context, agent *toolgate.Agent, run Run) (outcome, error) {
-	rest, err := glance(ctx, agent.Store(), run)
+	latest, err := readOutcome(ctx, agent.Store(), run)
 	if errors.Is(err, journal.ErrNotFound) {
 		return outcome{}, nil // a change too, and the next step ends the workflow
 	}
-	return rest, err
+	return latest, err
 }
 
-func glance(ctx context.Context, store toolgate.Store, run Run) (outcome, error) {
+// readOutcome gets a run's outcome from its summary.
+func readOutcome(ctx context.Context, store toolgate.Store, run Run) (outcome, error) {
 	found, err := timeline.Find(ctx, store.Journal(), run.ID)
 	if err != nil {
 		return outcome{}, err

@@ -1,5 +1,13 @@
 package durable
 
+// A run has one workflow, which repeats the activity "advance" until the run has ended. Each
+// advance takes the run's lease, takes turns for a while, and returns the reason why it stopped.
+//
+// A run that waits for a decision or for a higher cap is parked: its workflow stays open and holds
+// no worker. Whoever changes that records the change in the store first, and then sends the wake
+// signal. The signal carries nothing, so losing or repeating it does no harm: a parked workflow
+// also checks the store now and then, and an advance with nothing to do parks the run again.
+
 import (
 	"time"
 
@@ -57,30 +65,34 @@ func runWorkflow(ctx workflow.Context, j job) (outcome, error) {
 	wake := workflow.GetSignalChannel(ctx, wakeSignal)
 	for ctx.Err() == nil {
 		if historyIsLong(ctx) {
-			if woken(wake) {
+			signalled := drainSignals(wake)
+			if signalled {
 				j.Parked = nil
 			}
 			return outcome{}, workflow.NewContinueAsNewError(ctx, workflowName, j)
 		}
 		if j.Parked != nil {
-			if park(ctx, wake, j) {
+			goOn := park(ctx, wake, j)
+			if goOn {
 				j.Parked = nil
 			}
 			continue
 		}
-		woken(wake) // this step sees whatever they were about
-		var rest outcome
-		err := workflow.ExecuteActivity(ctx, advanceActivity, j.Run).Get(ctx, &rest)
+		drainSignals(wake) // this step will read whatever their senders recorded
+		var latest outcome
+		err := workflow.ExecuteActivity(ctx, advanceActivity, j.Run).Get(ctx, &latest)
+		signalled := drainSignals(wake)
 		switch {
-		case woken(wake): // something was recorded that the step may have missed
-		case err != nil && ctx.Err() == nil, rest.Stop.Ended():
-			return rest, err
-		case rest.parked():
-			j.Parked = &rest
+		case signalled: // something was recorded that the step may have missed
+		case err != nil && ctx.Err() == nil, latest.Stop.Ended():
+			return latest, err
+		case latest.parked():
+			j.Parked = &latest
 		}
 	}
-	lasting, _ := workflow.NewDisconnectedContext(ctx)
-	if err := workflow.ExecuteActivity(lasting, cancelActivity, j.Run).Get(lasting, nil); err != nil {
+	uncancelled, _ := workflow.NewDisconnectedContext(ctx)
+	err := workflow.ExecuteActivity(uncancelled, cancelActivity, j.Run).Get(uncancelled, nil)
+	if err != nil {
 		workflow.GetLogger(ctx).Warn("the cancel could not be recorded in the journal", "Error", err)
 	}
 	return outcome{}, ctx.Err()
@@ -103,8 +115,8 @@ func park(ctx workflow.Context, wake workflow.ReceiveChannel, j job) (goOn bool)
 	return false
 }
 
-// woken takes the signals that have come, and reports whether there were any.
-func woken(wake workflow.ReceiveChannel) (some bool) {
+// drainSignals takes the signals that have come, and reports whether there were any.
+func drainSignals(wake workflow.ReceiveChannel) (some bool) {
 	for wake.ReceiveAsync(nil) {
 		some = true
 	}
