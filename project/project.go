@@ -32,28 +32,38 @@ type Project struct {
 }
 
 // Open reads a config and starts what its tools need. The error lists every fault, with its line.
+// If the config has a "project" key or an id file, its runs belong to that project, as the command's do.
 func Open(ctx context.Context, path string, options Options) (*Project, error) {
 	cfg, err := config.Load(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := cfg.Register(options.Models); err != nil {
+	err = cfg.Register(options.Models)
+	if err != nil {
 		return nil, err
 	}
 	if options.Store == nil && cfg.AgentsNeedStore() {
 		return nil, errors.New("an agent has a day, month or total cap, which needs a Store; see package store")
 	}
-	p := new(Project)
-	if p.Context, err = cfg.RunContext(nil, nil); err != nil {
+	identity, err := cfg.StoredProject()
+	if err != nil {
 		return nil, err
 	}
-	if p.tools, err = cfg.OpenTools(ctx); err != nil {
+	p := new(Project)
+	p.Context, err = cfg.RunContext(nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	p.tools, err = cfg.OpenTools(ctx)
+	if err != nil {
 		return nil, err
 	}
 	settings := cfg.AgentConfig()
-	settings.Store, settings.Approver = options.Store, options.Approver
-	if p.Agent, err = p.tools.NewAgent(settings); err == nil && len(cfg.Chat) > 0 {
-		p.Chat, err = p.tools.NewChat(chat.Config{Store: options.Store, Budgets: settings.Budgets, Approver: options.Approver, Human: options.Human})
+	settings.Store, settings.Approver, settings.Project = options.Store, options.Approver, identity
+	p.Agent, err = p.tools.NewAgent(settings)
+	if err == nil && len(cfg.Chat) > 0 {
+		p.Chat, err = p.tools.NewChat(chat.Config{Store: options.Store, Project: identity, Budgets: settings.Budgets,
+			Approver: options.Approver, Human: options.Human})
 	}
 	if err != nil {
 		p.Close() // the faults matter more than a failure to close

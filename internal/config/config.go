@@ -32,6 +32,8 @@ const maxFileBytes = 4 << 20
 type Config struct {
 	source
 
+	Project ProjectID `yaml:"project" doc:"The project's id, which keeps its runs, batches and workers apart from those of other projects. The default is in the .id file beside this one."`
+
 	Model          string   `yaml:"model" doc:"The Claude model to use."`
 	FallbackModels []string `yaml:"fallback_models" doc:"Models to try in order when the first fails, retries and all."`
 	System         string   `yaml:"system" secrets:"refuse" doc:"The system prompt."`
@@ -69,6 +71,8 @@ type Config struct {
 
 	Temporal *Temporal `yaml:"temporal" doc:"Sends the runs of toolgate submit to Temporal's workers."`
 
+	path    string // DefaultPath if there is no file
+	text    []byte
 	dir     string
 	program *ape.Program // nil if it does not compile
 	context toolgate.Context
@@ -79,13 +83,14 @@ type Config struct {
 // are added as tools. The error is [Faults], and lists all that can be found without starting
 // anything. Faults of a tool alone, such as its schema's, may wait for [Config.OpenTools].
 func Load(path string, apeFiles ...string) (*Config, error) {
-	c := &Config{dir: filepath.Dir(path)}
+	c := &Config{path: cmp.Or(path, DefaultPath), dir: filepath.Dir(path)}
 	d := &decoder{file: path}
 	if path != "" {
 		text, err := textfile.Read(path, maxFileBytes)
 		if err != nil {
 			return nil, Faults{unreadable(path, err)}
 		}
+		c.text = text
 		d.document(text, c)
 	}
 	c.secrets = redact.Secrets(nil).With(d.secrets...)

@@ -24,7 +24,8 @@ func WriteOutput(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), target)
 	}
 	if err != nil {
@@ -35,7 +36,8 @@ func WriteOutput(path string, data []byte) error {
 
 // createBeside creates a temporary file beside the one that path leads to.
 func createBeside(path string) (file *os.File, target string, err error) {
-	if target, err = filepath.EvalSymlinks(path); err != nil {
+	target, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		target = path
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {

@@ -75,7 +75,7 @@ func check(lines []Line) error {
 	return nil
 }
 
-// set files a member or a cell under its name.
+// set stores a member or a cell as the line's prompt, its id or one of its fields.
 func (l *Line) set(name string, value json.RawMessage) error {
 	isPrompt, isID := strings.EqualFold(name, "prompt"), strings.EqualFold(name, "id")
 	switch {
@@ -128,7 +128,8 @@ func readJSONLines(text string) (lines []Line, _ error) {
 	for row := range strings.Lines(text) {
 		number++
 		// Files that were joined end to end have a byte order mark at each seam.
-		if row = strings.TrimSpace(strings.TrimPrefix(row, "\ufeff")); row == "" {
+		row = strings.TrimSpace(strings.TrimPrefix(row, "\ufeff"))
+		if row == "" {
 			continue
 		}
 		if row[0] != '{' {

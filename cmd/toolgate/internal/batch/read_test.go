@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/batch"
 )
 
@@ -20,14 +21,19 @@ func ids(t testing.TB, text string) []string {
 	if err != nil {
 		t.Fatalf("%q: %v", text, err)
 	}
-	return batch.RunIDs("b", lines)
+	var all []string
+	for _, item := range load(t, toolgate.NewMemoryStore(), lines).Items {
+		all = append(all, item.Stop.Run)
+	}
+	return all
 }
 
 const clean = "id,prompt,customer\n1,\"Refund Zoë,\nplease\",c-17\n2,Say hi,\n"
 
 func TestTheSameLinesHaveTheSameIDsHoweverTheyAreSaved(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n"))
-	want := []string{"b-384efc3e2fd3e6cbc442", "b-d13cf89fc4d922cb4293"} // written out, since other ids would run users' batches again
+	// The ids are written out, since other ids would run users' batches again.
+	want := []string{"b-384efc3e2fd3e6cbc4428d9001d36b86b273ff34", "b-d13cf89fc4d922cb42938d9001d3d4735e3a265e"}
 	for name, text := range map[string]string{
 		"clean":       clean,
 		"BOM":         "\ufeff" + clean,

@@ -61,7 +61,12 @@ Calls that name the same --run share the history that contracts read.`,
 	return cmd
 }
 
-func (a *app) callOptions(ctx context.Context, cfg *config.Config, run string, pairs []string) (options []toolgate.RunOption, _ error) {
+func (a *app) callOptions(ctx context.Context, cfg *config.Config, run string, pairs []string) ([]toolgate.RunOption, error) {
+	project, err := a.project(cfg)
+	if err != nil {
+		return nil, err
+	}
+	options := []toolgate.RunOption{toolgate.InProject(project)}
 	if run != "" {
 		switch _, state, err := a.loadRun(ctx, run); {
 		case errors.Is(err, journal.ErrNotFound):
@@ -71,7 +76,7 @@ func (a *app) callOptions(ctx context.Context, cfg *config.Config, run string, p
 		case hasTranscript(state):
 			return nil, usagef("--run %s is a conversation with a model; name a new run, or one that call made", run)
 		default:
-			return resumeOptions(cfg, state, pairs)
+			return a.resumeOptions(cfg, state, pairs)
 		}
 	}
 	values, err := cfg.RunContext(nil, pairs)

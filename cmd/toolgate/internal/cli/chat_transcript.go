@@ -41,12 +41,16 @@ func (a *app) holdChat(ctx context.Context, cfg *config.Config, flags *runFlags,
 	if err != nil {
 		return err
 	}
+	project, err := a.project(cfg)
+	if err != nil {
+		return err
+	}
 	t := &transcript{app: a, view: a.newView(cfg, true), out: a.stdout}
 	t.view.learn(flags.earlier...)
 	if flags.json {
 		t.out = a.stderr
 	}
-	c, err := tools.NewChat(chat.Config{Store: store, Budgets: settings.Budgets, Approver: a.approver(cfg.Policy()), Human: t.askHuman})
+	c, err := tools.NewChat(chat.Config{Store: store, Project: project, Budgets: settings.Budgets, Approver: a.approver(cfg.Policy()), Human: t.askHuman})
 	if err != nil {
 		return err
 	}

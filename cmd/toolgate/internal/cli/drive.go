@@ -70,7 +70,12 @@ func (a *app) newAgent(ctx context.Context, cfg *config.Config, flags *runFlags)
 	if err != nil {
 		return nil, nil, err
 	}
+	project, err := a.project(cfg)
+	if err != nil {
+		return nil, nil, err
+	}
 	settings, caps := a.agentConfig(cfg, flags)
+	settings.Project = project
 	settings.Store, settings.Approver = store, a.approver(cfg.Policy())
 	settings.Observer = a.observe(cfg)
 	if flags.unattended {

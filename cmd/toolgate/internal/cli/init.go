@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/internal/config"
 )
 
 //go:embed starter
@@ -17,7 +19,7 @@ func (a *app) initCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "init [FOLDER]",
 		Short:   "Write a starter project",
-		Long:    "Write a toolgate.yaml and an APE file with three tools. It never overwrites a file.",
+		Long:    "Write a toolgate.yaml, an APE file with three tools, and the project's id. It never overwrites a file.",
 		Example: "  toolgate init\n  toolgate init refunds-agent",
 		Args:    takes(0, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -39,6 +41,13 @@ func (a *app) initProject(dir string) error {
 		}
 	}
 	if err := os.CopyFS(dir, files); err != nil { // it too refuses to overwrite
+		return err
+	}
+	idFile := config.IDFile(config.DefaultPath)
+	if !exists(filepath.Join(dir, idFile)) {
+		names = append(names, idFile)
+	}
+	if err := config.CreateIDFile(filepath.Join(dir, config.DefaultPath)); err != nil {
 		return err
 	}
 	for _, name := range names {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/journal"
 )
 
 func (a *app) configFile() string { return cmp.Or(a.configPath, config.DefaultPath) }
@@ -52,6 +53,16 @@ func (a *app) existingProject(ctx context.Context) (*config.Config, toolgate.Sto
 	}
 	store, err := a.existingStore(ctx)
 	return cfg, store, err
+}
+
+// project returns the project of the runs that a command starts or continues.
+func (a *app) project(cfg *config.Config) (journal.Project, error) {
+	project, err := cfg.EnsureProject()
+	if errors.Is(err, config.ErrIDNotSaved) {
+		a.warn(err.Error() + "; so that an edit does not make this a new project, add to the config: project: " + project.ID)
+		return project, nil
+	}
+	return project, err
 }
 
 // openTools makes the config's tools, or only those named. They are closed when the command ends.

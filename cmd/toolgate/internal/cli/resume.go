@@ -41,7 +41,7 @@ func (a *app) resume(ctx context.Context, flags *runFlags, args []string) error 
 	if err != nil {
 		return err
 	}
-	options, err := resumeOptions(cfg, state, flags.context)
+	options, err := a.resumeOptions(cfg, state, flags.context)
 	if err != nil {
 		return err
 	}
@@ -65,8 +65,12 @@ func (a *app) resume(ctx context.Context, flags *runFlags, args []string) error 
 }
 
 // resumeOptions takes a run up with the context that it has, less what the flags replace.
-func resumeOptions(cfg *config.Config, state *journal.State, context []string) ([]toolgate.RunOption, error) {
-	options := []toolgate.RunOption{toolgate.Resume(state.Start.Run), toolgate.Owner(state.Start.Owner)}
+func (a *app) resumeOptions(cfg *config.Config, state *journal.State, context []string) ([]toolgate.RunOption, error) {
+	project, err := a.project(cfg)
+	if err != nil {
+		return nil, err
+	}
+	options := []toolgate.RunOption{toolgate.Resume(state.Start.Run), toolgate.Owner(state.Start.Owner), toolgate.InProject(project)}
 	if len(context) == 0 {
 		return options, nil
 	}

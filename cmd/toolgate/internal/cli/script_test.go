@@ -65,7 +65,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"reply": reply, "expect-refusal": expectRefusal, "sent": sent, "requests": requests,
 			"exits": exits, "capture": capture, "await": await, "start": start, "signal": signal, "finish": finish,
-			"post": post, "post-and-stop": postAndStop, "hang-up": hangUp, "fetch": fetch,
+			"post": post, "post-and-stop": postAndStop, "hang-up": hangUp, "fetch": fetch, "await-page": awaitPage,
 		},
 	})
 }
@@ -170,6 +170,20 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("it never matched")
+}
+
+// await-page URL TEXT waits until the page has the text.
+func awaitPage(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		response, err := http.Get(args[0])
+		ts.Check(err)
+		page, err := io.ReadAll(response.Body)
+		ts.Check(errors.Join(err, response.Body.Close()))
+		if strings.Contains(string(page), args[1]) {
+			return
+		}
+	}
+	ts.Fatalf("the page never had it")
 }
 
 // A job is a toolgate in a process group of its own, as a shell would start it.

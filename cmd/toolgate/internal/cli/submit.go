@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate/toolgate/durable"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -36,9 +37,11 @@ type submission struct {
 	budget              dollars
 	concurrency         int
 	local, detach, json bool
-	edited              bool
+	runEdited           bool
 
-	policy redact.Policy // for stderr; the results are exact
+	namedAfterFile bool
+	project        journal.Project
+	policy         redact.Policy // for stderr; the results are exact
 }
 
 func (a *app) submitCommand() *cobra.Command {
@@ -66,7 +69,7 @@ set, and otherwise run here.`,
 	flags.IntVar(&s.concurrency, "concurrency", 8, "without Temporal, run at most `N` lines at once")
 	flags.BoolVar(&s.local, "local", false, "run here, even if Temporal is set up")
 	flags.BoolVar(&s.detach, "detach", false, "hand the runs to Temporal, and do not wait for them")
-	flags.BoolVar(&s.edited, "run-edited", false, "run a line whose fields were edited, even if its earlier run called a write tool")
+	flags.BoolVar(&s.runEdited, "run-edited", false, "run a line that was edited, although an earlier version of it has run")
 	flags.BoolVar(&s.json, "json", false, "print the results to stdout as JSON Lines, in place of the default file")
 	cmd.MarkFlagsMutuallyExclusive("local", "detach")
 	return cmd
@@ -88,19 +91,26 @@ func (s *submission) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := s.chooseOutput(); err != nil {
+	err = s.chooseOutput()
+	if err != nil {
 		return usagef("%v", err)
 	}
-	if b.Store, err = s.openStore(ctx); err != nil {
+	s.project, err = s.app.project(cfg)
+	if err != nil {
 		return err
 	}
-	if err := s.load(ctx, b); err != nil {
+	store, err := s.openStore(ctx)
+	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(b.Items, func(item batch.Item) bool { return !item.Earlier }) {
+	err = s.load(ctx, b, store)
+	if err != nil {
+		return err
+	}
+	if b.Finished() {
 		return s.report(b, nil)
 	}
-	drive, err := s.prepare(ctx, cfg, b)
+	drive, err := s.prepare(ctx, cfg, b, store)
 	if err != nil {
 		return err
 	}
@@ -111,24 +121,16 @@ func (s *submission) run(ctx context.Context, args []string) error {
 }
 
 // load finds what earlier submissions did, and refuses one that is at odds with them.
-func (s *submission) load(ctx context.Context, b *batch.Batch) error {
-	var stated []string
+func (s *submission) load(ctx context.Context, b *batch.Batch, store toolgate.Store) error {
+	var contextKeys []string
 	for _, pair := range s.context {
 		key, _, _ := strings.Cut(pair, "=")
-		stated = append(stated, key)
+		contextKeys = append(contextKeys, key)
 	}
-	err := b.Load(ctx, stated)
-	if err == nil && !s.edited {
-		err = b.CheckEdits(ctx)
-	}
-	if _, ok := errors.AsType[*batch.ContextError](err); ok {
-		return usagef("%v; to run every line anew, name another batch with --batch", err)
-	}
-	if _, ok := errors.AsType[*batch.DeletedError](err); ok {
-		return usagef("%v. Nothing was run; remove the line or, to run every line anew, name another batch with --batch", err)
-	}
-	if _, ok := errors.AsType[*batch.EditError](err); ok {
-		return usagef("%v; a spreadsheet may have respelt a value. Nothing was run; if the edit is meant, add --run-edited", err)
+	err := b.Load(ctx, batch.Submission{Store: store, Project: s.project, Cap: spend.USD(s.budget), ContextKeys: contextKeys,
+		NamedAfterFile: s.namedAfterFile, RunEdited: s.runEdited, OnTemporal: !s.local})
+	if _, ok := errors.AsType[batch.ConflictError](err); ok {
+		return usagef("%v", err)
 	}
 	return err
 }
@@ -150,11 +152,11 @@ func (s *submission) plan(ctx context.Context, cfg *config.Config, args []string
 		return nil, err
 	}
 	b := batch.New(s.name, lines)
-	b.Cap = spend.USD(s.budget)
 	warned := map[string]bool{}
 	for i := range b.Items {
 		item := &b.Items[i]
-		if item.Context, err = cfg.LineContext(base, item.Fields); err != nil {
+		item.Context, err = cfg.LineContext(base, item.Fields)
+		if err != nil {
 			return nil, usagef("%s: line %d: %v", s.file, item.Number, err)
 		}
 		for _, name := range cfg.MissingContext(item.Context) {
@@ -198,6 +200,7 @@ func (s *submission) lines(ctx context.Context, args []string) ([]batch.Line, er
 			return nil, usagef("%v", err)
 		}
 		defer file.Close()
+		s.namedAfterFile = s.name == ""
 		from, s.name = file, cmp.Or(s.name, filepath.Base(withoutExtension(s.file)), "batch")
 	}
 	lines, err := batch.Read(from)
@@ -210,19 +213,20 @@ func (s *submission) lines(ctx context.Context, args []string) ([]batch.Line, er
 func withoutExtension(path string) string { return strings.TrimSuffix(path, filepath.Ext(path)) }
 
 // prepare returns what runs the batch, here or on Temporal.
-func (s *submission) prepare(ctx context.Context, cfg *config.Config, b *batch.Batch) (drive func() error, _ error) {
+func (s *submission) prepare(ctx context.Context, cfg *config.Config, b *batch.Batch, store toolgate.Store) (drive func() error, _ error) {
 	if s.local {
 		agent, _, err := s.newAgent(ctx, cfg, &runFlags{unattended: true})
 		return func() error { return b.Drive(ctx, s.concurrency, batch.Local(agent)) }, err
 	}
-	c, err := s.dialTemporal(ctx, cfg, b.Store)
+	c, err := s.dialTemporal(ctx, cfg, s.project, store)
 	if err != nil {
 		return nil, err
 	}
 	s.onExit(func() error { c.Temporal.Close(); return nil })
 	s.stderr.line(dim(fmt.Sprintf("submitting to Temporal's task queue %q", c.TaskQueue)))
-	if queue, err := c.Temporal.DescribeTaskQueue(ctx, c.TaskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW); err == nil && len(queue.Pollers) == 0 {
-		s.warn("the queue has no worker yet; start one with: " + s.commandLine("worker"))
+	queue, err := c.Temporal.DescribeTaskQueue(ctx, c.TaskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW)
+	if err == nil && len(queue.Pollers) == 0 {
+		s.warn("the queue has no worker yet; in a copy of this project, whose id is " + s.project.ID + ", start one with: " + s.commandLine("worker"))
 	}
 	return func() error {
 		err := b.Queue(ctx, func(ctx context.Context, item *batch.Item, options []toolgate.RunOption) error {

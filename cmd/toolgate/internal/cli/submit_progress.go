@@ -12,10 +12,10 @@ import (
 
 // A progressBar keeps one line of a terminal up to date with a batch.
 type progressBar struct {
-	screen              *screen
-	total, rested, done int
-	cost                spend.Cost
-	drawn               int // columns
+	screen                *screen
+	total, finished, done int
+	cost                  spend.Cost
+	drawn                 int // columns
 }
 
 // progressBar starts to show a batch's progress, if the screen is a terminal.
@@ -25,12 +25,12 @@ func (s *screen) progressBar(b *batch.Batch) *progressBar {
 		return bar
 	}
 	for i := range b.Items {
-		if b.Items[i].Earlier {
+		if b.Items[i].EndedEarlier {
 			bar.count(&b.Items[i])
 		}
 	}
 	bar.draw()
-	b.OnRest = func(item *batch.Item) {
+	b.OnStop = func(item *batch.Item) {
 		bar.count(item)
 		bar.draw()
 	}
@@ -38,7 +38,7 @@ func (s *screen) progressBar(b *batch.Batch) *progressBar {
 }
 
 func (p *progressBar) count(item *batch.Item) {
-	p.rested++
+	p.finished++
 	p.cost = p.cost.Add(item.Stop.Cost)
 	if item.Stop.Reason == journal.StopDone {
 		p.done++
@@ -47,10 +47,10 @@ func (p *progressBar) count(item *batch.Item) {
 
 func (p *progressBar) draw() {
 	const cells = 24
-	filled := cells * p.rested / p.total
-	text := fmt.Sprintf("[%s%s] %d/%d  %v", strings.Repeat("#", filled), strings.Repeat("-", cells-filled), p.rested, p.total, p.cost)
-	if p.done < p.rested {
-		text += fmt.Sprintf("  %d stopped", p.rested-p.done)
+	filled := cells * p.finished / p.total
+	text := fmt.Sprintf("[%s%s] %d/%d  %v", strings.Repeat("#", filled), strings.Repeat("-", cells-filled), p.finished, p.total, p.cost)
+	if p.done < p.finished {
+		text += fmt.Sprintf("  %d stopped", p.finished-p.done)
 	}
 	p.replace(text[:min(len(text), p.screen.width()-1)])
 }
@@ -61,7 +61,8 @@ func (p *progressBar) clear() {
 	}
 }
 
-// replace goes past the screen's escaping, for the sake of the carriage return. The text is all ours.
+// replace redraws the line. It bypasses the screen's escaping, which would change the carriage
+// returns. That is safe because the text holds nothing from a user or a model.
 func (p *progressBar) replace(text string) {
 	p.screen.mu.Lock()
 	defer p.screen.mu.Unlock()

@@ -103,7 +103,8 @@ func (s *submission) report(b *batch.Batch, cutShort error) error {
 		if strings.EqualFold(filepath.Ext(s.out), ".csv") {
 			encode = resultsAsCSV
 		}
-		if err := batch.WriteOutput(s.out, encode(b.Items)); err != nil {
+		err := batch.WriteOutput(s.out, encode(b.Items))
+		if err != nil {
 			return fmt.Errorf("the results were not written, but the store has them, so submit the batch again: %w", err)
 		}
 		s.stderr.line(dim("Results: "), plain(s.out))
@@ -124,7 +125,7 @@ func (s *submission) summarise(b *batch.Batch) (code int) {
 		}
 		groups[item.Stop.Reason], cost = append(groups[item.Stop.Reason], item), cost.Add(item.Stop.Cost)
 		inDoubt += min(len(item.Unknown), 1)
-		if item.Earlier {
+		if item.EndedEarlier {
 			earlier++
 		}
 	}

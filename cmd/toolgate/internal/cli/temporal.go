@@ -19,8 +19,9 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-// dialTemporal connects as Temporal's own tools do. The caller closes the connection.
-func (a *app) dialTemporal(ctx context.Context, cfg *config.Config, store toolgate.Store) (*durable.Client, error) {
+// dialTemporal connects as Temporal's own tools do. The client uses the project's task queue.
+// The caller closes the connection.
+func (a *app) dialTemporal(ctx context.Context, cfg *config.Config, project journal.Project, store toolgate.Store) (*durable.Client, error) {
 	options, err := envconfig.LoadDefaultClientOptions()
 	if err != nil {
 		return nil, usagef("Temporal's settings cannot be used: %v", err)
@@ -31,7 +32,7 @@ func (a *app) dialTemporal(ctx context.Context, cfg *config.Config, store toolga
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot reach Temporal at %s (TEMPORAL_ADDRESS names another server): %w",
 			cmp.Or(options.HostPort, client.DefaultHostPort), err))
 	}
-	return &durable.Client{Temporal: temporal, Store: store, TaskQueue: cfg.TaskQueue()}, nil
+	return &durable.Client{Temporal: temporal, Store: store, TaskQueue: cfg.TaskQueue(project)}, nil
 }
 
 func (a *app) workerCommand() *cobra.Command {
@@ -41,7 +42,8 @@ func (a *app) workerCommand() *cobra.Command {
 		Short: "Advance the runs that were submitted to Temporal",
 		Long: `Advance the runs that were submitted to Temporal, until interrupted.
 
-Start any number, each with the same config and TOOLGATE_STORE. Temporal is found through
+Start any number, each with the same config, toolgate.id and TOOLGATE_STORE.
+A worker advances only its own project's runs. Temporal is found through
 TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS_*, or temporal.toml.
 On Ctrl-C or SIGTERM it finishes the turns in progress, and leaves the runs to the others.`,
 		Example:           `  toolgate worker --concurrency 16`,
@@ -66,7 +68,11 @@ func (a *app) work(ctx context.Context, options worker.Options) error {
 	if err != nil {
 		return err
 	}
-	c, err := a.dialTemporal(ctx, cfg, agent.Store())
+	project, err := a.project(cfg)
+	if err != nil {
+		return err
+	}
+	c, err := a.dialTemporal(ctx, cfg, project, agent.Store())
 	if err != nil {
 		return err
 	}
@@ -100,18 +106,25 @@ func (a *app) wake(ctx context.Context, named []string) error {
 	if err != nil {
 		return err
 	}
-	c, err := a.dialTemporal(ctx, cfg, store)
+	project, err := a.project(cfg)
+	if err != nil {
+		return err
+	}
+	c, err := a.dialTemporal(ctx, cfg, project, store)
 	if err != nil {
 		return err
 	}
 	defer c.Temporal.Close()
 	woken := 0
 	for _, run := range runs {
-		if err := c.Wake(ctx, run); err == nil {
-			woken++
-		} else if len(named) > 0 || !errors.Is(err, durable.ErrNoWorkflow) { // the store has local runs too
+		err := c.Wake(ctx, run)
+		if len(named) == 0 && errors.Is(err, durable.ErrNoWorkflow) {
+			continue // the store also has local runs, and those of other projects
+		}
+		if err != nil {
 			return err
 		}
+		woken++
 	}
 	a.stderr.line(plain("woke " + count(woken, "run")))
 	return nil
@@ -138,13 +151,30 @@ func (a *app) wakeDecided(ctx context.Context, store toolgate.Store, run, owner 
 	if err != nil || !cfg.UsesTemporal() {
 		return false, nil
 	}
-	c, err := a.dialTemporal(ctx, cfg, store)
-	if err == nil {
-		defer c.Temporal.Close()
-		err = c.Wake(ctx, durable.Run{ID: run, Owner: owner})
-	}
+	err = a.wakeOnItsQueue(ctx, cfg, store, durable.Run{ID: run, Owner: owner})
 	if err != nil && !errors.Is(err, durable.ErrNoWorkflow) {
 		return false, fmt.Errorf("the decision is recorded, but a run on Temporal may take up to an hour to find it: %w", err)
 	}
 	return err == nil, nil
+}
+
+// wakeOnItsQueue wakes a run of any project, since whoever decides a call need not have its config.
+func (a *app) wakeOnItsQueue(ctx context.Context, cfg *config.Config, store toolgate.Store, run durable.Run) error {
+	state, err := journal.Load(ctx, store.Journal(), run.ID, run.Owner)
+	if err != nil {
+		return err
+	}
+	project := state.Start.Project
+	if project.ID == "" {
+		project, err = cfg.StoredProject()
+		if err != nil {
+			return err
+		}
+	}
+	c, err := a.dialTemporal(ctx, cfg, project, store)
+	if err != nil {
+		return err
+	}
+	defer c.Temporal.Close()
+	return c.Wake(ctx, run)
 }
