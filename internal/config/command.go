@@ -46,7 +46,7 @@ func (e *Env) set(d *decoder, name, value string, n *yaml.Node) {
 		d.faultf(n, "%q is not the name of a variable", name)
 	}
 	if namesSecret(name) { // the name that the program knows may say more than the one it came from
-		d.secrets = append(d.secrets, secretsIn(name, value)...)
+		d.noteSecrets(name, value)
 	}
 	*e = append(*e, name+"="+value)
 }

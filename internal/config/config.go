@@ -77,6 +77,8 @@ type Config struct {
 	program *ape.Program // nil if it does not compile
 	context toolgate.Context
 	secrets redact.Secrets
+
+	secretVariables []string
 }
 
 // Load reads a config file. An empty path stands for a config with nothing in it. The APE files
@@ -94,6 +96,7 @@ func Load(path string, apeFiles ...string) (*Config, error) {
 		d.document(text, c)
 	}
 	c.secrets = redact.Secrets(nil).With(d.secrets...)
+	c.secretVariables = d.secretVariables
 	for _, file := range apeFiles {
 		c.Tools = append(c.Tools, Tool{source: source{start: Position{File: file}, keys: map[string]Position{"ape": {}}}, APE: Path{Name: file}})
 	}

@@ -17,6 +17,8 @@ type decoder struct {
 	faults  Faults
 	secrets []string
 
+	secretVariables []string // the names of those that secrets came from
+
 	public bool    // the value being decoded reaches the model or the journal
 	unset  *Faults // where missing variables are noted, if they need not be faults yet
 }

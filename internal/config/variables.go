@@ -50,12 +50,27 @@ func (d *decoder) variable(n *yaml.Node, name string, optional bool) (value stri
 		}
 		*faults = append(*faults, d.at(n).faultf("the environment variable %s is not set, or is empty", name))
 	}
-	secrets := secretsIn(name, value)
-	if len(secrets) > 0 && d.public {
+	isSecret := d.noteSecrets(name, value)
+	if isSecret && d.public {
 		d.faultf(n, "${%s} looks like a secret, and this value is sent to the model or recorded; write it out if it is not one", name)
 	}
-	d.secrets = append(d.secrets, secrets...)
 	return value, value != ""
+}
+
+// noteSecrets keeps what must be masked of a variable, and reports whether there is any.
+func (d *decoder) noteSecrets(name, value string) bool {
+	secrets := secretsIn(name, value)
+	if len(secrets) == 0 {
+		return false
+	}
+	d.secrets = append(d.secrets, secrets...)
+	d.secretVariables = append(d.secretVariables, name)
+	return true
+}
+
+// SecretVariables returns the names of the variables whose values are masked, in order.
+func (c *Config) SecretVariables() []string {
+	return slices.Compact(slices.Sorted(slices.Values(c.secretVariables)))
 }
 
 // secretsIn returns what must be masked of a variable's value. Masking "1" or a host name would

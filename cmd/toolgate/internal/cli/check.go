@@ -18,8 +18,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Find every fault in the config and its APE files",
 		Long: `Find every fault in the config and the APE files that it names, or in the given files.
 
-Warnings, and the notes in APE files that nothing enforces, are listed too; only faults
-make it exit with 2. It calls no tool and no model, and needs no key.`,
+It also lists warnings, the notes in APE files that nothing enforces, and the variables that are
+masked as secrets. Only faults make it exit with 2. It calls no tool and no model, and needs no key.`,
 		Example: `  toolgate check
   toolgate check refunds.ape staging.yaml`,
 		ValidArgsFunction: cobra.FixedCompletions([]string{"ape", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt),
@@ -71,6 +71,9 @@ func (a *app) checkConfig(ctx context.Context, name string, cfg *config.Config) 
 	}
 	if err := tools.Check(); err != nil {
 		return err
+	}
+	if names := cfg.SecretVariables(); len(names) > 0 {
+		a.stderr.line(dim("masked as secrets: "), plain(strings.Join(names, ", ")))
 	}
 	a.showChecked(name, count(len(tools.Tools), "tool"), tools.Warnings(), cfg.Notes())
 	return nil
