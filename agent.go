@@ -74,7 +74,7 @@ type Agent struct {
 	config  Config
 	models  []llm.Model
 	backoff retry.Backoff
-	home    *home
+	opener  *runOpener
 	gate    *Gate
 	request *template
 }
@@ -90,15 +90,16 @@ func NewAgent(config Config) (*Agent, error) {
 		config:  config,
 		models:  append([]llm.Model{config.Model}, config.Fallbacks...),
 		backoff: retry.Backoff{First: cmp.Or(config.Retry.Wait, 500*time.Millisecond), Max: cmp.Or(config.Retry.MaxWait, time.Minute)},
-		home:    newHome(config),
+		opener:  newRunOpener(config),
 	}
 
 	var gateErr, requestErr error
-	if a.gate, gateErr = NewGate(config.Tools...); gateErr == nil {
+	a.gate, gateErr = NewGate(config.Tools...)
+	if gateErr == nil {
 		a.gate.secrets = a.gate.secrets.With(config.Secrets...)
 	}
 	a.request, requestErr = newTemplate(&config, cmp.Or(a.gate, &Gate{}))
-	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.home.checkBudgets(config.Budgets)}
+	errs := []error{gateErr, requestErr, config.Prices.Validate(), a.opener.checkBudgets(config.Budgets)}
 	if slices.Contains(a.models, nil) {
 		errs = append(errs, errors.New(`a Model is required, such as claude.New("claude-sonnet-5-6")`))
 	}
@@ -117,34 +118,7 @@ func NewAgent(config Config) (*Agent, error) {
 }
 
 // Store returns where the agent keeps its runs.
-func (a *Agent) Store() Store { return a.home.store }
-
-// A Result is where a run came to rest.
-type Result struct {
-	Run    string     // its id, for [Resume]
-	Stop   StopReason // only StopDone means that Text is a finished answer
-	Detail string     // why it stopped, for people, unless it is done
-	Text   string
-
-	Cost     spend.Cost     // of the whole run so far
-	Usage    []spend.Total  // the same by model, with tokens
-	Cached   []spend.Total  // what replies from the response cache would have added, by model
-	Pending  []journal.Call // calls waiting for [Agent.Decide]
-	Messages []llm.Message  // the transcript; do not modify it
-}
-
-func resultOf(stop *journal.Stop) Result {
-	return Result{Run: stop.Run, Stop: stop.Reason, Detail: stop.Detail, Text: stop.Text, Cost: stop.Cost, Cached: stop.Cached, Pending: stop.Pending}
-}
-
-// CostWithoutCache returns what the run would have cost with no response cache.
-func (r Result) CostWithoutCache() spend.Cost {
-	cost := r.Cost
-	for _, total := range r.Cached {
-		cost = cost.Add(total.Cost)
-	}
-	return cost
-}
+func (a *Agent) Store() Store { return a.opener.store }
 
 // Run sends the prompt, and runs the calls that the gate admits until the model has answered or
 // something stops it. A limit, a budget or a wait for approval is no error: see [Result.Stop].
@@ -164,14 +138,18 @@ func (a *Agent) Stream(ctx context.Context, prompt string, options ...RunOption)
 }
 
 // Decide approves or denies a pending call of a run that is at rest, once. [Resume] then acts on
-// it, checking the contracts again. Of the options, only [Owner] applies.
+// it, checking the contracts again. [Owner] is its only option.
 func (a *Agent) Decide(ctx context.Context, run string, d Decision, options ...RunOption) error {
-	return journal.Decide(ctx, a.home.store.Journal(), run, newRunOptions(options).owner, d)
+	return a.opener.decide(ctx, run, d, options)
 }
 
-// Pending returns a run's calls that are waiting for a decision. Of the options, only [Owner] applies.
+// Pending returns a run's calls that are waiting for a decision. [Owner] is its only option.
 func (a *Agent) Pending(ctx context.Context, run string, options ...RunOption) ([]journal.Call, error) {
-	state, err := journal.Load(ctx, a.home.store.Journal(), run, newRunOptions(options).owner)
+	owner, err := ownerOnly("Pending", options)
+	if err != nil {
+		return nil, err
+	}
+	state, err := journal.Load(ctx, a.opener.store.Journal(), run, owner)
 	if err != nil {
 		return nil, err
 	}

@@ -34,8 +34,8 @@ type Call struct {
 	Context Context
 	Now     time.Time // when the call was checked; zero in an audit
 
-	decoded *decoded
-	flight  *flight
+	decoded   *decoded
+	execution *execution
 }
 
 type callKey struct{}
@@ -51,8 +51,8 @@ func CallFrom(ctx context.Context) *Call {
 // have taken effect. It differs for every other call.
 func (c *Call) IdempotencyKey() string {
 	thread, turn, id := "", 0, c.ID
-	if c.flight != nil {
-		first := c.flight.slot.First()
+	if c.execution != nil {
+		first := c.execution.slot.First()
 		thread, turn, id = first.Thread, first.Turn, first.Use.ID
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %q %q", c.Owner, c.Run, thread, turn, id, c.Tool))
@@ -61,8 +61,9 @@ func (c *Call) IdempotencyKey() string {
 
 // Note adds a fact about a running call to the journal, such as a retry. The model is not told.
 func (c *Call) Note(topic, text string) {
-	if f := c.flight; f != nil {
-		f.runner.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: topic, Call: c.ID, Text: f.runner.secrets.Hide(text)}})
+	if c.execution != nil {
+		d := c.execution.dispatcher
+		d.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: topic, Call: c.ID, Text: d.secrets.Hide(text)}})
 	}
 }
 

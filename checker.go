@@ -224,7 +224,7 @@ func unlessMissed(faults []Fault, history *History) []Fault {
 
 // forChecks returns a copy that cannot reach the session, whose lock a check runs under.
 func (c Call) forChecks() *Call {
-	c.flight = nil
+	c.execution = nil
 	return &c
 }
 

@@ -3,6 +3,9 @@
 //
 // Define tools with [Func], or as [Tool] values with a JSON Schema. Give them to [NewAgent] for
 // a whole agent loop, or to [NewGate] to guard the calls of a loop of your own.
+//
+// For maintainers: docs/architecture.md maps the files, execution.go describes the states of a
+// call, and run.go the locks.
 package toolgate
 
 import "github.com/toolgate/toolgate/journal"

@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/toolgate/toolgate/internal/feedback"
-	"github.com/toolgate/toolgate/internal/redact"
 )
 
 // What a handler's error can say about its outcome. Test for them with errors.Is.
@@ -76,32 +75,3 @@ func inDoubt(err error) bool {
 	}
 	return false
 }
-
-// masked is an error whose text leaves out the secrets in that of its cause.
-type masked struct {
-	cause error
-	text  string
-}
-
-func mask(err error, secrets redact.Secrets) error {
-	if err == nil {
-		return nil
-	}
-	if text := secrets.Hide(err.Error()); text != err.Error() {
-		return &masked{err, text}
-	}
-	return err
-}
-
-func (m *masked) Error() string { return m.text }
-func (m *masked) Unwrap() error { return m.cause }
-
-// A halt is a reason for a run to stop. It travels as an error, also out of a sub-agent's handler.
-type halt struct {
-	reason StopReason
-	detail string
-	err    error // set for StopCancelled and StopError, which the caller sees as errors
-}
-
-func (h *halt) Error() string { return h.detail }
-func (h *halt) Unwrap() error { return h.err }

@@ -29,7 +29,8 @@ func Func[In, Out any](name, description string, fn func(context.Context, In) (O
 			in, ok := call.decoded.take().(In)
 			if !ok {
 				var faults []Fault
-				if in, faults = decodeAs[In](call.Input); len(faults) > 0 {
+				in, faults = decodeAs[In](call.Input)
+				if len(faults) > 0 {
 					return Output{}, NoEffect(feedback.Faults(faults))
 				}
 			}

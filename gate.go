@@ -24,12 +24,12 @@ type Gate struct {
 	readsHistory bool
 	needStore    []*checkedTool // sub-agents with lasting caps
 	prices       spend.Prices   // of sub-agents, for a Session, which has none of its own
-	stragglers   *stragglers
+	abandoned    *abandonedHandlers
 }
 
 // NewGate compiles the tools, and reports every bad definition.
 func NewGate(tools ...Tool) (*Gate, error) {
-	return (&Gate{stragglers: &stragglers{}}).with(tools)
+	return (&Gate{abandoned: &abandonedHandlers{}}).with(tools)
 }
 
 // Definitions returns what the model must be sent about the tools, the same bytes every time.

@@ -29,10 +29,10 @@ func endOfInterrupted(state *journal.State) time.Time {
 }
 
 // awaitInterrupted holds a call back until the interrupted ones are over, and says why.
-func (r *runner) awaitInterrupted(ctx context.Context, slot *journal.Slot) error {
-	wait := time.Until(r.noChangesUntil)
+func (d *dispatcher) awaitInterrupted(ctx context.Context, slot *journal.Slot) error {
+	wait := time.Until(d.run.noChangesUntil)
 	text := fmt.Sprintf("%s waits %v, since an interrupted call may still be running", slot.Use.Name, max(wait.Round(time.Second), time.Second))
-	r.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: "wait", Call: slot.Use.ID, Text: text}})
-	r.deliver()
+	d.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: "wait", Call: slot.Use.ID, Text: text}})
+	d.notifyListener()
 	return retry.Sleep(ctx, wait)
 }

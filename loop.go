@@ -9,13 +9,13 @@ import (
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
-	"github.com/toolgate/toolgate/spend"
 )
 
 // A loop advances one agent's thread of a run. What it does next depends only on the thread's
 // state, so a first run, a resume and a sub-agent are all the same loop.
 type loop struct {
-	*runner
+	run        *run
+	dispatcher *dispatcher
 	agent      *Agent
 	request    *template
 	transcript *journal.Thread
@@ -29,37 +29,39 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 	}
 	gate, request := a.gate, a.request
 	if len(o.tools) > 0 {
-		if gate, err = gate.with(o.tools); err != nil {
+		gate, err = gate.with(o.tools)
+		if err != nil {
 			return Result{}, err
 		}
-		if request, err = newTemplate(&a.config, gate); err != nil {
+		request, err = newTemplate(&a.config, gate)
+		if err != nil {
 			return Result{}, err
 		}
 	}
 	if o.approver == nil {
 		o.approver = a.config.Approver
 	}
-	r, err := a.home.open(ctx, gate, o, listener)
+	d, err := a.opener.open(ctx, gate, o, listener)
 	if ended, ok := errors.AsType[*endedError](err); ok {
 		return ended.report(listener), nil
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	l := a.newLoop(r, request)
+	l := a.newLoop(d, request)
 	if len(message) == 0 && len(l.transcript.Messages) == 0 {
-		return Result{}, errors.Join(errors.New("the prompt is empty"), r.release(ctx))
+		return Result{}, errors.Join(errors.New("the prompt is empty"), d.run.release(ctx))
 	}
 
 	// Deferred, so that a panic in the caller's own code still leaves the run free and whole.
 	stop := &halt{reason: StopError, detail: "the program panicked"}
 	defer func() {
-		l.inFlight.Wait()
-		result, err = l.rest(ctx, stop, l.transcript.Text())
+		l.run.unended.Wait()
+		result, err = d.stopRun(ctx, stop, l.transcript.Text())
 		result.Messages = l.transcript.Messages
 	}()
 	if len(message) > 0 {
-		l.supersede()
+		l.dispatcher.supersede()
 	}
 	stop = l.advance(ctx, message)
 	return
@@ -77,30 +79,18 @@ func userMessage(prompt string, attachments llm.Content) (llm.Content, error) {
 	return slices.DeleteFunc(append(slices.Clone(attachments), llm.Text(prompt)), wire.IsBlankText), nil
 }
 
-func (a *Agent) newLoop(r *runner, request *template) *loop {
+func (a *Agent) newLoop(d *dispatcher, request *template) *loop {
+	r := d.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return &loop{runner: r, agent: a, request: request, transcript: r.state.Thread(r.thread)}
-}
-
-// rest ends this call's hold on the run.
-func (r *runner) rest(ctx context.Context, h *halt, text string) (Result, error) {
-	stop := &journal.Stop{Reason: h.reason, Detail: r.secrets.Hide(h.detail), Text: text}
-	err := h.err
-	if stopErr := r.stop(ctx, stop); stopErr != nil && !errors.Is(err, stopErr) {
-		err = errors.Join(err, stopErr)
-	}
-	r.deliver()
-	result := resultOf(stop)
-	result.Usage = r.account.ByModel()
-	return result, mask(err, r.secrets)
+	return &loop{run: r, dispatcher: d, agent: a, request: request, transcript: r.state.Thread(d.thread)}
 }
 
 // advance adds the message, if any, and takes turns until there is a reason to stop.
 func (l *loop) advance(ctx context.Context, message llm.Content) *halt {
 	t := l.transcript
 	if len(t.Early) > 0 {
-		l.record(Event{Kind: journal.KindRetract, Text: "the program stopped before the reply ended"})
+		l.dispatcher.record(Event{Kind: journal.KindRetract, Text: "the program stopped before the reply ended"})
 	}
 	l.recordSetup()
 	if len(message) == 0 && len(t.Open) == 0 {
@@ -112,7 +102,7 @@ func (l *loop) advance(ctx context.Context, message llm.Content) *halt {
 		}
 	}
 	if len(message) > 0 {
-		l.record(Event{Kind: journal.KindMessage, Content: message})
+		l.dispatcher.record(Event{Kind: journal.KindMessage, Content: message})
 	}
 	for {
 		if err := l.turn(ctx); err != nil {
@@ -124,21 +114,21 @@ func (l *loop) advance(ctx context.Context, message llm.Content) *halt {
 // recordSetup notes the models, system prompt and tools, unless the thread last had the same.
 func (l *loop) recordSetup() {
 	if l.transcript.Setup != l.request.digest {
-		l.record(Event{Kind: journal.KindSetup, Text: l.request.digest})
+		l.dispatcher.record(Event{Kind: journal.KindSetup, Text: l.request.digest})
 	}
 }
 
 // turn runs the calls that are owed, then gets the model's next reply.
 func (l *loop) turn(ctx context.Context) error {
-	l.mu.Lock() // reads that started early may be finishing
+	l.run.mu.Lock() // reads that started early may be finishing
 	open := l.transcript.Open
-	l.mu.Unlock()
-	if err := l.runCalls(ctx, open); err != nil {
+	l.run.mu.Unlock()
+	if err := l.dispatcher.runCalls(ctx, open); err != nil {
 		return err
 	}
-	l.mu.Lock()
+	l.run.mu.Lock()
 	turns, repeats := l.transcript.Turns, l.transcript.Repeats
-	l.mu.Unlock()
+	l.run.mu.Unlock()
 	switch config := &l.agent.config; {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -146,25 +136,8 @@ func (l *loop) turn(ctx context.Context) error {
 		return &halt{reason: StopLoop, detail: fmt.Sprintf("the same calls gave the same results %d turns running", repeats)}
 	case turns >= config.MaxTurns:
 		return &halt{reason: StopMaxTurns, detail: fmt.Sprintf("the limit of %d turns was reached", config.MaxTurns)}
-	case l.pause != nil && l.pause() && l.stragglers.gone(ctx, l.id, 0): // another process would not know of them
+	case l.run.pause != nil && l.run.pause() && l.run.abandoned.wait(ctx, l.run.id, 0): // another process would not know of them
 		return &halt{reason: StopPaused, detail: pausedText}
 	}
-	return l.ask(ctx)
-}
-
-func haltFor(ctx context.Context, err error) *halt {
-	if h, ok := errors.AsType[*halt](err); ok {
-		return h
-	}
-	switch {
-	case ctx.Err() != nil:
-		return &halt{reason: StopCancelled, detail: "the run was cancelled", err: ctx.Err()}
-	case errors.Is(err, ErrApproval):
-		return &halt{reason: StopApproval, detail: ErrApproval.Error()}
-	case errors.Is(err, spend.ErrBudget):
-		return &halt{reason: StopBudget, detail: err.Error()}
-	case contextFull(err):
-		return &halt{reason: StopContext, detail: contextFullText}
-	}
-	return &halt{reason: StopError, detail: err.Error(), err: err}
+	return l.getReply(ctx)
 }

@@ -1,7 +1,9 @@
 package toolgate_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/toolgate/toolgate"
@@ -24,9 +26,9 @@ func TestAClosedSessionTakesNothing(t *testing.T) {
 
 func TestFinishGivesTheResultOfASharedRunThatHasEnded(t *testing.T) {
 	host, _ := toolgate.NewHost(toolgate.Config{})
-	host.Run(t.Context(), func(*toolgate.Room) (string, error) { return "the end", nil }, nil, toolgate.RunID("r"))
+	host.Run(t.Context(), func(*toolgate.SharedRun) (string, error) { return "the end", nil }, nil, toolgate.RunID("r"))
 	var last toolgate.Event
-	result, err := host.Run(t.Context(), func(*toolgate.Room) (string, error) { return "", errors.New("it ran again") },
+	result, err := host.Run(t.Context(), func(*toolgate.SharedRun) (string, error) { return "", errors.New("it ran again") },
 		func(e toolgate.Event) { last = e }, toolgate.Finish("r"))
 	if err != nil || result.Text != "the end" || last.Kind != toolgate.EventStop {
 		t.Errorf("got %+v and %v, with a last event of kind %q", result, err, last.Kind)
@@ -36,7 +38,7 @@ func TestFinishGivesTheResultOfASharedRunThatHasEnded(t *testing.T) {
 func TestAParticipantNeedsAnAgentAndAnOpenRun(t *testing.T) {
 	agent := newAgent(t, tt.New(t), toolgate.Config{})
 	host, _ := toolgate.NewHost(toolgate.Config{}, agent)
-	wantErrors := func(p *toolgate.Seat, want string) {
+	wantErrors := func(p *toolgate.Participant, want string) {
 		_, _, replyErr := p.Reply(t.Context())
 		_, executeErr := p.Execute(t.Context())
 		for _, err := range []error{p.Tell(llm.Content{llm.Text("hi")}), replyErr, executeErr} {
@@ -46,11 +48,32 @@ func TestAParticipantNeedsAnAgentAndAnOpenRun(t *testing.T) {
 			wantText(t, err.Error(), want)
 		}
 	}
-	var late *toolgate.Seat
-	host.Run(t.Context(), func(shared *toolgate.Room) (string, error) {
-		wantErrors(shared.Seat("person", "person", nil), "no agent")
-		late = shared.Seat("late", "late", agent)
+	var late *toolgate.Participant
+	host.Run(t.Context(), func(shared *toolgate.SharedRun) (string, error) {
+		wantErrors(shared.Participant("person", "person", nil), "no agent")
+		late = shared.Participant("late", "late", agent)
 		return "", nil
 	}, nil)
 	wantErrors(late, "closed")
+}
+
+func TestASettingThatWouldBeIgnoredIsAnError(t *testing.T) {
+	ctx, agent := t.Context(), newAgent(t, tt.New(t), toolgate.Config{})
+	gate, _ := toolgate.NewGate()
+	host, _ := toolgate.NewHost(toolgate.Config{}, agent)
+	pause, customer := toolgate.PauseWhen(func() bool { return true }), toolgate.WithContext(toolgate.Context{"customer": 1})
+	approver := toolgate.WithApprover(func(context.Context, journal.Call) (toolgate.Decision, error) { return toolgate.Decision{}, nil })
+	errorOf := func(_ any, err error) error { return err }
+	for want, err := range map[string]error{
+		"Gate.Open cannot apply Attach, PauseWhen":  errorOf(gate.Open(ctx, nil, toolgate.Attach(pixel()), pause, customer)),
+		"Gate.Open cannot apply Finish":             errorOf(gate.Open(ctx, nil, toolgate.Finish("r"))),
+		"Prepare cannot apply Finish, WithApprover": errorOf(toolgate.Prepare(ctx, agent.Store(), "go", toolgate.Finish("r"), approver)),
+		"Decide cannot apply WithContext":           agent.Decide(ctx, "r", toolgate.Decision{}, toolgate.Owner("ann"), customer),
+		"Decide cannot apply Resume":                host.Decide(ctx, "r", toolgate.Decision{}, toolgate.Resume("other")),
+		"Pending cannot apply WithApprover":         errorOf(agent.Pending(ctx, "r", approver)),
+		"a shared run cannot apply Attach":          errorOf(host.Run(ctx, nil, nil, toolgate.Attach(pixel()))),
+		"NewHost cannot apply Config.MaxTurns":      errorOf(toolgate.NewHost(toolgate.Config{MaxTurns: 3}, agent)),
+	} {
+		wantText(t, fmt.Sprint(err), want)
+	}
 }

@@ -17,8 +17,3 @@ type Watcher interface {
 	// Done is called last.
 	Done()
 }
-
-// WithObserver watches this run or session, in place of [Config.Observer].
-func WithObserver(observer Observer) RunOption {
-	return func(o *runOptions) { o.observer = observer }
-}

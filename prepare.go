@@ -22,25 +22,27 @@ import (
 // further message, if there is one. A run that has ended stays so unless it gets a message.
 func Prepare(ctx context.Context, store Store, prompt string, options ...RunOption) (string, error) {
 	o := newRunOptions(options)
+	if err := o.reject("Prepare", "WithTools", "WithApprover", "PauseWhen", "Finish"); err != nil {
+		return "", fmt.Errorf("%w, which cannot be recorded; that is for the agent that takes up the run", err)
+	}
 	message, err := userMessage(prompt, o.attachments)
 	switch {
 	case err != nil:
 		return "", err
 	case store == nil:
 		return "", errors.New("a prepared run needs a Store")
-	case len(o.tools) > 0 || o.approver != nil || o.pause != nil:
-		return "", errors.New("tools, approvers and pauses cannot be recorded; give them to the agent that takes up the run")
 	case len(message) == 0 && o.mode != journal.Resume:
 		return "", errors.New("the prompt is empty")
 	}
-	if o.context, err = recordable(o.context); err != nil {
+	o.context, err = recordable(o.context)
+	if err != nil {
 		return "", err
 	}
 	once := o.mode == journal.Create && o.id != ""
 	if once {
 		o.mode = journal.CreateOrResume
 	}
-	o.admit = func(records []Event) error {
+	o.precondition = func(records []Event) error {
 		if once && len(records) > 0 {
 			if !beganWith(records, message, o.context) {
 				return fmt.Errorf("%w, with another prompt or context: %q", journal.ErrExists, o.id)
@@ -53,21 +55,21 @@ func Prepare(ctx context.Context, store Store, prompt string, options ...RunOpti
 		return nil
 	}
 
-	r, err := newHome(Config{Store: store}).open(ctx, &Gate{}, o, nil)
+	d, err := newRunOpener(Config{Store: store}).open(ctx, &Gate{}, o, nil)
 	if _, ended := errors.AsType[*endedError](err); ended {
 		return o.id, nil
 	}
 	if once && errors.Is(err, journal.ErrBusy) {
 		err = o.alreadyPrepared(ctx, store, err)
 	}
-	if r == nil {
+	if d == nil {
 		return o.id, err
 	}
 	if len(message) > 0 {
-		r.supersede()
-		r.record(Event{Kind: journal.KindMessage, Content: message})
+		d.supersede()
+		d.record(Event{Kind: journal.KindMessage, Content: message})
 	}
-	return r.id, r.stop(ctx, &journal.Stop{Reason: StopPaused, Detail: pausedText})
+	return d.run.id, d.run.stop(ctx, &journal.Stop{Reason: StopPaused, Detail: pausedText})
 }
 
 const pausedText = "the run is waiting to be taken up"
@@ -78,7 +80,7 @@ func (o *runOptions) alreadyPrepared(ctx context.Context, store Store, busy erro
 	if err != nil || len(records) == 0 {
 		return busy
 	}
-	if err := o.admit(records); errors.Is(err, journal.ErrExists) {
+	if err := o.precondition(records); errors.Is(err, journal.ErrExists) {
 		return err
 	}
 	if o.budgets != nil && !slices.Equal(o.budgets, journal.Replay(records).Start.Budgets) {
@@ -100,18 +102,6 @@ func beganWith(records []Event, message llm.Content, values Context) bool {
 			return bytes.Equal(a, b) || reflect.DeepEqual(gjson.ParseBytes(a).Value(), gjson.ParseBytes(b).Value())
 		})
 }
-
-// Finish is [Resume] for a caller that may be repeating itself, such as a queue's worker. If the
-// run has ended (see [journal.StopReason.Ended]), its result is returned, without Usage, and
-// nothing is asked or recorded: a run that reached its turn limit gets no more turns.
-func Finish(id string) RunOption {
-	return func(o *runOptions) { o.id, o.mode, o.admit = id, journal.Resume, unlessEnded }
-}
-
-// PauseWhen stops the run with [StopPaused] if pause returns true. It is asked before each turn,
-// a sub-agent's too, when no reply or call of that agent is in progress, so nothing that was paid
-// for is lost. It may be called from several goroutines.
-func PauseWhen(pause func() bool) RunOption { return func(o *runOptions) { o.pause = pause } }
 
 // An endedError keeps a run that has ended from being opened, and carries its result.
 type endedError struct {

@@ -57,7 +57,7 @@ func (l *loop) extendRepair(r *repair, refusal *llm.Error) repairOutcome {
 	if refusal.Status != http.StatusBadRequest && !tooLarge {
 		return notRepaired
 	}
-	why := l.secrets.Hide(refusal.Message)
+	why := l.dispatcher.secrets.Hide(refusal.Message)
 	if path, _, _ := strings.Cut(why, " "); strings.Contains(path, ".") && strings.HasSuffix(path, ":") && !strings.HasPrefix(path, "messages.") {
 		return notRepaired // the fault is in another part of the request, such as "tools.0.name:"
 	}
@@ -77,7 +77,7 @@ func (l *loop) extendRepair(r *repair, refusal *llm.Error) repairOutcome {
 		return notRepaired
 	case len(usersNew) > 0: // there is no retry to wait for, and the user is told
 		for _, e := range leaveOut(t, usersNew, why) {
-			l.record(e)
+			l.dispatcher.record(e)
 		}
 		return inputRemoved
 	case exact:
@@ -189,7 +189,7 @@ func (l *loop) shorten(earlier []Event, overflow error) ([]Event, error) {
 	}
 	amendment := Event{Kind: journal.KindAmend, Content: content, Text: "the last message was shortened: " + why}
 	if theUsers {
-		l.record(amendment)
+		l.dispatcher.record(amendment)
 		return nil, &halt{reason: StopContext, detail: "the message was left out, because " + why + "; send a shorter one"}
 	}
 	return []Event{amendment}, nil

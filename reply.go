@@ -16,9 +16,9 @@ import (
 
 const contextFullText = "the conversation no longer fits the model's context window; turn on compaction or start a new run"
 
-// judge returns a reply as it may enter the transcript, and the reason to stop after it, if any.
+// readReply returns a reply as it may enter the transcript, and the reason to stop after it, if any.
 // An error means that the turn is void.
-func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, error) {
+func (l *loop) readReply(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, error) {
 	if reply == nil || reply.StopReason == "" {
 		return nil, nil, &llm.Error{Message: "the reply ended without a stop reason", Retryable: true}
 	}
@@ -68,12 +68,12 @@ func (l *loop) judge(reply *llm.Reply, charge spend.Charge) (*llm.Reply, *halt, 
 	if len(uses) > 0 && stop.reason != StopDone {
 		stop.detail += "; its call to " + uses[len(uses)-1].Name + " did not run"
 	}
-	turn.Content = withoutLooseEnds(turn.Content)
+	turn.Content = withoutUnanswered(turn.Content)
 	return turn, stop, nil
 }
 
-// withoutLooseEnds removes what the API would expect an answer to, from a turn that gets none.
-func withoutLooseEnds(content llm.Content) llm.Content {
+// withoutUnanswered removes what the API would expect an answer to, from a turn that gets none.
+func withoutUnanswered(content llm.Content) llm.Content {
 	content = slices.DeleteFunc(content.WithoutUnfinishedServerCalls(), isToolUse)
 	// The API refuses a message that ends in thinking, and lets thinking be dropped from the end.
 	for len(content) > 0 && content[len(content)-1].IsThinking() {
@@ -85,8 +85,8 @@ func withoutLooseEnds(content llm.Content) llm.Content {
 // checkStreamed refuses a turn that changes a call which has already started, since the call
 // would get the result of another.
 func (l *loop) checkStreamed(uses []llm.ToolUse) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.run.mu.Lock()
+	defer l.run.mu.Unlock()
 	for _, early := range l.transcript.Early {
 		i := slices.IndexFunc(uses, func(use llm.ToolUse) bool { return use.ID == early.Use.ID })
 		if i < 0 || early.Is(uses[i]) {

@@ -17,33 +17,34 @@ import (
 // keptOutput is how much of a result is journalled whole even though no contract reads history.
 const keptOutput = 1 << 20
 
-// report turns a handler's outcome into a result. It also returns the output as contracts see it.
-func (f *flight) report(status journal.Status, out Output, err error) (*journal.Result, Output) {
-	result := &journal.Result{ID: f.call.ID, Tool: f.call.Tool, Status: status, Elapsed: journal.Duration(time.Since(f.began))}
+// makeResult turns a handler's outcome into a result. It also returns the output as contracts see it.
+func (x *execution) makeResult(status journal.Status, out Output, err error) (*journal.Result, Output) {
+	result := &journal.Result{ID: x.call.ID, Tool: x.call.Tool, Status: status, Elapsed: journal.Duration(time.Since(x.began))}
 	if err == nil {
-		if out, err = f.tidy(out); err != nil {
+		out, err = x.normalise(out)
+		if err != nil {
 			result.Status = journal.StatusInvalid
 		}
 	}
 	if err != nil {
-		f.fail(result, err)
+		x.setError(result, err)
 		return result, Output{}
 	}
 	result.Failure = out.Failure
 	value := out.Value()
 	shown := cmp.Or(out.Text, value)
-	shown, result.Cut = cut(shown, f.tool.MaxResult)
+	shown, result.Cut = cut(shown, x.tool.MaxResult)
 	result.Block = llm.ToolResult{ID: result.ID, Text: shown, Media: out.Media}.Block()
-	if value != shown && (len(value) <= keptOutput || f.runner.readsHistory) {
+	if value != shown && (len(value) <= keptOutput || x.dispatcher.run.readsHistory) {
 		result.Output = value
 	}
 	result.Unkept = value != shown && result.Output == "" && out.Structured != nil
 	return result, out
 }
 
-// tidy masks secrets, and moves text blocks into the text so that one limit covers it all.
-func (f *flight) tidy(out Output) (Output, error) {
-	secrets := f.runner.secrets
+// normalise masks secrets, and moves text blocks into the text so that one limit covers it all.
+func (x *execution) normalise(out Output) (Output, error) {
+	secrets := x.dispatcher.secrets
 	media := out.Media
 	out.Media = nil
 	var texts []string
@@ -64,10 +65,10 @@ func (f *flight) tidy(out Output) (Output, error) {
 	return out, nil
 }
 
-// fail makes result tell the model of an error, in the words that suit its status.
-func (f *flight) fail(result *journal.Result, err error) {
-	secrets := f.runner.secrets
-	text, _ := cut(secrets.Hide(err.Error()), f.tool.MaxResult)
+// setError makes result tell the model of an error, in the words that suit its status.
+func (x *execution) setError(result *journal.Result, err error) {
+	secrets := x.dispatcher.secrets
+	text, _ := cut(secrets.Hide(err.Error()), x.tool.MaxResult)
 	switch result.Status {
 	case journal.StatusInvalid:
 		invalid, _ := errors.AsType[invalidResult](err)
@@ -75,9 +76,9 @@ func (f *flight) fail(result *journal.Result, err error) {
 		for i, fault := range result.Faults {
 			result.Faults[i].Message = secrets.Hide(fault.Message)
 		}
-		text, _ = cut(feedback.Withheld(result.Faults), max(f.tool.MaxResult, DefaultMaxResult))
+		text, _ = cut(feedback.Withheld(result.Faults), max(x.tool.MaxResult, DefaultMaxResult))
 	case journal.StatusUnknown:
-		text = feedback.Unknown(f.tool.Effect, text)
+		text = feedback.Unknown(x.tool.Effect, text)
 	case journal.StatusNotRun:
 		text = feedback.NotRun(text)
 	}
@@ -86,18 +87,18 @@ func (f *flight) fail(result *journal.Result, err error) {
 }
 
 // recordResult checks a successful result against the contracts, and records it in the same step.
-func (f *flight) recordResult(result *journal.Result, out Output) {
-	r := f.runner
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (x *execution) recordResult(result *journal.Result, out Output) {
+	d := x.dispatcher
+	d.run.mu.Lock()
+	defer d.run.mu.Unlock()
 	if result.Status == journal.StatusOK {
-		faults := f.tool.checkResult(*f.call, out, &r.state.History)
+		faults := x.tool.checkResult(*x.call, out, &d.run.state.History)
 		if len(faults) > 0 {
 			result.Status = journal.StatusInvalid
-			f.fail(result, InvalidResult(faults...))
+			x.setError(result, InvalidResult(faults...))
 		}
 	}
-	r.recordLocked(Event{Kind: journal.KindResult, Thread: r.thread, Result: result})
+	d.run.recordLocked(Event{Kind: journal.KindResult, Thread: d.thread, Result: result})
 }
 
 // cut shortens text to at most limit bytes, between characters, and adds a note saying so.
@@ -112,19 +113,19 @@ func cut(text string, limit int) (string, bool) {
 	return fmt.Sprintf("%s\n[Cut: this is the first %d of %d bytes.]", text[:end], end, len(text)), true
 }
 
-// unrun returns the result of a call that no handler is going to answer.
-func unrun(slot *journal.Slot, status journal.Status, text string) Event {
+// errorResult returns the result of a call that no handler is going to answer.
+func errorResult(slot *journal.Slot, status journal.Status, text string) Event {
 	return Event{Kind: journal.KindResult, Thread: slot.Thread, Result: &journal.Result{ID: slot.Use.ID, Tool: slot.Use.Name, Status: status,
 		Block: llm.ToolResult{ID: slot.Use.ID, Text: text, IsError: true}.Block()}}
 }
 
 // interrupted returns the result of a call that was running when its process stopped.
 func interrupted(slot *journal.Slot, why string) Event {
-	e := unrun(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, why))
+	e := errorResult(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, why))
 	e.Result.Interrupted = true
 	return e
 }
 
 func denied(slot *journal.Slot, reason string) Event {
-	return unrun(slot, journal.StatusDenied, feedback.Denied(reason))
+	return errorResult(slot, journal.StatusDenied, feedback.Denied(reason))
 }

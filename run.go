@@ -13,32 +13,58 @@ import (
 )
 
 // A run is a journal run that this process holds the lease of. All that changes its state goes
-// through record, so the state is always what the journal would rebuild.
+// through record, so the state is always what the journal would rebuild. Records are applied at
+// once, and become durable in batches, at each save.
+//
+// # Locks
+//
+// A goroutine that needs several of these takes them in this order:
+//
+//  1. Session.open, held for reading during each call, so that Close can wait for them.
+//  2. run.saving, held while a batch is appended, so that batches keep their order.
+//  3. run.mu, which guards the state. It is held from judging a call to recording the verdict, so
+//     two calls cannot both be the first. Contracts and [Watcher.Event] run under it; handlers,
+//     approvers, listeners and the store never do.
+//
+// execution.mu guards one call's counts of attempts. It is never held together with run.mu, and
+// the only lock that is taken under it is abandonedHandlers.mu.
 type run struct {
-	id, owner  string
-	lease      journal.Lease
-	account    *spend.Account
-	approver   Approver
-	pause      func() bool
-	watcher    Watcher // nil unless the run is observed
-	stragglers *stragglers
-	inFlight   sync.WaitGroup
+	id, owner string
+	lease     journal.Lease
+	account   *spend.Account
+	pause     func() bool
+	watcher   Watcher // nil unless the run is observed
+	abandoned *abandonedHandlers
+	unended   sync.WaitGroup // counts the executions that have not ended
 
 	readsHistory bool // some contract does, so results are kept whole
 	// noChangesUntil is when the calls that a crash interrupted can no longer be running.
 	noChangesUntil time.Time
 
-	mu      sync.Mutex // also held from checking a call to recording it
-	state   *journal.State
-	nextSeq int64
-	flights map[*journal.Slot]*flight
-	stopped bool
-	unsaved []Event
-	unseen  []Event       // by the listener
-	wake    chan struct{} // tells the listener's goroutine of events; nil if nobody listens
+	mu         sync.Mutex
+	state      *journal.State
+	nextSeq    int64
+	executions map[*journal.Slot]*execution // those that have not ended
+	stopped    bool
+	unsaved    []Event
+	published  []Event       // for the listener
+	seen       int           // how many of them it has had
+	wake       chan struct{} // tells the listener's goroutine of events; nil if nobody listens
 
 	saving  sync.Mutex
 	saveErr error // once a save fails, nothing more may happen
+}
+
+// errRunClosed is for using a Session after Close, or a SharedRun after Host.Run has returned.
+var errRunClosed = errors.New("the session is closed")
+
+func (r *run) checkOpen() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return errRunClosed
+	}
+	return nil
 }
 
 func (r *run) record(e Event) {
@@ -46,9 +72,6 @@ func (r *run) record(e Event) {
 	defer r.mu.Unlock()
 	r.recordLocked(e)
 }
-
-// errRunClosed is for using a Session after Close, or a shared run after Host.Run has returned.
-var errRunClosed = errors.New("the session is closed")
 
 // recordIfOpen is record for a caller that may come after the run has stopped.
 func (r *run) recordIfOpen(e Event) error {
@@ -61,21 +84,12 @@ func (r *run) recordIfOpen(e Event) error {
 	return nil
 }
 
-func (r *run) checkOpen() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.stopped {
-		return errRunClosed
-	}
-	return nil
-}
-
 func (r *run) recordLocked(e Event) {
 	if r.stopped && e.Kind == journal.KindNote { // from an abandoned handler; the stop must stay last
 		return
 	}
-	r.stamp(&e)
-	r.unsaved = push(r.unsaved, &e)
+	r.publishLocked(&e)
+	r.unsaved = append(r.unsaved, e)
 	r.state.Apply(&r.unsaved[len(r.unsaved)-1])
 	if r.watcher != nil {
 		r.watcher.Event(e)
@@ -87,49 +101,48 @@ func (r *run) announce(e Event) {
 	if r.wake != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.stamp(&e)
+		r.publishLocked(&e)
 	}
 }
 
-func (r *run) stamp(e *Event) {
+// publishLocked gives an event its number and time, and queues it for the listener.
+func (r *run) publishLocked(e *Event) {
 	e.Seq, e.Time = r.nextSeq, time.Now()
 	r.nextSeq++
 	if r.wake == nil {
 		return
 	}
-	r.unseen = push(r.unseen, e)
+	r.published = append(r.published, *e)
 	select {
 	case r.wake <- struct{}{}:
 	default:
 	}
 }
 
-// A run's queues are nearly always short or empty, so they borrow their room.
-var queues = sync.Pool{New: func() any { return new([queueRoom]Event) }}
-
-const queueRoom = 4
-
-func push(queue []Event, e *Event) []Event {
-	if queue == nil {
-		queue = queues.Get().(*[queueRoom]Event)[:0]
-	}
-	return append(queue, *e)
-}
-
-func recycle(queue []Event) {
-	if cap(queue) == queueRoom {
-		clear(queue)
-		queues.Put((*[queueRoom]Event)(queue[:queueRoom]))
-	}
-}
-
-// takeUnseen returns the events that are waiting for the listener.
-func (r *run) takeUnseen() []Event {
+// nextForListener returns the oldest event that the listener has not seen, if there is one.
+func (r *run) nextForListener() (Event, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	events := r.unseen
-	r.unseen = nil
-	return events
+	if r.seen == len(r.published) {
+		r.published, r.seen = r.published[:0], 0
+		return Event{}, false
+	}
+	r.seen++
+	return r.published[r.seen-1], true
+}
+
+// decide records the decision on a pending call.
+func (r *run) decide(d Decision) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return errRunClosed
+	}
+	e, err := r.state.Decide(d)
+	if err == nil {
+		r.recordLocked(e)
+	}
+	return err
 }
 
 // save makes all that was recorded durable. A cancel does not interrupt it.
@@ -140,7 +153,6 @@ func (r *run) save(ctx context.Context) error {
 	batch := r.unsaved
 	r.unsaved = nil
 	r.mu.Unlock()
-	defer recycle(batch)
 	if r.saveErr == nil && len(batch) > 0 {
 		if err := r.lease.Append(context.WithoutCancel(ctx), batch); err != nil {
 			r.saveErr = fmt.Errorf("recording the run: %w", err)
@@ -149,12 +161,11 @@ func (r *run) save(ctx context.Context) error {
 	return r.saveErr
 }
 
-// stop waits for the calls in flight, records why the run is at rest, and frees it.
+// stop waits for the calls in progress, records why the run is at rest, and frees it.
 func (r *run) stop(ctx context.Context, stop *journal.Stop) error {
-	r.inFlight.Wait()
+	r.unended.Wait()
 	// Saved apart, so that the listener is not told "done" of a run that could not be recorded.
-	err := r.save(ctx)
-	if err != nil {
+	if err := r.save(ctx); err != nil {
 		stop.Reason, stop.Detail = StopError, err.Error()
 	}
 	r.mu.Lock()
@@ -163,7 +174,7 @@ func (r *run) stop(ctx context.Context, stop *journal.Stop) error {
 	r.recordLocked(Event{Kind: journal.KindStop, Stop: stop})
 	r.stopped = true
 	r.mu.Unlock()
-	if err = r.save(ctx); err != nil {
+	if err := r.save(ctx); err != nil {
 		r.release(ctx) // the store has failed, so its second error would say nothing new
 		return err
 	}

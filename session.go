@@ -16,29 +16,32 @@ import (
 // the history that contracts read, so use one for the whole conversation. It is safe for
 // concurrent use.
 type Session struct {
-	runner *runner
-	open   sync.RWMutex // held for reading by each call
-	closed bool
+	dispatcher *dispatcher
+	open       sync.RWMutex // held for reading by each call
+	closed     bool
 }
 
 // Open starts a session, or with [Resume] takes one up again. With a nil store it is recorded
 // in memory, and forgotten with the Session.
 func (g *Gate) Open(ctx context.Context, store Store, options ...RunOption) (*Session, error) {
 	o := newRunOptions(options)
+	if err := o.reject("Gate.Open", "Attach", "PauseWhen", "Finish"); err != nil {
+		return nil, err
+	}
 	g, err := g.with(o.tools)
 	if err != nil {
 		return nil, err
 	}
-	r, err := newHome(Config{Store: store, Prices: g.prices}).open(ctx, g, o, nil)
+	d, err := newRunOpener(Config{Store: store, Prices: g.prices}).open(ctx, g, o, nil)
 	if err != nil {
 		return nil, err
 	}
-	r.direct = true
-	return &Session{runner: r}, nil
+	d.direct = true
+	return &Session{dispatcher: d}, nil
 }
 
 // ID returns the id of the session's run.
-func (s *Session) ID() string { return s.runner.id }
+func (s *Session) ID() string { return s.dispatcher.run.id }
 
 // Call passes one call through the gate. A refusal or a handler's failure is a result, not an
 // error; the error is [ErrApproval], a spent budget, ctx's, or the store's.
@@ -66,8 +69,9 @@ func (s *Session) Answer(ctx context.Context, reply *llm.Reply) (llm.Content, er
 	var err error
 	why := fmt.Sprintf("the reply was cut off (%s)", reply.StopReason)
 	if reply.StopReason == llm.StopToolUse {
-		if results, err = s.callAll(ctx, uses); err != nil {
-			why = s.runner.secrets.Hide(err.Error())
+		results, err = s.callAll(ctx, uses)
+		if err != nil {
+			why = s.dispatcher.secrets.Hide(err.Error())
 		}
 	}
 	var content llm.Content
@@ -85,37 +89,39 @@ func (s *Session) Answer(ctx context.Context, reply *llm.Reply) (llm.Content, er
 func (s *Session) callAll(ctx context.Context, uses []llm.ToolUse) ([]*journal.Result, error) {
 	s.open.RLock()
 	defer s.open.RUnlock()
-	r, results := s.runner, make([]*journal.Result, len(uses))
+	d, results := s.dispatcher, make([]*journal.Result, len(uses))
 	if s.closed {
 		return results, errRunClosed
 	}
-	slots, err := r.directSlots(uses)
+	slots, err := d.directSlots(uses)
 	if err != nil {
 		return results, err
 	}
-	err = r.runCalls(ctx, slots)
-	if saveErr := r.save(ctx); saveErr != nil {
+	err = d.runCalls(ctx, slots)
+	if saveErr := d.run.save(ctx); saveErr != nil {
 		err = saveErr
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	d.run.mu.Lock()
+	defer d.run.mu.Unlock()
 	for i, slot := range slots {
-		if results[i] = slot.Result; slot.Started() && slot.Call.Effect != Read {
-			results[i] = unrun(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, "it has started and not finished")).Result
+		results[i] = slot.Result
+		if slot.Started() && slot.Call.Effect != Read {
+			results[i] = errorResult(slot, journal.StatusUnknown, feedback.Unknown(slot.Call.Effect, "it has started and not finished")).Result
 		}
 	}
 	return results, err
 }
 
-func (r *runner) directSlots(uses []llm.ToolUse) ([]*journal.Slot, error) {
+func (d *dispatcher) directSlots(uses []llm.ToolUse) ([]*journal.Slot, error) {
 	for i := range uses {
 		uses[i].Input = slices.Clone(llm.SafeInput(uses[i].Input)) // the journal keeps it
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	d.run.mu.Lock()
+	defer d.run.mu.Unlock()
 	slots := make([]*journal.Slot, len(uses))
 	for i, use := range uses {
-		if slots[i] = r.state.Slot(r.thread, use, true); !slots[i].Is(use) {
+		slots[i] = d.run.state.Slot(d.thread, use, true)
+		if !slots[i].Is(use) {
 			return nil, fmt.Errorf("the id %q belongs to an earlier, different call", use.ID)
 		}
 	}
@@ -124,26 +130,26 @@ func (r *runner) directSlots(uses []llm.ToolUse) ([]*journal.Slot, error) {
 
 // Pending returns the calls that are waiting for a decision.
 func (s *Session) Pending() []journal.Call {
-	s.runner.mu.Lock()
-	defer s.runner.mu.Unlock()
-	return s.runner.state.Pending()
+	s.dispatcher.run.mu.Lock()
+	defer s.dispatcher.run.mu.Unlock()
+	return s.dispatcher.run.state.Pending()
 }
 
 // Decide approves or denies a pending call, once. Give the call to the session again to act on it.
 func (s *Session) Decide(ctx context.Context, d Decision) error {
-	if err := s.runner.decide(d); err != nil {
+	if err := s.dispatcher.run.decide(d); err != nil {
 		return err
 	}
-	return s.runner.save(ctx)
+	return s.dispatcher.run.save(ctx)
 }
 
 // Note adds a fact to the journal, durably. The model is not told.
 func (s *Session) Note(ctx context.Context, note journal.Note) error {
-	note.Text, note.Data = s.runner.secrets.Hide(note.Text), s.runner.secrets.HideBytes(note.Data)
-	if err := s.runner.recordIfOpen(Event{Kind: journal.KindNote, Note: &note}); err != nil {
+	note.Text, note.Data = s.dispatcher.secrets.Hide(note.Text), s.dispatcher.secrets.HideBytes(note.Data)
+	if err := s.dispatcher.run.recordIfOpen(Event{Kind: journal.KindNote, Note: &note}); err != nil {
 		return err
 	}
-	return s.runner.save(ctx)
+	return s.dispatcher.run.save(ctx)
 }
 
 // Close waits for the calls in progress, and frees the run for others to take up.
@@ -158,5 +164,5 @@ func (s *Session) Close(ctx context.Context) error {
 	if len(s.Pending()) > 0 {
 		stop.Reason = StopApproval
 	}
-	return s.runner.stop(ctx, stop)
+	return s.dispatcher.run.stop(ctx, stop)
 }

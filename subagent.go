@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/toolgate/toolgate/llm"
@@ -26,12 +25,12 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 	}
 	tool := Func(name, description, func(ctx context.Context, in input) (string, error) {
 		call := CallFrom(ctx)
-		if call == nil || call.flight == nil {
+		if call == nil || call.execution == nil {
 			return "", NoEffect(errors.New("an agent can be called as a tool only through a gate"))
 		}
-		caller, thread := call.flight.runner, name+"/"+call.IdempotencyKey()[:12]
-		l := a.newLoop(&runner{run: caller.run, gate: a.gate, account: caller.account.Part(thread, a.home.budgets...),
-			secrets: caller.secrets, thread: thread}, a.request)
+		caller, thread := call.execution.dispatcher, name+"/"+call.IdempotencyKey()[:12]
+		l := a.newLoop(&dispatcher{run: caller.run, gate: a.gate, account: caller.account.Part(thread, a.opener.budgets...),
+			secrets: caller.secrets, approver: caller.approver, thread: thread}, a.request)
 		var message llm.Content
 		if len(l.transcript.Messages) == 0 {
 			message = llm.Content{llm.Text(in.Task)}
@@ -46,25 +45,22 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 		}
 	}, SafeToRepeat()) // a repeat resumes its thread, whose own writes are journalled
 	tool.inner, tool.prices, tool.Secrets = a.gate, overlaid(a.gate.prices, a.config.Prices), a.gate.secrets
-	if slices.ContainsFunc(a.home.budgets, spend.Budget.NeedsStore) {
-		tool.store = a.home.store
+	if slices.ContainsFunc(a.opener.budgets, spend.Budget.NeedsStore) {
+		tool.store = a.opener.store
 	}
 	return tool.With(options...)
 }
 
 // checkSubAgents refuses a sub-agent whose caps would be counted afresh in its caller's store.
-func (h *home) checkSubAgents(gate *Gate) error {
+func (op *runOpener) checkSubAgents(gate *Gate) error {
 	for _, t := range gate.needStore {
-		_, fleeting := t.store.(memoryStore) // it has no lasting record to keep to
-		if h.private || !fleeting && differ(t.store, h.store) {
+		_, inMemory := t.store.(memoryStore) // it has no lasting record to keep to
+		if op.private || !inMemory && differ(t.store, op.store) {
 			return fmt.Errorf("tool %q: an agent with a day, month or total cap needs the same Store as its caller", t.Name)
 		}
 	}
 	return nil
 }
-
-// differ reports whether two stores are known not to be the same.
-func differ(a, b Store) bool { return reflect.ValueOf(a).Comparable() && a != b }
 
 // overlaid returns base with the entries of over, and changes neither.
 func overlaid(base, over spend.Prices) spend.Prices {

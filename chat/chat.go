@@ -111,8 +111,8 @@ func (c *Chat) Decide(ctx context.Context, run string, d toolgate.Decision, opti
 }
 
 func (c *Chat) run(ctx context.Context, message string, options []toolgate.RunOption, listener func(toolgate.Event)) (Result, error) {
-	r := &run{ctx: ctx, human: c.human, message: message, seated: map[string]int{}, nesting: map[*agent]bool{}}
-	rested, err := c.host.Run(ctx, func(room *toolgate.Room) (string, error) { return r.lead(room, c.plans) }, listener, options...)
+	r := &run{ctx: ctx, human: c.human, message: message, threads: map[string]int{}, nesting: map[*agent]bool{}}
+	rested, err := c.host.Run(ctx, func(shared *toolgate.SharedRun) (string, error) { return r.converse(shared, c.plans) }, listener, options...)
 	if rested.Run == "" {
 		return Result{}, err
 	}
@@ -123,7 +123,8 @@ func (c *Chat) run(ctx context.Context, message string, options []toolgate.RunOp
 		result.Conversations = append(result.Conversations, result.Outcome)
 	}
 	byAgent, ledgerErr := c.costByAgent(context.WithoutCancel(ctx), rested.Run)
-	if result.ByAgent = byAgent; err == nil {
+	result.ByAgent = byAgent
+	if err == nil {
 		err = ledgerErr
 	}
 	return result, err

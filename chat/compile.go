@@ -80,7 +80,8 @@ func (c *compiler) demand(ok bool, where, format string, args ...any) {
 
 func (c *compiler) model(where string, config toolgate.Config) *toolgate.Agent {
 	model, err := toolgate.NewAgent(config)
-	if c.demand(err == nil, where, "%w", err); err == nil {
+	c.demand(err == nil, where, "%w", err)
+	if err == nil {
 		c.models = append(c.models, model)
 	}
 	return model
@@ -197,7 +198,8 @@ func (c *compiler) manager(where string, stated toolgate.Config, members []*agen
 		config = modelOnly(first.LLM)
 		config.System, config.Budgets = stated.System, stated.Budgets
 	}
-	if c.demand(config.Model != nil, where, "choosing speakers needs a model, and no member has one"); config.Model == nil {
+	c.demand(config.Model != nil, where, "choosing speakers needs a model, and no member has one")
+	if config.Model == nil {
 		return nil
 	}
 	c.demand(len(config.Tools) == 0, where, "the manager cannot have tools")
@@ -216,7 +218,8 @@ func (c *compiler) summary(where string, p *plan) {
 	}
 	s.Prompt = cmp.Or(s.Prompt, "State the outcome of that conversation, with no introduction.")
 	p.summariser = firstWithModel(p.members)
-	if c.demand(p.summariser != nil, where, "a reflection needs a model, and no participant has one"); p.summariser != nil {
+	c.demand(p.summariser != nil, where, "a reflection needs a model, and no participant has one")
+	if p.summariser != nil {
 		config := modelOnly(p.summariser.LLM)
 		config.Budgets = p.summariser.LLM.Budgets
 		p.reflector = c.model(where+", summary", config)

@@ -30,7 +30,7 @@ type conversation struct {
 // A member is an agent's place in one conversation.
 type member struct {
 	*agent
-	seat        *toolgate.Seat
+	participant *toolgate.Participant
 	heard       int // messages of the history that its model has been told
 	spoke       int // messages of the history up to its own last
 	autoReplies int
@@ -39,13 +39,14 @@ type member struct {
 func (r *run) begin(p *plan, depth int) *conversation {
 	c := &conversation{plan: p, run: r, depth: depth, opener: &member{agent: p.from}}
 	for _, a := range p.members {
-		m := &member{agent: a, seat: r.seat(a.Name, a.model)}
-		if c.present = append(c.present, m); a == p.from {
+		m := &member{agent: a, participant: r.newParticipant(a.Name, a.model)}
+		c.present = append(c.present, m)
+		if a == p.from {
 			c.opener = m
 		}
 	}
 	if p.manager != nil {
-		c.manager.seat = r.seat(managerName, p.manager)
+		c.manager.participant = r.newParticipant(managerName, p.manager)
 	}
 	return c
 }
@@ -61,7 +62,8 @@ func (c *conversation) hold(message passage) (err error) {
 	}
 	var end End
 	for turns := 1; end == ""; turns++ {
-		if end, err = c.turn(turns); err != nil {
+		end, err = c.turn(turns)
+		if err != nil {
 			return err
 		}
 	}
@@ -123,7 +125,8 @@ func (c *conversation) latestWritten() (Message, string) {
 func (c *conversation) say(speaker *member, compose func() (Message, error)) (Message, error) {
 	m, err := c.run.step(stepMessage, speaker.Name, func() (Message, error) {
 		m, err := compose()
-		if m.Depth = c.depth; m.To == "" && c.Group == nil {
+		m.Depth = c.depth
+		if m.To == "" && c.Group == nil {
 			m.To = c.peer(speaker).Name
 		}
 		return m, err
@@ -202,7 +205,7 @@ func (c *conversation) summarise() (passage, error) {
 		return written(text), err
 	case s.Method == Reflection:
 		name := c.summariser.Name
-		text, err := c.run.consult(c.run.seat(name, c.reflector), name, func() llm.Content { return append(c.overhear(0), llm.Text(s.Prompt)) })
+		text, err := c.run.consult(c.run.newParticipant(name, c.reflector), name, func() llm.Content { return append(c.overhear(0), llm.Text(s.Prompt)) })
 		return written(text), err
 	case s.Method == LastMessage:
 		// A bare TERMINATE sums up nothing, so the message before it does.

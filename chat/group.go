@@ -26,7 +26,8 @@ func (c *conversation) groupTurn(turns int) (End, error) {
 		return end, err
 	}
 	c.last = speaker
-	if end, err = c.reply(speaker); end == NothingToSay {
+	end, err = c.reply(speaker)
+	if end == NothingToSay {
 		end = ""
 	}
 	return end, err
@@ -55,7 +56,8 @@ func (c *conversation) nextSpeaker() (*member, End, error) {
 	case c.Group.Selection == Random:
 		name, err = c.run.text(stepSpeaker, "", func() (string, error) { return candidates[rand.IntN(len(candidates))], nil })
 	case c.Group.Selection == Manual:
-		if name, err = c.askPerson(candidates); name == "" && err == nil {
+		name, err = c.askPerson(candidates)
+		if name == "" && err == nil {
 			return nil, Exited, nil
 		}
 	default:
@@ -105,7 +107,7 @@ func (c *conversation) askPerson(candidates []string) (string, error) {
 func (c *conversation) askManager(candidates []string) (string, error) {
 	question := "Who speaks next?"
 	for range choiceTries {
-		answer, err := c.run.consult(c.manager.seat, managerName, func() llm.Content {
+		answer, err := c.run.consult(c.manager.participant, managerName, func() llm.Content {
 			choice := "one member's name"
 			if len(candidates) < len(c.present) {
 				choice = "one of: " + strings.Join(candidates, ", ")
@@ -126,7 +128,8 @@ func (c *conversation) askManager(candidates []string) (string, error) {
 
 // mentioned returns the names that are words of text, in any letter case unless the whole text is one.
 func mentioned(text string, names []string) []string {
-	if text = strings.TrimSpace(text); slices.Contains(names, text) {
+	text = strings.TrimSpace(text)
+	if slices.Contains(names, text) {
 		return []string{text}
 	}
 	words := strings.FieldsFunc(text, isNotInName)

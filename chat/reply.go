@@ -89,12 +89,12 @@ func (c *conversation) autoReply(m *member, received Message) (Message, error) {
 // think gets a message from a member's model, running on the way the calls that nobody else executes.
 func (c *conversation) think(m *member) (Message, error) {
 	for {
-		if err := c.run.tell(m.seat, m.Name, func() llm.Content { return c.news(m) }); err != nil {
+		if err := c.run.tell(m.participant, m.Name, func() llm.Content { return c.news(m) }); err != nil {
 			return Message{}, err
 		}
 		m.heard = len(c.history)
 		said, err := c.say(m, func() (Message, error) {
-			text, calls, err := m.seat.Reply(c.run.ctx)
+			text, calls, err := m.participant.Reply(c.run.ctx)
 			said := Message{Source: FromModel, Text: text, Calls: calls}
 			if len(calls) > 0 && c.executor(m, calls) == nil {
 				said.To = m.Name
@@ -123,7 +123,7 @@ func (c *conversation) executor(caller *member, calls []llm.ToolUse) *member {
 
 func (c *conversation) execute(executor, caller *member, calls []llm.ToolUse) (Message, error) {
 	return c.say(executor, func() (Message, error) {
-		blocks, err := caller.seat.Execute(c.run.ctx)
+		blocks, err := caller.participant.Execute(c.run.ctx)
 		said := Message{Source: FromTools}
 		if executor == caller {
 			said.To = caller.Name
@@ -172,7 +172,7 @@ func (c *conversation) runCode(m *member, blocks []code.Block) (Message, error) 
 	for i := 0; i < len(blocks) && all.ExitCode == 0; i++ {
 		input, _ := schema.Encode(blocks[i]) // two strings
 		id := fmt.Sprintf("code_%d_%d", c.run.taken, i+1)
-		result, err := m.seat.Call(c.run.ctx, m.code, llm.ToolUse{ID: id, Name: m.Code.Name, Input: json.RawMessage(input)})
+		result, err := m.participant.Call(c.run.ctx, m.code, llm.ToolUse{ID: id, Name: m.Code.Name, Input: json.RawMessage(input)})
 		if err != nil {
 			return Message{}, err
 		}

@@ -15,7 +15,7 @@ import (
 // A run is one call's pass through a chat.
 type run struct {
 	ctx     context.Context
-	room    *toolgate.Room
+	shared  *toolgate.SharedRun
 	human   func(context.Context, Question) (string, error)
 	message string // the caller's, until a step takes it
 
@@ -24,17 +24,17 @@ type run struct {
 
 	held    []*conversation // without the nested ones
 	inputs  []string
-	seated  map[string]int  // by name, the transcripts so far
+	threads map[string]int  // by name, the transcripts so far
 	nesting map[*agent]bool // who is in the middle of a nested chat
 }
 
-// lead holds the conversations, and takes up the last again for each later message.
-func (r *run) lead(room *toolgate.Room, plans []*plan) (string, error) {
-	r.room = room
+// converse holds the conversations, and takes up the last again for each later message.
+func (r *run) converse(shared *toolgate.SharedRun, plans []*plan) (string, error) {
+	r.shared = shared
 	if llm.IsBlank(r.message) {
 		r.message = ""
 	}
-	if err := r.load(room.Past()); err != nil {
+	if err := r.load(shared.Past()); err != nil {
 		return "", err
 	}
 	message, err := r.prompt(plans[0].Message)
@@ -43,7 +43,8 @@ func (r *run) lead(room *toolgate.Room, plans []*plan) (string, error) {
 	}
 	last, err := r.sequence(plans, written(message), 0)
 	for err == nil && (r.taken < len(r.past) || r.message != "") {
-		if message, err = r.prompt(""); err == nil {
+		message, err = r.prompt("")
+		if err == nil {
 			err = last.hold(written(message))
 		}
 	}
@@ -79,7 +80,8 @@ func (r *run) sequence(plans []*plan, message passage, depth int) (last *convers
 		if carried.text != "" {
 			opener = opener.then("\nContext: ", carried)
 		}
-		if last = r.begin(p, depth); depth == 0 {
+		last = r.begin(p, depth)
+		if depth == 0 {
 			r.held = append(r.held, last)
 		}
 		if err := last.hold(opener); err != nil {
@@ -92,13 +94,14 @@ func (r *run) sequence(plans []*plan, message passage, depth int) (last *convers
 	return last, nil
 }
 
-// seat gives a participant a new transcript. Its first is the thread of its own name.
-func (r *run) seat(name string, model *toolgate.Agent) *toolgate.Seat {
+// newParticipant gives a participant a new transcript. Its first is the thread of its own name.
+func (r *run) newParticipant(name string, model *toolgate.Agent) *toolgate.Participant {
 	thread := name
-	if r.seated[name]++; r.seated[name] > 1 {
-		thread += "#" + strconv.Itoa(r.seated[name])
+	r.threads[name]++
+	if r.threads[name] > 1 {
+		thread += "#" + strconv.Itoa(r.threads[name])
 	}
-	return r.room.Seat(name, thread, model)
+	return r.shared.Participant(name, thread, model)
 }
 
 // ask returns a person's answer, without the white space around it.

@@ -105,7 +105,7 @@ func (r *run) step(kind, who string, take func() (Message, error)) (Message, err
 		return Message{}, err
 	}
 	r.taken++
-	r.room.Note(journal.Note{Topic: Topic, Text: m.Text, Data: json.RawMessage(data)})
+	r.shared.Note(journal.Note{Topic: Topic, Text: m.Text, Data: json.RawMessage(data)})
 	return m, nil
 }
 
@@ -121,7 +121,7 @@ func (r *run) text(kind, who string, take func() (string, error)) (string, error
 // outside is a step that waits for a person or the host, which a crash may interrupt and should not repeat.
 func (r *run) outside(kind, who string, take func() (string, error)) (string, error) {
 	text, err := r.text(kind, who, func() (string, error) {
-		if err := r.room.Save(r.ctx); err != nil {
+		if err := r.shared.Save(r.ctx); err != nil {
 			return "", err
 		}
 		return take()
@@ -129,24 +129,24 @@ func (r *run) outside(kind, who string, take func() (string, error)) (string, er
 	if err != nil {
 		return "", err
 	}
-	return text, r.room.Save(r.ctx)
+	return text, r.shared.Save(r.ctx)
 }
 
 // tell adds to a transcript once. The words and the step are saved together.
-func (r *run) tell(seat *toolgate.Seat, who string, content func() llm.Content) error {
+func (r *run) tell(participant *toolgate.Participant, who string, content func() llm.Content) error {
 	_, err := r.step(stepHear, who, func() (Message, error) {
-		return Message{}, seat.Tell(content())
+		return Message{}, participant.Tell(content())
 	})
 	return err
 }
 
 // consult asks a model something aside from the conversation.
-func (r *run) consult(seat *toolgate.Seat, who string, content func() llm.Content) (string, error) {
-	if err := r.tell(seat, who, content); err != nil {
+func (r *run) consult(participant *toolgate.Participant, who string, content func() llm.Content) (string, error) {
+	if err := r.tell(participant, who, content); err != nil {
 		return "", err
 	}
 	return r.text(stepAside, who, func() (string, error) {
-		text, _, err := seat.Reply(r.ctx)
+		text, _, err := participant.Reply(r.ctx)
 		return text, err
 	})
 }

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"github.com/failsafe-go/failsafe-go/bulkhead"
 )
 
 // Concurrency limits how many handlers run at once; further attempts wait their turn.
@@ -18,7 +16,7 @@ type Concurrency struct {
 	MaxWait time.Duration
 
 	once   sync.Once
-	places bulkhead.Bulkhead[struct{}]
+	places chan struct{} // holds a value for each attempt that is running
 }
 
 func (c *Concurrency) check() error {
@@ -28,7 +26,7 @@ func (c *Concurrency) check() error {
 	if c.Max < 1 || c.MaxWait < 0 {
 		return errors.New("a concurrency limit must be at least 1, with a wait that is not negative")
 	}
-	c.once.Do(func() { c.places = bulkhead.New[struct{}](uint(c.Max)) })
+	c.once.Do(func() { c.places = make(chan struct{}, c.Max) })
 	return nil
 }
 
@@ -39,15 +37,27 @@ func (c *Concurrency) maxWait() time.Duration {
 	return cmp.Or(c.MaxWait, 30*time.Second)
 }
 
+// enter takes a place, waiting for one if need be.
 func (c *Concurrency) enter(ctx context.Context) error {
-	if c != nil && c.places.AcquirePermitWithMaxWait(ctx, c.maxWait()) != nil {
-		return holdBack("the limit of %d at a time is reached; try again when an earlier call has finished", c.Max)
+	if c == nil {
+		return nil
 	}
-	return nil
+	select {
+	case c.places <- struct{}{}: // most attempts need no timer
+		return nil
+	default:
+	}
+	select {
+	case c.places <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+	case <-time.After(c.maxWait()):
+	}
+	return holdBack("the limit of %d at a time is reached; try again when an earlier call has finished", c.Max)
 }
 
 func (c *Concurrency) leave() {
 	if c != nil {
-		c.places.ReleasePermit()
+		<-c.places
 	}
 }

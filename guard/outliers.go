@@ -55,7 +55,8 @@ func (b *baseline) observe(length int, took time.Duration, value gjson.Result) (
 			f.streak = 0
 			continue
 		}
-		if f.streak++; member.Type == gjson.Number && !math.IsInf(member.Num, 0) {
+		f.streak++
+		if member.Type == gjson.Number && !math.IsInf(member.Num, 0) {
 			if side := f.values.add(member.Num); side != "" {
 				flags = append(flags, fmt.Sprintf("the field %.64q, at %.32s, is far %s what is usual for this tool", f.name, member.Raw, side))
 			}
@@ -97,7 +98,8 @@ type series struct {
 func (s *series) add(sample float64) (side string) {
 	gap := math.Asinh(sample) - s.mean // a logarithm that also takes zero and negative numbers
 	if s.count >= minSamples && math.Abs(gap) > max(deviations*math.Sqrt(s.variance), math.Log(factor)) {
-		if side = "above"; gap < 0 {
+		side = "above"
+		if gap < 0 {
 			side = "below"
 		}
 	}

@@ -22,6 +22,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/internal/supervise"
 )
 
 // The topics of the notes that guards add to the journal.
@@ -57,7 +58,8 @@ func (p Policy) Apply(tool toolgate.Tool) (toolgate.Tool, error) {
 	if p.Retries < 0 || p.RetryWait < 0 || p.RetryMaxWait < 0 || p.Timeout < 0 {
 		err = errors.Join(err, errors.New("retries, their waits and the timeout cannot be negative"))
 	}
-	if err = errors.Join(err, p.Breaker.check(), p.Concurrency.check(), p.Rate.check()); err != nil {
+	err = errors.Join(err, p.Breaker.check(), p.Concurrency.check(), p.Rate.check())
+	if err != nil {
 		return toolgate.Tool{}, fmt.Errorf("tool %q: %w", tool.Name, err)
 	}
 	backoff := retry.Backoff{First: cmp.Or(p.RetryWait, time.Second), Max: cmp.Or(p.RetryMaxWait, max(time.Minute, p.RetryWait))}
@@ -74,7 +76,7 @@ func (p Policy) wholeCall(own time.Duration, backoff retry.Backoff) time.Duratio
 	total := float64(own) + queues
 	if p.Timeout > 0 {
 		retries := float64(p.Retries)
-		total = (retries+1)*(queues+float64(p.Timeout)+2*float64(grace)) + retries*float64(backoff.Max)
+		total = (retries+1)*(queues+float64(p.Timeout)+2*float64(supervise.Grace)) + retries*float64(backoff.Max)
 	}
 	return time.Duration(min(total, math.MaxInt64/2))
 }
@@ -90,27 +92,27 @@ type guarded struct {
 
 // attempt takes one attempt past the breaker and the limits.
 func (g *guarded) attempt(ctx context.Context, call *toolgate.Call) (toolgate.Output, error) {
-	pass, err := g.Breaker.admit(ctx, call)
+	round, err := g.Breaker.admit(ctx, call)
 	if err != nil {
 		return toolgate.Output{}, err
 	}
-	if err := g.takeTurn(ctx, pass); err != nil {
-		g.Breaker.report(call, pass, inconclusive)
+	if err := g.takeTurn(ctx, round); err != nil {
+		g.Breaker.report(call, round, inconclusive)
 		return toolgate.Output{}, err
 	}
 	out, err := g.verified(ctx, call)
-	g.Breaker.report(call, pass, healthOf(ctx, err))
+	g.Breaker.report(call, round, healthOf(ctx, err))
 	return out, err
 }
 
 // takeTurn waits for the limits. If it succeeds, the caller holds a place in g.Concurrency.
-func (g *guarded) takeTurn(ctx context.Context, pass pass) error {
+func (g *guarded) takeTurn(ctx context.Context, round breakerRound) error {
 	if err := g.Concurrency.enter(ctx); err != nil {
 		return err
 	}
 	var err error
 	if g.Concurrency != nil { // the breaker may have opened while this call was in the queue
-		err = g.Breaker.recheck(pass)
+		err = g.Breaker.recheck(round)
 	}
 	if err == nil {
 		err = g.Rate.take(ctx)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/internal/supervise"
 )
 
 // retry makes attempts until one succeeds or another would be unsafe or of no use.
@@ -56,8 +57,8 @@ func (g *guarded) safeToRepeat(err error) bool {
 	switch g.effect {
 	case toolgate.Read:
 		return true
-	case toolgate.Idempotent: // but not while the last attempt may yet land on top of the next
-		return !errors.Is(err, errAbandoned)
+	case toolgate.Idempotent: // but not while the last attempt may yet take effect after the next
+		return !errors.Is(err, supervise.ErrAbandoned)
 	}
 	return toolgate.HadNoEffect(err)
 }

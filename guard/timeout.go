@@ -2,17 +2,12 @@ package guard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/supervise"
 )
-
-// grace is how long a handler has to return once its attempt has timed out.
-const grace = 100 * time.Millisecond
-
-var errAbandoned = toolgate.OutcomeUnknown(errors.New("the handler is still running"))
 
 // timed runs the handler, and leaves it behind if it ignores the end of its attempt.
 func (g *guarded) timed(ctx context.Context, call *toolgate.Call) (toolgate.Output, error) {
@@ -21,32 +16,22 @@ func (g *guarded) timed(ctx context.Context, call *toolgate.Call) (toolgate.Outp
 	}
 	attempt, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()
-	done := make(chan outcome, 1)
-	go g.runApart(attempt, call, done)
-	var o outcome
-	select {
-	case o = <-done:
-	case <-time.After(g.Timeout + grace):
-		o.err = errAbandoned
+	var out toolgate.Output
+	var err error
+	done := make(chan struct{})
+	supervise.Go(attempt, func() (toolgate.Output, error) { return g.run(attempt, call) }, func(returned toolgate.Output, failure error) {
+		out, err = returned, failure
+		close(done)
+	})
+	<-done
+	// The gate catches a handler's panic, but not that of middleware on the other goroutine.
+	if _, panicked := err.(*supervise.Panic); panicked || err == supervise.ErrAbandoned {
+		err = toolgate.OutcomeUnknown(err)
 	}
-	if o.err != nil && attempt.Err() != nil && ctx.Err() == nil {
-		o.err = timedOut{g.Timeout, o.err}
+	if err != nil && attempt.Err() != nil && ctx.Err() == nil {
+		err = timedOut{g.Timeout, err}
 	}
-	return o.out, o.err
-}
-
-type outcome struct {
-	out toolgate.Output
-	err error
-}
-
-func (g *guarded) runApart(ctx context.Context, call *toolgate.Call, done chan<- outcome) {
-	o := outcome{err: toolgate.OutcomeUnknown(errors.New("the tool panicked"))}
-	defer func() {
-		recover() // the gate catches a handler's panic, but not that of middleware on this goroutine
-		done <- o
-	}()
-	o.out, o.err = g.run(ctx, call)
+	return out, err
 }
 
 // timedOut keeps what the handler said about the outcome, under plainer words.

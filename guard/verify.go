@@ -53,7 +53,8 @@ func (r *Rules) compile() (*verifier, error) {
 	var errs []error
 	if r.Schema != nil {
 		var err error
-		if v.schema, err = schema.Compile(r.Schema); err != nil {
+		v.schema, err = schema.Compile(r.Schema)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("the result's schema: %w", err))
 		}
 	}

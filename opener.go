@@ -15,8 +15,8 @@ import (
 	"github.com/toolgate/toolgate/spend"
 )
 
-// A home is where runs are kept and what they are held to.
-type home struct {
+// A runOpener opens runs in one store, under the caps that apply to all of them.
+type runOpener struct {
 	store   Store
 	private bool // the store is a default one, which nobody else can see
 	meter   *spend.Meter
@@ -27,57 +27,58 @@ type home struct {
 	observer Observer // unless the run has its own
 }
 
-func newHome(config Config) *home {
-	h := &home{store: config.Store, private: config.Store == nil, budgets: slices.Clone(config.Budgets),
+func newRunOpener(config Config) *runOpener {
+	op := &runOpener{store: config.Store, private: config.Store == nil, budgets: slices.Clone(config.Budgets),
 		onAlert: config.OnAlert, observer: config.Observer, project: config.Project}
-	if h.private {
-		h.store = NewMemoryStore()
+	if op.private {
+		op.store = NewMemoryStore()
 	}
-	h.meter = spend.NewMeter(h.store.Ledger(), config.Prices)
-	return h
+	op.meter = spend.NewMeter(op.store.Ledger(), config.Prices)
+	return op
 }
 
-func (h *home) checkBudgets(budgets []spend.Budget) error {
+func (op *runOpener) checkBudgets(budgets []spend.Budget) error {
 	var errs []error
 	for _, b := range budgets {
 		errs = append(errs, b.Validate())
-		if h.private && b.NeedsStore() {
+		if op.private && b.NeedsStore() {
 			errs = append(errs, errors.New("day, month and total caps need a Store, or a restart would forget what was spent; see package store"))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// open takes the lease of a run and makes it safe to go on with. The listener may be nil.
-func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener func(Event)) (*runner, error) {
+// open takes the lease of a run, makes it safe to go on with, and returns the dispatcher of its
+// main thread. The listener may be nil.
+func (op *runOpener) open(ctx context.Context, gate *Gate, o *runOptions, listener func(Event)) (*dispatcher, error) {
 	id := o.id
 	if id == "" && o.mode == journal.Create {
 		id = journal.NewRunID()
 	}
 	values, err := recordable(o.context)
-	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), h.checkBudgets(o.budgets), h.checkSubAgents(gate)); err != nil {
+	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), op.checkBudgets(o.budgets), op.checkSubAgents(gate)); err != nil {
 		return nil, err
 	}
-	lease, records, err := h.store.Journal().Acquire(ctx, id, o.owner, o.mode)
+	lease, records, err := op.store.Journal().Acquire(ctx, id, o.owner, o.mode)
 	if err != nil {
 		return nil, err
 	}
-	project := cmp.Or(o.project, h.project)
+	project := cmp.Or(o.project, op.project)
 	if err := checkProject(records, project); err != nil {
 		return nil, cmp.Or(lease.Release(context.WithoutCancel(ctx)), err)
 	}
-	if o.admit != nil {
-		if err := o.admit(records); err != nil {
+	if o.precondition != nil {
+		if err := o.precondition(records); err != nil {
 			return nil, cmp.Or(lease.Release(context.WithoutCancel(ctx)), err)
 		}
 	}
-	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, approver: o.approver, stragglers: gate.stragglers, readsHistory: gate.readsHistory,
-		state: journal.Replay(records), flights: map[*journal.Slot]*flight{}}
+	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, abandoned: gate.abandoned, readsHistory: gate.readsHistory,
+		state: journal.Replay(records), executions: map[*journal.Slot]*execution{}}
 	r.nextSeq, r.noChangesUntil = r.state.NextSeq(), endOfInterrupted(r.state)
 	if o.observer != nil {
 		r.watcher = o.observer(ctx, id, o.owner)
-	} else if h.observer != nil {
-		r.watcher = h.observer(ctx, id, o.owner)
+	} else if op.observer != nil {
+		r.watcher = op.observer(ctx, id, o.owner)
 	}
 	if listener != nil {
 		r.wake = make(chan struct{}, 1)
@@ -97,11 +98,11 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener fun
 	if len(records) == 0 || values != nil || o.budgets != nil {
 		r.record(Event{Kind: journal.KindStart, Start: &start})
 	}
-	r.account, err = h.meter.Open(ctx, spend.Scope{Run: id, Owner: o.owner, Epoch: lease.Epoch(), Resumed: len(records) > 0,
-		Budgets: slices.Concat(h.budgets, start.Budgets), OnAlert: func(alert spend.Alert) {
+	r.account, err = op.meter.Open(ctx, spend.Scope{Run: id, Owner: o.owner, Epoch: lease.Epoch(), Resumed: len(records) > 0,
+		Budgets: slices.Concat(op.budgets, start.Budgets), OnAlert: func(alert spend.Alert) {
 			r.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: "budget", Text: alert.String()}})
-			if h.onAlert != nil {
-				h.onAlert(alert)
+			if op.onAlert != nil {
+				op.onAlert(alert)
 			}
 		}})
 	if err != nil {
@@ -112,7 +113,16 @@ func (h *home) open(ctx context.Context, gate *Gate, o *runOptions, listener fun
 			r.record(interrupted(slot, "the program stopped while it was running"))
 		}
 	}
-	return &runner{run: r, gate: gate, account: r.account, secrets: gate.secrets, listener: listener}, nil
+	return &dispatcher{run: r, gate: gate, account: r.account, secrets: gate.secrets, approver: o.approver, listener: listener}, nil
+}
+
+// decide approves or denies a pending call of a run that is at rest.
+func (op *runOpener) decide(ctx context.Context, run string, d Decision, options []RunOption) error {
+	owner, err := ownerOnly("Decide", options)
+	if err != nil {
+		return err
+	}
+	return journal.Decide(ctx, op.store.Journal(), run, owner, d)
 }
 
 // recordable returns the context as the journal will give it back, so that contracts see the
@@ -137,4 +147,22 @@ func checkName(what, name string, shortest int) error {
 		return fmt.Errorf("the %s %.40q must be %d to 256 bytes of text, with no control characters", what, name, shortest)
 	}
 	return nil
+}
+
+// checkProject refuses to go on with a run that another project began, since the run would get
+// the wrong tools, contracts and caps.
+func checkProject(records []Event, caller journal.Project) error {
+	if len(records) == 0 || records[0].Start == nil {
+		return nil
+	}
+	start := records[0].Start
+	if !start.Project.Excludes(caller) {
+		return nil
+	}
+	origin := ""
+	if start.Project.Config != "" {
+		origin = ", with the config " + start.Project.Config
+	}
+	return fmt.Errorf("%w: %s began in the project %q%s, and this is the project %q",
+		journal.ErrOtherProject, start.Run, start.Project.ID, origin, caller.ID)
 }
