@@ -34,13 +34,13 @@ type Model struct {
 	Fields map[string]json.RawMessage
 
 	name string
-	// client and lean are the options of an [anthropic.Client]. A field of that type would keep all
+	// client and uncopied are the options of an [anthropic.Client]. A field of that type would keep all
 	// of the SDK's services in any binary that calls methods by reflection.
 	client []option.RequestOption
-	// lean sends a body without copying it. That takes a middleware, beside which the SDK no
+	// uncopied sends a body without copying it. That takes a middleware, beside which the SDK no
 	// longer notices a missing key, so it is used only once client has had a response.
-	lean   []option.RequestOption
-	proven atomic.Bool
+	uncopied []option.RequestOption
+	answered atomic.Bool
 }
 
 // New returns the model with that id. The official SDK carries its requests, so the key, the base
@@ -49,8 +49,8 @@ type Model struct {
 func New(model string, opts ...option.RequestOption) *Model {
 	first, last := []option.RequestOption{option.WithHTTPClient(wire.Client())}, []option.RequestOption{option.WithMaxRetries(0)}
 	opts = anthropic.NewClient(slices.Concat(first, opts, last)...).Options
-	lean := append([]option.RequestOption{option.WithMiddleware(describeBody)}, opts...)
-	return &Model{name: model, client: opts, lean: lean}
+	uncopied := append([]option.RequestOption{option.WithMiddleware(describeBody)}, opts...)
+	return &Model{name: model, client: opts, uncopied: uncopied}
 }
 
 // smallBody is the size up to which a copy is cheaper: it leaves in one write with the headers.
@@ -90,12 +90,12 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 	}
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
-	client, content := m.carrier(body)
+	client, content := m.clientFor(body)
 	res, failure := post(attempt, client, "v1/messages", content, req)
 	if failure != nil {
 		return nil, failure
 	}
-	m.proven.Store(true)
+	m.answered.Store(true)
 	reply, failure := attempt.Receive(res, &wire.Assembler{OnChunk: onChunk}, wire.ParseReply, onChunk)
 	if failure != nil {
 		return reply, m.advise(failure)
@@ -103,12 +103,12 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 	return reply, nil
 }
 
-// carrier returns the client to send a body with, and the body in the form that it takes.
-func (m *Model) carrier(body *wire.Body) ([]option.RequestOption, io.Reader) {
-	if body.Len() <= smallBody || !m.proven.Load() {
+// clientFor returns the client to send a body with, and the body in the form that it takes.
+func (m *Model) clientFor(body *wire.Body) ([]option.RequestOption, io.Reader) {
+	if body.Len() <= smallBody || !m.answered.Load() {
 		return m.client, bytes.NewBuffer(body.Bytes())
 	}
-	return m.lean, sharedBody{body.Reader(), body}
+	return m.uncopied, sharedBody{body.Reader(), body}
 }
 
 // CountTokens returns the API's estimate of the request's input tokens, which is free.

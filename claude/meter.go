@@ -3,9 +3,11 @@ package claude
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
@@ -69,9 +71,10 @@ func meterMessage(account *spend.Account, req *http.Request, next option.Middlew
 		return refuse(req, err)
 	}
 	if hold.MaxTokens() != parsed.MaxTokens {
-		body = rawjson.Value(bytes.TrimSpace(body)).With(rawjson.Member{Name: "max_tokens", Value: rawjson.Int(nil, "", int64(hold.MaxTokens()))})
+		body = rawjson.Value(bytes.TrimSpace(body)).With(rawjson.Member{Name: "max_tokens", Value: []byte(strconv.Itoa(hold.MaxTokens()))})
 	}
-	return exchange(hold, req, body, next)
+	call := &meteredCall{hold: hold, attempt: wire.Begin(req.Context(), -1)} // timeouts stay the program's own
+	return call.send(req, body, next)
 }
 
 func readRequest(req *http.Request) ([]byte, error) {
@@ -90,57 +93,6 @@ func readRequest(req *http.Request) ([]byte, error) {
 	return body.Bytes(), nil
 }
 
-// exchange sends the request, and settles the hold or hands it to the response's stream.
-func exchange(hold *spend.Attempt, req *http.Request, body []byte, next option.MiddlewareNext) (*http.Response, error) {
-	attempt := wire.Begin(req.Context(), -1) // timeouts stay the program's own
-	var reply *llm.Reply
-	var failure error
-	streaming := false
-	defer func() {
-		if !streaming {
-			hold.Finish(req.Context(), reply, failure)
-			attempt.End()
-		}
-	}()
-	if stopped := attempt.Stopped(); stopped != nil {
-		failure = stopped
-		return nil, req.Context().Err()
-	}
-	res, err := next(withBody(attempt.Context, req, body))
-	if err != nil {
-		failure = attempt.Fail(err)
-		return res, err
-	}
-	out, succeeded := *res, res.StatusCode/100 == 2
-	if succeeded && wire.IsStream(res.Header) {
-		out.Body, streaming = meterStream(hold, attempt, res), true
-		return &out, nil
-	}
-	if !succeeded {
-		failure = &llm.Error{Status: res.StatusCode, Unbilled: true}
-	}
-	data, err := io.ReadAll(io.LimitReader(attempt.Body(res), wire.MaxReplyBytes+1))
-	if len(data) > wire.MaxReplyBytes {
-		return refuse(req, wire.ReplyTooLarge())
-	}
-	if succeeded {
-		reply, _ = wire.ParseReply(data) // the SDK reports a bad reply; here it only lacks usage
-		wire.NoteEndpoint(reply, res)
-	}
-	out.Body = io.NopCloser(io.MultiReader(bytes.NewReader(data), ending{err}))
-	return &out, nil
-}
-
-// An ending ends a buffered body as the real one ended, so that the SDK treats it the same.
-type ending struct{ err error }
-
-func (e ending) Read([]byte) (int, error) {
-	if e.err != nil {
-		return 0, e.err
-	}
-	return 0, io.EOF
-}
-
 func withBody(ctx context.Context, req *http.Request, body []byte) *http.Request {
 	req = req.Clone(ctx)
 	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
@@ -155,8 +107,10 @@ func refuse(req *http.Request, err error) (*http.Response, error) {
 }
 
 func refusal(req *http.Request, code, message string) *http.Response {
-	body := rawjson.Quote(nil, `{"type":"error","error":{"type":"invalid_request_error","message":`, message)
-	body = append(rawjson.Quote(body, `,"details":{"error_code":`, code), "}}}"...)
+	body, _ := json.Marshal(map[string]any{ // strings alone cannot fail
+		"type":  "error",
+		"error": map[string]any{"type": "invalid_request_error", "message": message, "details": map[string]string{"error_code": code}},
+	})
 	return &http.Response{
 		Status: "400 Bad Request", StatusCode: http.StatusBadRequest, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header: http.Header{"Content-Type": {"application/json"}, "X-Should-Retry": {"false"}},

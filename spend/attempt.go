@@ -80,7 +80,7 @@ type Call struct {
 	Counter llm.TokenCounter // optional: asked about PDFs, and when the rough bound does not fit
 }
 
-// An Attempt is the hold for one request. It must be settled.
+// An Attempt is the hold for one request. The caller must end it with [Attempt.Finish].
 type Attempt struct {
 	account   *Account
 	call      Call
@@ -173,13 +173,13 @@ func (t *Attempt) count(ctx context.Context) error {
 	return usable(err)
 }
 
-// Settle ends the hold, given what an [llm.Model] would return: the reply as far as it arrived,
+// Finish ends the hold, given what an [llm.Model] would return: the reply as far as it arrived,
 // and the failure, if any. It works after ctx is cancelled.
 //
 // Final usage is priced exactly, an unbilled [llm.Error] costs nothing, and anything else is an
-// upper bound. A later Settle with final usage replaces an upper bound; any other changes nothing.
-// An error means that the ledger failed: the charge is right, and the meter will try again.
-func (t *Attempt) Settle(ctx context.Context, reply *llm.Reply, failure error) (Charge, error) {
+// upper bound. A later Finish with final usage replaces an upper bound; any other changes nothing.
+// If the ledger fails, the charge is still right: the failure is logged, and the meter tries again.
+func (t *Attempt) Finish(ctx context.Context, reply *llm.Reply, failure error) Charge {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if reply == nil {
@@ -187,13 +187,14 @@ func (t *Attempt) Settle(ctx context.Context, reply *llm.Reply, failure error) (
 	}
 	final := reply.StopReason != "" && isReported(reply.Usage)
 	if t.row.State == Settled || t.row.State == Bounded && !final {
-		return t.charge, nil
+		return t.charge
 	}
 	prices := t.account.run.meter.prices
 	model := prices.billedAs(t.call.Model, reply.Model)
 	state := Settled
 	var lines []line
-	switch refused, _ := errors.AsType[*llm.Error](failure); {
+	refused, _ := errors.AsType[*llm.Error](failure)
+	switch {
 	case final:
 		lines = t.coverUnknown(prices.bill(t.bound.terms, reply))
 	case refused != nil && refused.Unbilled:
@@ -216,21 +217,15 @@ func (t *Attempt) Settle(ctx context.Context, reply *llm.Reply, failure error) (
 		}
 		t.charge.Saved += share.Saved
 	}
-	return t.charge, t.account.settle(ctx, &t.row, outcome)
+	if err := t.account.settle(ctx, &t.row, outcome); err != nil {
+		slog.WarnContext(ctx, "toolgate: a cost is not yet in the ledger", "error", err)
+	}
+	return t.charge
 }
 
 // isReported tells real usage from the zeros of a server that reports none.
 func isReported(usage *llm.Usage) bool {
 	return usage != nil && (usage.Tokens != llm.Tokens{} || len(usage.Iterations) > 0 || usage.NoModelCall)
-}
-
-// Finish is [Attempt.Settle] for a caller that goes on if the ledger fails. It logs the failure.
-func (t *Attempt) Finish(ctx context.Context, reply *llm.Reply, failure error) Charge {
-	charge, err := t.Settle(ctx, reply, failure)
-	if err != nil {
-		slog.WarnContext(ctx, "toolgate: a cost is not yet in the ledger", "error", err)
-	}
-	return charge
 }
 
 // coverUnknown makes a call with no exact price count against caps for all that was held.
