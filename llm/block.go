@@ -3,11 +3,12 @@ package llm
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"strings"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"github.com/toolgate/toolgate/internal/mediatype"
@@ -56,14 +57,30 @@ func Media(statedType string, data []byte) Block {
 	return inline(mediatype.BlockType(actual), actual, data)
 }
 
-func inline(kind, mediaType string, data []byte) Block {
-	b := make([]byte, 0, base64.StdEncoding.EncodedLen(len(data))+128)
-	b = rawjson.Quote(rawjson.Quote(b, `{"type":`, kind), `,"source":{"type":"base64","media_type":`, mediaType)
-	return append(base64.StdEncoding.AppendEncode(append(b, `,"data":"`...), data), `"}}`...)
+type source struct {
+	Type      string `json:"type"`
+	MediaType string `json:"media_type,omitzero"`
+	Data      []byte `json:"data,omitzero"`
+	URL       string `json:"url,omitzero"`
 }
 
-func linked(kind, url string) Block {
-	return append(rawjson.Quote(rawjson.Quote(nil, `{"type":`, kind), `,"source":{"type":"url","url":`, url), "}}"...)
+func inline(kind, mediaType string, data []byte) Block {
+	return mediaBlock(kind, source{Type: "base64", MediaType: mediaType, Data: data})
+}
+
+func linked(kind, url string) Block { return mediaBlock(kind, source{Type: "url", URL: url}) }
+
+func mediaBlock(kind string, from source) Block {
+	return encode(struct {
+		Type   string `json:"type"`
+		Source source `json:"source"`
+	}{kind, from})
+}
+
+// encode is for values made of strings and bytes, which cannot fail. Bad Unicode becomes U+FFFD.
+func encode(value any) []byte {
+	data, _ := jsonv2.Marshal(value, jsontext.AllowInvalidUTF8(true))
+	return data
 }
 
 // Type returns the block's kind, such as "text" or "tool_use".
@@ -116,7 +133,8 @@ func (b Block) String() string { return string(b) }
 
 // object returns data for reading in place, or nil if it is so damaged that a walk could pass its end.
 func object(data []byte) rawjson.Value {
-	if data = bytes.TrimSpace(data); bytes.HasSuffix(data, []byte("}")) {
+	data = bytes.TrimSpace(data)
+	if bytes.HasSuffix(data, []byte("}")) {
 		return data
 	}
 	return nil

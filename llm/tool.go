@@ -93,7 +93,7 @@ func SafeInput(input []byte) json.RawMessage {
 		return json.RawMessage("{}")
 	}
 	if err := checkInput(input); err != nil {
-		return append(rawjson.Quote(nil, `{"`+brokenInput+`":`, err.Error()), '}')
+		return encode(map[string]string{brokenInput: err.Error()})
 	}
 	return input
 }

@@ -129,7 +129,8 @@ func decodeStrictly(data []byte, into any) error {
 }
 
 func state[T USD | int](field, value *T, name string) (err error) {
-	if *field, err = stated(value); err != nil {
+	*field, err = stated(value)
+	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil

@@ -263,7 +263,8 @@ func (l *MemoryLedger) replace(stored *memoryRow, row *Row) {
 	if stored.state == Held {
 		l.keep(stored)
 	}
-	if l.enter(stored, stored.sum.run, row); row.State == Settled {
+	l.enter(stored, stored.sum.run, row)
+	if row.State == Settled {
 		delete(l.open, row.ID)
 	}
 }
@@ -310,7 +311,8 @@ func (l *MemoryLedger) sum(key sumKey) *memorySum {
 	if run.forgotten {
 		return sum
 	}
-	if run.sums = append(run.sums, sum); len(run.sums) > 1 {
+	run.sums = append(run.sums, sum)
+	if len(run.sums) > 1 {
 		l.sums[key] = sum
 	}
 	return sum

@@ -3,13 +3,16 @@
 // A [Meter] opens an [Account] for each run. Before a request is sent, the account holds its
 // worst-case cost against every cap; afterwards it settles the hold to the real usage. The holds
 // and costs are rows of a [Ledger], which processes can share.
+//
+// The worst case of a request is worked out in bound.go and survey.go, and the cost of a reply in
+// bill.go and declined.go. Caps on a call or a run are kept in memory by the run's one account
+// (run.go). Caps on a day, a month or a total are kept by the ledger (balance.go). A call that does
+// not fit because of other holds waits its turn (queue.go).
 package spend
 
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -91,13 +94,7 @@ func (m *Meter) Balance(ctx context.Context, budget Budget) (Balance, error) {
 
 // newID returns an id that sorts by time, which keeps a database's index compact.
 func (m *Meter) newID(now time.Time) string {
-	var raw [18]byte
-	var text [36]byte
-	binary.BigEndian.PutUint64(raw[:], uint64(now.UnixMilli())<<16)
-	copy(raw[6:], m.id[:])
-	binary.BigEndian.PutUint32(raw[14:], m.serial.Add(1))
-	hex.Encode(text[:], raw[:])
-	return string(text[:])
+	return fmt.Sprintf("%012x%x%08x", now.UnixMilli(), m.id, m.serial.Add(1))
 }
 
 // detach lets a write finish after a cancel, so that its outcome is known.
@@ -155,7 +152,8 @@ func (m *Meter) settle(ctx context.Context, s settlement) error {
 // retryLater needs m.mu. An outcome that it gives up on is left to expire into an upper bound.
 func (m *Meter) retryLater(s settlement) {
 	const most = 10_000
-	if s.tries++; s.tries <= settleRetries && len(m.unsaved) < most {
+	s.tries++
+	if s.tries <= settleRetries && len(m.unsaved) < most {
 		m.unsaved = append(m.unsaved, s)
 		m.keepRenewing()
 	}
@@ -185,7 +183,8 @@ func (m *Meter) upkeep() {
 	began := time.Now()
 	for len(unsaved) > 0 && time.Since(began) < renewEvery {
 		err := m.settle(ctx, unsaved[0])
-		if unsaved = unsaved[1:]; err != nil {
+		unsaved = unsaved[1:]
+		if err != nil {
 			break
 		}
 	}

@@ -67,7 +67,8 @@ func (qs *queues) drop(q *queue) {
 	qs.waiting.Add(-1)
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	if q.members--; q.members == 0 {
+	q.members--
+	if q.members == 0 {
 		delete(qs.byCap, q.key)
 	}
 }

@@ -32,7 +32,8 @@ func ParseUSD(text string) (USD, error) {
 	if whole+fraction == "" || strings.Trim(whole+fraction, "0123456789") != "" {
 		return 0, fmt.Errorf("%q is not an amount of dollars: write it like 0.50", text)
 	}
-	if fraction = strings.TrimRight(fraction, "0"); len(fraction) > 9 {
+	fraction = strings.TrimRight(fraction, "0")
+	if len(fraction) > 9 {
 		return 0, fmt.Errorf("the amount %q has more than nine decimal places", text)
 	}
 	n, err := strconv.ParseInt(whole+fraction+"000000000"[len(fraction):], 10, 64)

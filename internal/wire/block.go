@@ -48,7 +48,8 @@ func (b *block) begin(p part) bool {
 	if b.part != "" || b.isCall() && p != inputPart || (b.kind == "text" || b.kind == "thinking") && b.kind != string(p) {
 		return false
 	}
-	if b.part = p; p != inputPart {
+	b.part = p
+	if p != inputPart {
 		b.pieces.Add(b.start.Get(string(p)))
 	}
 	return true

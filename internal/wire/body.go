@@ -66,7 +66,8 @@ func newBody(head []byte, req *llm.Request, wanted func(field string) bool) (*Bo
 	for part := range b.parts() {
 		b.write(&w, part)
 	}
-	if b.size = w.seen; b.size > MaxRequestBytes {
+	b.size = w.seen
+	if b.size > MaxRequestBytes {
 		return nil, TooLarge(b.size)
 	}
 	return b, nil
@@ -96,7 +97,8 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 		before := len(w.room)
 		w.seen, w.skip = 0, r.offset
 		r.body.write(&w, r.part)
-		if r.offset += before - len(w.room); r.offset < w.seen {
+		r.offset += before - len(w.room)
+		if r.offset < w.seen {
 			return len(p), nil
 		}
 	}

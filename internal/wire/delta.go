@@ -23,40 +23,42 @@ func usualDelta(data []byte) (index int, p part, piece rawjson.Value, ok bool) {
 		return 0, "", nil, false
 	}
 	digits := 0
-	for ; digits < len(rest) && digits < 6 && rest[digits]-'0' <= 9; digits++ {
+	for ; digits < len(rest) && digits < 6 && '0' <= rest[digits] && rest[digits] <= '9'; digits++ {
 		index = index*10 + int(rest[digits]-'0')
 	}
 	if digits == 0 || digits > 1 && rest[0] == '0' {
 		return 0, "", nil, false
 	}
-	if rest, ok = bytes.CutPrefix(rest[digits:], []byte(`,"delta":{"type":"`)); !ok {
+	rest, ok = bytes.CutPrefix(rest[digits:], []byte(`,"delta":{"type":"`))
+	if !ok {
 		return 0, "", nil, false
 	}
-	if rest, ok = bytes.CutPrefix(rest, []byte(`text_delta","text":`)); ok {
-		p = textPart
-	} else if rest, ok = bytes.CutPrefix(rest, []byte(`input_json_delta","partial_json":`)); ok {
-		p = inputPart
-	} else if rest, ok = bytes.CutPrefix(rest, []byte(`thinking_delta","thinking":`)); ok {
-		p = thinkingPart
-	} else {
-		return 0, "", nil, false
+	for _, form := range deltaForms {
+		if value, found := bytes.CutPrefix(rest, form.opening); found {
+			piece = cutClosingBrace(cutClosingBrace(value))
+			return index, form.part, piece, isString(piece)
+		}
 	}
-	if piece, ok = cutClosingBrace(rest); ok {
-		piece, ok = cutClosingBrace(piece)
-	}
-	return index, p, piece, ok && isString(piece)
+	return 0, "", nil, false
 }
 
-// cutClosingBrace removes a final brace, and the spaces that the API pads events with.
-func cutClosingBrace(b []byte) ([]byte, bool) {
-	end := len(b) - 1
-	for end >= 0 && b[end] == ' ' {
-		end--
+var deltaForms = []struct {
+	opening []byte
+	part    part
+}{
+	{[]byte(`text_delta","text":`), textPart},
+	{[]byte(`input_json_delta","partial_json":`), inputPart},
+	{[]byte(`thinking_delta","thinking":`), thinkingPart},
+}
+
+// cutClosingBrace removes a final brace, and the spaces that the API pads events with. It returns
+// nil if there is no such brace.
+func cutClosingBrace(b []byte) []byte {
+	b, found := bytes.CutSuffix(bytes.TrimRight(b, " "), []byte("}"))
+	if !found {
+		return nil
 	}
-	if end < 0 || b[end] != '}' {
-		return nil, false
-	}
-	return b[:end], true
+	return b
 }
 
 // isString reports whether b is exactly one JSON string.

@@ -40,7 +40,7 @@ func (p *Pieces) Add(piece rawjson.Value) []byte {
 }
 
 func startsHighSurrogate(s []byte, i int) bool {
-	if s[i] != '\\' || s[i+1] != 'u' || s[i+2]|0x20 != 'd' || !bytes.ContainsAny(s[i+3:i+4], "89abAB") {
+	if s[i] != '\\' || s[i+1] != 'u' || s[i+2] != 'd' && s[i+2] != 'D' || !bytes.ContainsAny(s[i+3:i+4], "89abAB") {
 		return false
 	}
 	slashes := i - len(bytes.TrimRight(s[:i], `\`))
@@ -49,7 +49,8 @@ func startsHighSurrogate(s []byte, i int) bool {
 
 // AddInput appends a piece of a call's input. Past the limit on inputs it only counts.
 func (p *Pieces) AddInput(piece rawjson.Value) {
-	if p.Add(piece); p.dropped > 0 || len(p.text) > llm.MaxInputBytes {
+	p.Add(piece)
+	if p.dropped > 0 || len(p.text) > llm.MaxInputBytes {
 		p.dropped, p.text = p.dropped+len(p.text), nil
 	}
 }
@@ -72,7 +73,8 @@ func (p *Pieces) Input(ended bool) json.RawMessage {
 	switch {
 	case p.dropped > 0:
 		fault := fmt.Sprintf("the input is %d bytes, over the limit of 4 MiB", p.dropped)
-		return append(rawjson.Quote(nil, `{"INVALID_JSON":`, fault), '}')
+		input, _ := json.Marshal(map[string]string{"INVALID_JSON": fault}) // a string cannot fail
+		return input
 	case !ended && len(bytes.TrimSpace(text)) == 0:
 		text = []byte("{")
 	}

@@ -51,7 +51,8 @@ func (a *Attempt) ReadStream(res *http.Response, stream Stream) (*llm.Reply, *ll
 	var err error
 	for err == nil && !stream.Done() {
 		var event sse.Event
-		if event, err = events.Next(); err == nil {
+		event, err = events.Next()
+		if err == nil {
 			err = stream.Feed(event)
 		}
 	}

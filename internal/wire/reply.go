@@ -24,7 +24,7 @@ func ParseReply(body []byte) (*llm.Reply, error) {
 	reply := &llm.Reply{}
 	content, err := readMessage(reply, object)
 	for block := range content.Elements() {
-		if block := settle(block); block != nil {
+		if block := sendableBlock(block); block != nil {
 			reply.Content = append(reply.Content, block)
 		}
 	}
@@ -78,8 +78,8 @@ func readMessage(reply *llm.Reply, message rawjson.Value) (content rawjson.Value
 	return content, err
 }
 
-// settle returns a whole block as a transcript can hold it, or nil if it cannot go back to the API.
-func settle(block rawjson.Value) llm.Block {
+// sendableBlock returns a whole block as a transcript can hold it, or nil if it cannot go back to the API.
+func sendableBlock(block rawjson.Value) llm.Block {
 	switch string(block.Get("type").Bytes()) {
 	case "":
 		return nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -82,11 +83,13 @@ func (r *Request) read(name string, c *rawjson.Cursor) (err error) {
 func (r *Request) set(name string, value rawjson.Value) error {
 	switch name {
 	case "model":
-		if r.Model = value.Text(); !value.IsString() {
+		r.Model = value.Text()
+		if !value.IsString() {
 			return errors.New("must be a string")
 		}
 	case "stream":
-		if r.Stream = value.IsTrue(); !r.Stream && !value.IsNull() && string(value) != "false" {
+		r.Stream = value.IsTrue()
+		if !r.Stream && !value.IsNull() && string(value) != "false" {
 			return errors.New("must be true or false")
 		}
 	case "max_tokens":
@@ -114,19 +117,17 @@ func readMessages(c *rawjson.Cursor) ([]llm.Message, error) {
 		return nil, errors.New("must be an array")
 	}
 	messages := RoomForMessages(c)
-	var room llm.Content // messages share an allocation for their lists of blocks
+	// The messages' lists of blocks are parts of one list, which saves an allocation for each.
+	blocks := make(llm.Content, 0, cap(messages))
 	for i := range c.Elements() {
-		if cap(room) < 2 {
-			room = make(llm.Content, 0, min(4+i, 64))
-		}
-		m, err := readTurn(c, room)
+		start := len(blocks)
+		role, err := readTurn(c, &blocks)
 		if err != nil {
 			return nil, fmt.Errorf("message %d: %w", i, err)
 		}
-		if n := len(m.Content); n == 0 {
-			m.Content = nil
-		} else {
-			m.Content, room = m.Content[:n:n], m.Content[n:]
+		m := llm.Message{Role: role}
+		if len(blocks) > start {
+			m.Content = slices.Clip(blocks[start:])
 		}
 		messages = append(messages, m)
 	}
@@ -139,7 +140,8 @@ func RoomForMessages(c *rawjson.Cursor) []llm.Message {
 	return make([]llm.Message, 0, min(c.Left()/usualBytes+2, most))
 }
 
-func readTurn(c *rawjson.Cursor, room llm.Content) (m llm.Message, err error) {
+// readTurn returns a message's role, and appends its content to blocks.
+func readTurn(c *rawjson.Cursor, blocks *llm.Content) (_ llm.Role, err error) {
 	var role rawjson.Value
 	hasContent := false
 	for name := range c.Members() {
@@ -148,24 +150,23 @@ func readTurn(c *rawjson.Cursor, room llm.Content) (m llm.Message, err error) {
 			role = c.Value()
 		case string(name) == "content" && !hasContent:
 			hasContent = true
-			if m.Content, err = appendContent(room, c); err != nil {
-				return m, fmt.Errorf("content %w", err)
+			*blocks, err = appendContent(*blocks, c)
+			if err != nil {
+				return "", fmt.Errorf("content %w", err)
 			}
 		case string(name) == "role", string(name) == "content":
-			return m, fmt.Errorf("%s appears twice", name)
+			return "", fmt.Errorf("%s appears twice", name)
 		}
 	}
 	switch {
 	case string(role) == `"user"`:
-		m.Role = llm.User
+		return llm.User, nil
 	case string(role) == `"assistant"`:
-		m.Role = llm.Assistant
+		return llm.Assistant, nil
 	case role.IsString():
-		m.Role = llm.Role(role.Text())
-	default:
-		return m, errors.New("must be an object with a role")
+		return llm.Role(role.Text()), nil
 	}
-	return m, nil
+	return "", errors.New("must be an object with a role")
 }
 
 func appendContent(content llm.Content, c *rawjson.Cursor) (llm.Content, error) {

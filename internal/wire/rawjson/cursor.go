@@ -56,7 +56,8 @@ func (c *Cursor) AtString() bool { return c.decoder.PeekKind() == '"' }
 // Value reads the next value whole. It is a slice of the text, or nil if the text is not valid.
 func (c *Cursor) Value() Value {
 	value, err := c.decoder.ReadValue()
-	if c.failed = c.failed || err != nil; c.failed {
+	c.failed = c.failed || err != nil
+	if c.failed {
 		return nil
 	}
 	end := c.offset()
@@ -87,7 +88,8 @@ func (c *Cursor) each(opening, closing jsontext.Kind, item func() bool) {
 		c.Value()
 		return
 	}
-	for c.bracket(); !c.failed && c.decoder.PeekKind() != closing; {
+	c.bracket()
+	for !c.failed && c.decoder.PeekKind() != closing {
 		c.failed = !item() || c.failed
 	}
 	c.bracket()
@@ -95,7 +97,8 @@ func (c *Cursor) each(opening, closing jsontext.Kind, item func() bool) {
 
 func (c *Cursor) visit(read func() bool) (more bool) {
 	before := c.offset()
-	if more = read(); more && c.offset() == before {
+	more = read()
+	if more && c.offset() == before {
 		c.Value()
 	}
 	return more
