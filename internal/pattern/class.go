@@ -15,6 +15,14 @@ type class struct {
 	ignoreCase bool
 }
 
+// literal returns the character of a class that has just one.
+func (c *class) literal() (r rune, ok bool) {
+	if len(c.members) != 1 || !c.members[0].single || c.negated || c.ignoreCase {
+		return 0, false
+	}
+	return c.members[0].ranges[0].low, true
+}
+
 // A member is one item of a class, such as a, a-z or \W.
 type member struct {
 	ranges  ranges // shared, so never changed

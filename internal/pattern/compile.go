@@ -83,6 +83,9 @@ func (c *compiler) spend(n int) bool {
 }
 
 func (c *compiler) emit(i instruction) (at int) {
+	if i.op != opRead { // the node of a character has paid for it
+		c.spend(1)
+	}
 	c.pattern.program = append(c.pattern.program, i)
 	return len(c.pattern.program) - 1
 }
@@ -127,7 +130,15 @@ func (c *compiler) node(n *node) {
 			c.node(n.parts[i])
 		}
 	case kindAlternation:
-		c.alternation(n.parts)
+		parts := n.parts
+		if c.spend(len(parts)/itemsPerElement) && !c.backward {
+			parts = shareFirstCharacters(parts)
+		}
+		exits := c.alternation(parts)
+		c.aimHere(exits...)
+		if len(exits) > 0 {
+			c.join()
+		}
 	case kindRepeat:
 		c.repeat(n)
 	case kindCapture:
@@ -141,17 +152,18 @@ func (c *compiler) node(n *node) {
 	}
 }
 
-func (c *compiler) alternation(parts []*node) {
-	var exits []int
-	for _, part := range parts[:len(parts)-1] {
-		branch := c.emit(instruction{op: opBranch})
-		c.node(part)
-		exits = append(exits, c.emit(instruction{op: opJump}))
-		c.aimHere(branch)
+// alternation halves the list at each branch, so that the matcher passes over many parts at once.
+// It returns the jumps that leave the parts, which have no target yet.
+func (c *compiler) alternation(parts []*node) (exits []int) {
+	if len(parts) == 1 {
+		c.node(parts[0])
+		return nil
 	}
-	c.node(parts[len(parts)-1])
-	c.aimHere(exits...)
-	c.join()
+	branch := c.emit(instruction{op: opBranch})
+	exits = c.alternation(parts[:len(parts)/2])
+	exits = append(exits, c.emit(instruction{op: opJump}))
+	c.aimHere(branch)
+	return append(exits, c.alternation(parts[len(parts)/2:])...)
 }
 
 func (c *compiler) repeat(n *node) {
@@ -242,7 +254,6 @@ func (c *compiler) backreference(n *node) {
 	if n.name != "" {
 		groups = c.names[n.name]
 	}
-	c.spend(len(groups) - 1)
 	for _, group := range groups {
 		c.emit(instruction{op: opBackreference, index: int32(2 * group), backward: c.backward, ignoreCase: n.ignoreCase})
 	}
@@ -257,13 +268,12 @@ func (c *compiler) lookaround(n *node) {
 	c.aimHere(look)
 }
 
-// spansPerElement is how many spans of a class count as one element of a budget.
-const spansPerElement = 8
+// itemsPerElement is how many spans of a class, or alternatives that are compared, count as one element of a budget.
+const itemsPerElement = 8
 
 // set works out a class, once however often it is written out.
 func (c *compiler) set(written *class) *characterSet {
-	if len(written.members) == 1 && written.members[0].single && !written.negated && !written.ignoreCase {
-		r := written.members[0].ranges[0].low
+	if r, isLiteral := written.literal(); isLiteral {
 		if c.literals[r] == nil {
 			c.literals[r] = c.newSet(written)
 		}
@@ -278,7 +288,7 @@ func (c *compiler) set(written *class) *characterSet {
 func (c *compiler) newSet(written *class) *characterSet {
 	var spans []span
 	for _, m := range written.members {
-		if !c.spend(len(m.ranges) / spansPerElement) {
+		if !c.spend(len(m.ranges) / itemsPerElement) {
 			break
 		}
 		if m.negated {
@@ -290,7 +300,7 @@ func (c *compiler) newSet(written *class) *characterSet {
 	characters := union(spans)
 	if written.ignoreCase {
 		others := characters.otherCases()
-		c.spend(len(others) / spansPerElement)
+		c.spend(len(others) / itemsPerElement)
 		characters = union(append(others, characters...))
 	}
 	if written.negated {

@@ -6,6 +6,10 @@ import (
 	"unicode/utf8"
 )
 
+// StepsPerValue is the allowance for all the patterns on one input or result. It takes a fraction
+// of a second, and covers an ordinary pattern on many megabytes of text.
+const StepsPerValue = 100_000_000
+
 // What work costs, in steps. A step is about the time that it takes to scan one byte.
 const (
 	stepsPerMatch       = 16
@@ -25,6 +29,9 @@ const (
 // it relies on the absence of a match. A Matcher is not safe for concurrent use.
 type Matcher struct {
 	steps int
+	// Joins record nothing while more steps than this are left. A match that ends early in a long
+	// text would otherwise spend most of its time on making rows.
+	recordFrom int
 
 	program   []instruction
 	text      string
@@ -75,7 +82,7 @@ func (m *Matcher) Match(p *Pattern, text string) bool {
 	if m.Exhausted() {
 		return false
 	}
-	m.program, m.text = p.program, text
+	m.program, m.text, m.recordFrom = p.program, text, m.steps-len(text)/4
 	m.rows = append(m.rows, make([]int32, p.joins)...)
 	for range p.registers {
 		m.registers = append(m.registers, unset)
@@ -262,12 +269,9 @@ func (m *Matcher) widthAt(set *characterSet, at int) int {
 // leaves a choice to read on from there.
 func (m *Matcher) scan(pc, at, turns int) (end int, ok bool) {
 	i, rest := &m.program[pc], &m.program[pc+1].viable
-	var row []uint64
-	if i.index != noJoin {
-		row = m.row(i.index)
-		m.steps -= stepsPerInstruction
-	}
-	for ; row == nil || visit(row, at); turns++ {
+	row := m.row(i.index)
+	m.steps -= stepsPerInstruction
+	for ; visit(row, at); turns++ {
 		width := 0
 		if turns < int(i.count) {
 			width = m.widthAt(i.set, at)
@@ -287,7 +291,11 @@ func (m *Matcher) scan(pc, at, turns int) (end int, ok bool) {
 }
 
 // row returns the positions that have reached a join. It is made when the first one does.
+// It is nil if positions are not recorded.
 func (m *Matcher) row(join int32) []uint64 {
+	if join == noJoin || m.steps > m.recordFrom {
+		return nil
+	}
 	length := len(m.text)/64 + 1
 	if m.rows[join] == 0 {
 		m.rows[join] = int32(len(m.visited)) + 1
@@ -299,6 +307,9 @@ func (m *Matcher) row(join int32) []uint64 {
 
 // visit adds a position to a row, and reports whether it is new there.
 func visit(row []uint64, at int) bool {
+	if row == nil {
+		return true
+	}
 	word, bit := &row[at>>6], uint64(1)<<(at&63)
 	isNew := *word&bit == 0
 	*word |= bit

@@ -117,6 +117,8 @@ func (g *generator) term(depth int) string {
 		atom = fmt.Sprintf("(?<g%d>", g.groups) + g.pattern(depth-1) + ")"
 	case choice == 6 && depth > 0:
 		atom = "(?:" + g.pattern(depth-1) + ")"
+	case choice == 6:
+		atom = "(?:" + g.join(8, "a", "a", "b", "|") + ")"
 	case choice == 7 && g.groups > 0:
 		atom = fmt.Sprintf(g.pick(`\%d`, `\k<g%d>`), 1+g.IntN(g.groups))
 	case choice < 11:

@@ -42,6 +42,9 @@ func (p *Pattern) Size() int { return p.size }
 // pattern can be large, since the repetitions of a group are written out.
 type Budget int
 
+// DefaultBudget covers the patterns of one schema or one set of rules.
+const DefaultBudget Budget = 200_000
+
 // Compile prepares a pattern and takes its size from the budget.
 func (b *Budget) Compile(text string) (*Pattern, error) {
 	if len(text) > int(*b) {

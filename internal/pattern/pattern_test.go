@@ -18,7 +18,7 @@ func mustCompile(t testing.TB, text string) *pattern.Pattern {
 	return p
 }
 
-// match fails the test if the work is more than linear in the text.
+// match fails the test if the work on a long text is more than linear.
 func match(t testing.TB, p *pattern.Pattern, text string) bool {
 	t.Helper()
 	var m pattern.Matcher

@@ -67,3 +67,41 @@ func (n *node) isAnchored() bool {
 	}
 	return false
 }
+
+// shareFirstCharacters turns alternatives such as ab|ac into a(?:b|c), so that a long list of
+// words is not tried one word at a time.
+func shareFirstCharacters(alternatives []*node) (shared []*node) {
+	for len(alternatives) > 0 {
+		count := 1
+		for count < len(alternatives) && startAlike(alternatives[0], alternatives[count]) {
+			count++
+		}
+		shared = append(shared, withFirstCharacterShared(alternatives[:count]))
+		alternatives = alternatives[count:]
+	}
+	return shared
+}
+
+func startAlike(a, b *node) bool {
+	first, isLiteral := a.firstLiteral()
+	second, isAlsoLiteral := b.firstLiteral()
+	return isLiteral && isAlsoLiteral && first == second
+}
+
+func (n *node) firstLiteral() (r rune, ok bool) {
+	if n.kind != kindSequence || len(n.parts) == 0 || n.parts[0].kind != kindCharacter {
+		return 0, false
+	}
+	return n.parts[0].class.literal()
+}
+
+func withFirstCharacterShared(sequences []*node) *node {
+	if len(sequences) == 1 {
+		return sequences[0]
+	}
+	rests := &node{kind: kindAlternation}
+	for _, s := range sequences {
+		rests.parts = append(rests.parts, &node{kind: kindSequence, parts: s.parts[1:]})
+	}
+	return &node{kind: kindSequence, parts: []*node{sequences[0].parts[0], rests}}
+}

@@ -17,7 +17,6 @@ const (
 	maxSchemaDepth = 128
 	maxSubschemas  = 5000 // the compiler is quadratic in their number
 	maxSchemaKeys  = 30_000
-	maxPatternSize = 200_000 // of all its patterns together
 	maxPathBytes   = 8 << 20 // the library keeps the whole path of each subschema
 )
 

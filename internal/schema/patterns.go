@@ -6,9 +6,6 @@ import (
 	"github.com/toolgate/toolgate/internal/pattern"
 )
 
-// maxPatternSteps bounds the work of all the patterns on one input to a fraction of a second.
-const maxPatternSteps = 100_000_000
-
 const tooMuchMatching = "matching the schema's patterns takes too much work; send shorter or simpler text"
 
 // matches reports false once the work is used up. The check then fails whatever its verdict,
@@ -43,7 +40,7 @@ type patternSet struct {
 }
 
 func newPatternSet() *patternSet {
-	return &patternSet{budget: maxPatternSize, compiled: map[string]*pattern.Pattern{}}
+	return &patternSet{budget: pattern.DefaultBudget, compiled: map[string]*pattern.Pattern{}}
 }
 
 func (s *patternSet) compile(text string) (jsonschema.Regexp, error) {

@@ -2,6 +2,7 @@ package schema_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -10,12 +11,17 @@ import (
 // BenchmarkPatterns checks one string. Go's regexp, which only matches, is there for comparison.
 func BenchmarkPatterns(b *testing.B) {
 	prose := strings.Repeat("Some forty characters on a line of text ", 2500)
+	var codes []string
+	for i := range 200 {
+		codes = append(codes, fmt.Sprintf("%c%c%c", 'A'+i/8, 'A'+i%8*3, 'A'+i%26))
+	}
 	for _, tc := range []struct{ name, pattern, text string }{
 		{"code", `^[A-Z]{3}$`, "EUR"},
 		{"prefix", `^ord_`, "ord_12345"},
 		{"literal", `needle`, prose + "needle"},
 		{"early match", `\S.*e`, prose},
 		{"words", `^(pending|paid|shipped|refunded)$`, "refunded"},
+		{"200 words", "^(" + strings.Join(codes, "|") + ")$", codes[190]},
 		{"uuid", `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`, "123e4567-e89b-12d3-a456-426614174000"},
 		{"email", `^[\w.+-]+@([a-z0-9-]+\.)+[a-z]{2,}$`, "ann.lee@mail.example.com"},
 		{"name", `^[\p{L} '-]{1,100}$`, "Мария Склодовская-Кюри"},

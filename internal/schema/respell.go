@@ -94,7 +94,7 @@ func (r *respeller) redirect(reference *value) {
 		switch {
 		case !r.subschemas[v]:
 			moved = append(moved, token)
-		case r.needsNullBranch(v) && movesToBranch(token):
+		case needsNullBranch(v) && movesToBranch(token):
 			moved = append(moved, "anyOf", "0", token)
 		default:
 			moved = append(moved, r.tupleKeyword(v, token))
@@ -129,6 +129,9 @@ func (r *respeller) rewrite(v *value) {
 	r.tuple(v)
 	r.require(v, required)
 	r.nullable(v)
+	if examples := v.get("examples"); examples != nil && examples.kind != kindArray {
+		r.remove(v, "examples") // OpenAPI also writes them as a map, which no draft allows
+	}
 }
 
 func (r *respeller) set(v *value, key string, member value) {
@@ -235,19 +238,16 @@ func movesToBranch(key string) bool {
 	return slices.Contains([]string{"$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"}, key)
 }
 
-// isNullable is false for the root, since an input is never null.
-func (r *respeller) isNullable(v *value) bool {
-	return v != r.root && (v.get("nullable").isTrue() || v.get("x-nullable").isTrue())
-}
+func isNullable(v *value) bool { return v.get("nullable").isTrue() || v.get("x-nullable").isTrue() }
 
-func (r *respeller) needsNullBranch(v *value) bool {
-	return r.isNullable(v) && slices.ContainsFunc(v.kids, func(k value) bool { return movesToBranch(k.key) })
+func needsNullBranch(v *value) bool {
+	return isNullable(v) && slices.ContainsFunc(v.kids, func(k value) bool { return movesToBranch(k.key) })
 }
 
 // nullable lets null past every keyword that could refuse it. OpenAPI 3.0.3 lets it past only
 // "type", but authors write the flag beside an enum or a $ref and mean the same.
 func (r *respeller) nullable(v *value) {
-	if r.needsNullBranch(v) {
+	if needsNullBranch(v) {
 		branch := object()
 		for _, k := range v.kids {
 			if movesToBranch(k.key) {
@@ -257,7 +257,7 @@ func (r *respeller) nullable(v *value) {
 		v.kids = slices.DeleteFunc(v.kids, func(k value) bool { return movesToBranch(k.key) })
 		r.set(v, "anyOf", array(branch, objectWith("type", stringValue("null"))))
 	}
-	if r.isNullable(v) {
+	if isNullable(v) {
 		if only := v.get("const"); only != nil && v.get("enum") == nil {
 			r.set(v, "enum", array(*only))
 			r.remove(v, "const")

@@ -21,7 +21,7 @@ func TestOlderSpellings(t *testing.T) {
 		{`{"properties":{"nullable":{"type":"boolean"}},"const":{"nullable":true}}`, `{"nullable":true}`, `{} null`},
 		{`{"minimum":0,"exclusiveMinimum":true,"maximum":5,"exclusiveMaximum":false}`, `1 5`, `0 6`},
 		{`{"exclusiveMaximum":true,"maximum":5}`, `4.9`, `5`},
-		{`{"exclusiveMinimum":0,"required":[]}`, `1`, `0`},
+		{`{"exclusiveMinimum":0,"required":[],"examples":{"one":{"value":1}}}`, `1`, `0`},
 		{`{"items":[{"type":"integer"},{"$ref":"#/properties/v/items/0"}],"additionalItems":false}`, `[1,2] []`, `["a"] [1,"a"] [1,2,3]`},
 		{`{"properties":{"a":{"required":true,"properties":{"b":{"required":true},"c":{"required":false}}}}}`, `{"a":{"b":1}}`, `{} {"a":{}}`},
 		{`{"definitions":{"n":{"$id":"#n","type":"integer"}},"items":{"$ref":"#n"}}`, `[1]`, `["a"]`},
@@ -38,6 +38,11 @@ func TestOlderSpellings(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheRootMayBeNullable(t *testing.T) {
+	verdicts{`{"type":"string","nullable":true}`, `null "a"`, `1`}.check(t)
+	verdicts{`{"nullable":true,"$ref":"#/$defs/a","$defs":{"a":{"type":"object"}}}`, `null {}`, `1`}.check(t)
 }
 
 func atProperty(values string) string {

@@ -49,7 +49,7 @@ type Schema struct {
 // decodes numbers, booleans, arrays and objects that arrived as JSON strings
 // where the schema allows no string.
 func (s *Schema) Check(input []byte, repair bool) Result {
-	steps := maxPatternSteps
+	steps := pattern.StepsPerValue
 	result := s.check(input, false, &steps)
 	if repair && len(result.Faults) > 0 && steps >= 0 {
 		return s.check(input, true, &steps)
