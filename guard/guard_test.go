@@ -358,6 +358,7 @@ func TestRulesBlock(t *testing.T) {
 		{guard.Rules{Forbidden: []string{"card"}}, `no card`, `[[{"c\u0061rd":"4242"}]]`, "forbidden", "/card"},
 		{guard.Rules{Forbidden: []string{"order.card"}}, `the "card" is hidden`, "{}\n" + `{"order":{"card":"4242"}}`, "forbidden", "/order/card"},
 		{guard.Rules{Patterns: []string{`^\d+$`, "none"}}, `12`, `twelve`, "pattern", "or none"},
+		{guard.Rules{Patterns: []string{`^(?!(a+)+b)`}}, `aa`, strings.Repeat("a", 60), "pattern", "too much work"},
 		{guard.Rules{MinLength: 2, MaxLength: 3}, `äöü`, `abcd`, "length", "4 characters, and should have 2 to 3"},
 	} {
 		bubble(t, tc.rule, func(t *testing.T) {

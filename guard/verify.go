@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/pattern"
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -26,7 +26,7 @@ type Rules struct {
 	// Required and Forbidden name fields, as in "order.id". A path that meets an array applies
 	// to each of its elements.
 	Required, Forbidden []string
-	// Patterns are regular expressions, of which the text must match at least one.
+	// Patterns are regular expressions as in a JSON Schema, of which the text must match at least one.
 	Patterns []string
 	// MinLength and MaxLength count the characters of the text.
 	MinLength, MaxLength int
@@ -41,7 +41,7 @@ type Rules struct {
 type verifier struct {
 	Rules
 	schema   *schema.Schema
-	patterns []*regexp.Regexp
+	patterns []*pattern.Pattern
 	usual    baseline
 }
 
@@ -58,9 +58,13 @@ func (r *Rules) compile() (*verifier, error) {
 			errs = append(errs, fmt.Errorf("the result's schema: %w", err))
 		}
 	}
-	for _, pattern := range r.Patterns {
-		compiled, err := regexp.Compile(pattern)
-		v.patterns, errs = append(v.patterns, compiled), append(errs, err)
+	budget := pattern.DefaultBudget
+	for _, text := range r.Patterns {
+		compiled, err := budget.Compile(text)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("the regexp %.100q: %w", text, err))
+		}
+		v.patterns = append(v.patterns, compiled)
 	}
 	for _, path := range slices.Concat(r.Required, r.Forbidden) {
 		if slices.Contains(strings.Split(path, "."), "") {
@@ -165,7 +169,12 @@ func (v *verifier) checkForbidden(value gjson.Result, out toolgate.Output) (faul
 }
 
 func (v *verifier) checkText(text string) (faults []toolgate.Fault) {
-	if len(v.patterns) > 0 && !slices.ContainsFunc(v.patterns, func(p *regexp.Regexp) bool { return p.MatchString(text) }) {
+	var matcher pattern.Matcher
+	matcher.Allow(pattern.StepsPerValue)
+	matched := slices.ContainsFunc(v.patterns, func(p *pattern.Pattern) bool { return matcher.Match(p, text) })
+	if matcher.Exhausted() {
+		faults = append(faults, fault("pattern", "", "matching the result against its patterns takes too much work"))
+	} else if len(v.patterns) > 0 && !matched {
 		faults = append(faults, fault("pattern", "", "the result does not match %s", strings.Join(v.Patterns, " or ")))
 	}
 	if v.MinLength > 0 || v.MaxLength > 0 {
