@@ -176,6 +176,10 @@ func TestSchemasAreAdaptedButDeclaredAsGiven(t *testing.T) {
 	send := strict(t)
 	for _, parameters := range []string{
 		`{"type":"object","properties":{"a":{},"b":{}},"anyOf":[{"required":["a"]},{"required":["b"]}]}`,
+		`{"type":"object","properties":{"n":{"minimum":0,"exclusiveMinimum":true}}}`,
+		`{"type":"object","properties":{"pair":{"items":[{},{}]}}}`,
+		`{"type":"object","properties":{"a":{"required":true}}}`,
+		`{"$schema":"http://json-schema.org/draft-07/schema#","type":"object","properties":{"a":{"pattern":"("}}}`,
 		`{"type":"object","properties":{"año":{"type":"integer"}}}`,
 		`{"$schema":"http://json-schema.org/draft-07/schema#","type":"object","properties":{"pair":{"items":[{},{}]}}}`,
 	} {

@@ -91,11 +91,7 @@ func (r *Request) addFunction(name, description string, parameters rawjson.Value
 	tool := llm.NewTool(name, description, json.RawMessage(parameters), nil)
 	r.Declared = append(r.Declared, tool)
 	if needsAdapting(parameters) {
-		compiled, err := schema.Compile(json.RawMessage(parameters))
-		if err != nil {
-			return err
-		}
-		adapted, err := compiled.ForAPI(false)
+		adapted, err := adapt(parameters)
 		if err != nil {
 			return err
 		}
@@ -103,6 +99,16 @@ func (r *Request) addFunction(name, description string, parameters rawjson.Value
 	}
 	r.Tools = append(r.Tools, tool)
 	return nil
+}
+
+// adapt gives the model an open object in place of a schema that cannot be compiled. That fault
+// concerns only the calls to its tool, and the gate finds it in the declared schema.
+func adapt(parameters rawjson.Value) (json.RawMessage, error) {
+	compiled, err := schema.Compile(json.RawMessage(parameters))
+	if err != nil {
+		return json.RawMessage(`{"type":"object"}`), nil
+	}
+	return compiled.ForAPI(false)
 }
 
 // needsAdapting spares the usual schema from being compiled on every request.
@@ -121,34 +127,56 @@ func needsAdapting(parameters rawjson.Value) bool {
 			}
 		}
 	}
-	return hasRefusedName(parameters)
+	return hasMember(parameters, 0, func(key string, value rawjson.Value) bool {
+		return listsRefusedName(key, value) || isOlderSpelling(key, value)
+	})
+}
+
+// isOlderSpelling reports whether a member is a keyword as OpenAPI 3.0 or an early draft wrote it.
+// Data that looks like one costs only the compiling.
+func isOlderSpelling(key string, value rawjson.Value) bool {
+	switch key {
+	case "nullable", "x-nullable", "exclusiveMinimum", "exclusiveMaximum", "required":
+		return string(value) == "true" || string(value) == "false"
+	case "items":
+		return value.IsArray()
+	case "examples":
+		return value.IsObject()
+	case "$id":
+		return strings.HasPrefix(value.Text(), "#")
+	}
+	return false
 }
 
 // hasRefusedName reports whether a schema has a property, at any depth, whose name the API refuses.
-func hasRefusedName(value rawjson.Value) bool {
-	var visit func(value rawjson.Value, depth int) bool
-	visit = func(value rawjson.Value, depth int) bool {
-		if depth > 2*llm.MaxInputDepth {
-			return true // each level is scanned again, so leave such a schema to the compiler
-		}
-		for key, inner := range value.Members() {
-			if string(key) == "properties" {
-				for name := range inner.Members() {
-					if !isValidID(strings.ReplaceAll(string(name), ".", "_"), 64) {
-						return true
-					}
-				}
-			}
-			if visit(inner, depth+1) {
-				return true
-			}
-		}
-		for inner := range value.Elements() {
-			if visit(inner, depth+1) {
-				return true
-			}
-		}
+func hasRefusedName(value rawjson.Value) bool { return hasMember(value, 0, listsRefusedName) }
+
+func listsRefusedName(key string, value rawjson.Value) bool {
+	if key != "properties" {
 		return false
 	}
-	return visit(value, 0)
+	for name := range value.Members() {
+		if !isValidID(strings.ReplaceAll(string(name), ".", "_"), 64) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasMember reports whether any object inside value has a member that is wanted.
+func hasMember(value rawjson.Value, depth int, isWanted func(key string, value rawjson.Value) bool) bool {
+	if depth > 2*llm.MaxInputDepth {
+		return true // each level is scanned again, so leave such a schema to the compiler
+	}
+	for key, inner := range value.Members() {
+		if isWanted(string(key), inner) || hasMember(inner, depth+1, isWanted) {
+			return true
+		}
+	}
+	for inner := range value.Elements() {
+		if hasMember(inner, depth+1, isWanted) {
+			return true
+		}
+	}
+	return false
 }

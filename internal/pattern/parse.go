@@ -86,7 +86,7 @@ func (p *parser) take(prefix string) (found bool) {
 func (p *parser) takeUntil(end string) string {
 	before, after, found := strings.Cut(p.rest, end)
 	if !found {
-		p.failf("a closing %s is missing", end)
+		p.failf("missing closing %s", end)
 	}
 	p.rest = after
 	return before
@@ -275,7 +275,7 @@ func (p *parser) groupBody() *node {
 	inner := p.alternation()
 	p.depth--
 	if !p.take(")") {
-		p.failf("a closing ) is missing")
+		p.failf("missing closing )")
 	}
 	return inner
 }
@@ -350,7 +350,7 @@ func (p *parser) bracketedClass() *node {
 
 func (p *parser) classMember() member {
 	if p.rest == "" {
-		p.failf("a closing ] is missing")
+		p.failf("missing closing ]")
 	}
 	if m, found := p.posixClass(); found {
 		return m

@@ -213,7 +213,7 @@ func TestBadSchemas(t *testing.T) {
 		`{"type":"text"}`:                    "/type",
 		`{"type":"string","type":"number"}`:  "#/type: the key appears more than once",
 		`{"minimum":1e999999999}`:            "#/minimum: the number",
-		`{"pattern":"^(?!x"}`:                "a closing ) is missing",
+		`{"pattern":"^(?!x"}`:                "missing closing )",
 		`{"patternProperties":{"[z-a]":{}}}`: "out of order",
 		`{"pattern":"` + strings.Repeat("(ab){1000}", 100) + `"}`: "patterns are too large",
 		`{"exclusiveMinimum":true}`:                               "/exclusiveMinimum",
