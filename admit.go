@@ -120,6 +120,7 @@ func (d *dispatcher) checkRules(slot *journal.Slot, call *Call, verdict *journal
 		return // admitted before the run was interrupted, and in the history ever since
 	}
 	d.gate.checker.tools[call.Tool].judge(*call, d.run.state, slot, verdict)
+	verdict.Reason = d.secrets.Hide(verdict.Reason)
 	for i, fault := range verdict.Faults {
 		verdict.Faults[i].Message = d.secrets.Hide(fault.Message)
 	}

@@ -72,8 +72,8 @@ func (c *Checker) add(tools []Tool) ([]*checkedTool, error) {
 	return added, errors.Join(errs...)
 }
 
-// Check returns the verdict on a call: refused with every fault, pending if it is valid and needs
-// approval, or else admitted. The verdict holds the input as a handler would get it.
+// Check returns the verdict on a call: refused with every fault, pending if it is valid and a rule
+// asks or it needs approval, or else admitted. The verdict holds the input as a handler would get it.
 func (c *Checker) Check(call Call, history *History) journal.Call {
 	tool, verdict := c.checkInput(&call)
 	tool.checkRules(call, history, &verdict)
@@ -96,9 +96,9 @@ func (t *checkedTool) judge(call Call, state *journal.State, slot *journal.Slot,
 		return
 	}
 	if doubt := state.Doubt(slot, verdict); doubt != "" {
-		verdict.Verdict, verdict.Reason = journal.Pending, doubt
-	} else if slot.Decision != nil {
-		verdict.Verdict, verdict.Reason = journal.Admitted, ""
+		verdict.Verdict, verdict.Reason = journal.Pending, feedback.WhyPending(doubt, verdict.Faults)
+	} else if slot.DecisionCovers(verdict.Faults) {
+		verdict.Verdict, verdict.Reason, verdict.Faults = journal.Admitted, "", nil
 	}
 }
 
@@ -170,20 +170,42 @@ func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.C
 		t.explain(view, history, verdict)
 		return
 	}
-	verdict.Faults = failClosed(t.Name, func() (faults []Fault) {
+	needsApproval := false
+	faults := failClosed(t.Name, func() (faults []Fault) {
 		for _, check := range t.Checks {
 			if check.Before != nil {
 				faults = append(faults, unlessMissed(check.Before(view, history), history)...)
 			}
 		}
-		if len(faults) == 0 && t.Approval != nil && t.Approval(view) {
-			verdict.Verdict, verdict.Reason = journal.Pending, "this call needs approval"
-		}
+		needsApproval = len(faults) == 0 && t.Approval != nil && t.Approval(view)
 		return faults
 	})
-	if len(verdict.Faults) > 0 {
-		verdict.Verdict = journal.Refused
+	refusals, asks := splitFaults(faults)
+	switch {
+	case len(refusals) > 0:
+		verdict.Verdict, verdict.Faults = journal.Refused, refusals
+	case len(asks) > 0:
+		verdict.Verdict, verdict.Faults, verdict.Reason = journal.Pending, asks, feedback.WhyPending("", asks)
+	case needsApproval:
+		verdict.Verdict, verdict.Reason = journal.Pending, "this call needs approval"
 	}
+}
+
+// splitFaults separates the faults that refuse from those that ask. It drops repeats, which come
+// from a rule that was bound to the tool twice.
+func splitFaults(faults []Fault) (refusals, asks []Fault) {
+	seen := map[Fault]bool{}
+	for _, fault := range faults {
+		switch {
+		case seen[fault]:
+		case fault.Ask:
+			asks = append(asks, fault)
+		default:
+			refusals = append(refusals, fault)
+		}
+		seen[fault] = true
+	}
+	return refusals, asks
 }
 
 func (t *checkedTool) explain(call *Call, history *History, verdict *journal.Call) {
@@ -192,8 +214,8 @@ func (t *checkedTool) explain(call *Call, history *History, verdict *journal.Cal
 			continue
 		}
 		faults := failClosed(t.Name, func() []Fault { return unlessMissed(check.Explain(call, history), history) })
-		if len(faults) > 0 {
-			verdict.Faults = faults
+		if refusals, _ := splitFaults(faults); len(refusals) > 0 {
+			verdict.Faults = refusals
 		}
 	}
 }

@@ -9,12 +9,13 @@ import (
 )
 
 // A Check is a contract on a tool: rules that its schema cannot state. Package ape compiles
-// them from source; [Require] and [Ensure] make them of Go functions.
+// them from source; [Require], [AskUnless] and [Ensure] make them of Go functions.
 //
 // Checking a call and recording it are one step, so checks run under the run's lock. They should
 // be quick, and must not keep the history. One that panics has failed.
 type Check struct {
-	// Before returns the reasons to refuse a call whose input has passed the schema.
+	// Before returns the reasons to refuse a call whose input has passed the schema. If all of
+	// them have Ask set, the call waits for a person instead.
 	Before func(call *Call, history *History) []Fault
 	// After returns the reasons to withhold a result from the model and from history.
 	// The history that it sees includes the call itself.
@@ -32,12 +33,23 @@ func (t Tool) needsHistory() bool {
 
 // Require adds a precondition. The model is shown the error, so it should say what to do instead.
 func Require[In any](rule string, check func(in In, call *Call, history *History) error) Option {
+	return precondition(Fault{Rule: rule}, check)
+}
+
+// AskUnless adds a precondition that a person may overrule, as "else ask" does in APE. If check
+// returns an error and no other rule refuses the call, it waits, and the approver is shown the rule
+// and the error. An approval covers the rules that were shown, so give each a name of its own.
+func AskUnless[In any](rule string, check func(in In, call *Call, history *History) error) Option {
+	return precondition(Fault{Rule: rule, Ask: true}, check)
+}
+
+func precondition[In any](fault Fault, check func(in In, call *Call, history *History) error) Option {
 	before := func(call *Call, history *History) []Fault {
 		in, faults := decodeAs[In](call.Input)
 		if len(faults) > 0 {
 			return faults
 		}
-		return broken(rule, check(in, call, history))
+		return broken(fault, check(in, call, history))
 	}
 	return func(t *Tool) { t.Checks = append(t.Checks, Check{Before: before, History: true}) }
 }
@@ -52,16 +64,17 @@ func Ensure[Out any](rule string, check func(out Out, call *Call, history *Histo
 				return []Fault{{Rule: rule, Path: faults[0].Path, Message: "the result does not have the expected form"}}
 			}
 		}
-		return broken(rule, check(out, call, history))
+		return broken(Fault{Rule: rule}, check(out, call, history))
 	}
 	return func(t *Tool) { t.Checks = append(t.Checks, Check{After: after, History: true}) }
 }
 
-func broken(rule string, err error) []Fault {
+func broken(fault Fault, err error) []Fault {
 	if err == nil {
 		return nil
 	}
-	return []Fault{{Rule: rule, Message: err.Error()}}
+	fault.Message = err.Error()
+	return []Fault{fault}
 }
 
 // failClosed runs the user's part of a check, and turns its panic into a fault.

@@ -70,7 +70,7 @@ func decodeAs[T any](data json.RawMessage) (T, []Fault) {
 func schemaFaults(found []schema.Fault) []Fault {
 	var faults []Fault
 	for _, f := range found {
-		faults = append(faults, Fault(f))
+		faults = append(faults, Fault{Rule: f.Rule, Path: f.Path, Message: f.Message})
 	}
 	return faults
 }

@@ -17,19 +17,28 @@ import (
 // Agrees reports the inputs of the task that a tool's JSON Schema lacks or gives an incompatible
 // type. The task may leave fields out and may narrow types. A nil schema agrees.
 func (t *Task) Agrees(schema json.RawMessage) error {
-	if schema == nil {
-		return nil
-	}
-	var c comparison
-	if err := json.Unmarshal(schema, &c.root); err != nil {
+	found, err := differences(t.compiled.Input, schema)
+	if err != nil {
 		return fmt.Errorf("the schema of %s is not JSON: %w", t.Name(), err)
 	}
-	c.compare("input", t.compiled.Input, []any{c.root})
-	errs := make([]error, len(c.differences))
-	for i, difference := range c.differences {
+	errs := make([]error, len(found))
+	for i, difference := range found {
 		errs[i] = fmt.Errorf("%s: the contract %s disagrees with its tool: %s", t.Position(), t.Name(), difference)
 	}
 	return errors.Join(errs...)
+}
+
+// differences returns where a schema, which may be nil, does not fit the type of an input.
+func differences(input *value.Type, schema json.RawMessage) ([]string, error) {
+	if schema == nil {
+		return nil, nil
+	}
+	var c comparison
+	if err := json.Unmarshal(schema, &c.root); err != nil {
+		return nil, err
+	}
+	c.compare("input", input, []any{c.root})
+	return c.differences, nil
 }
 
 type comparison struct {

@@ -13,7 +13,8 @@ import (
 
 // Bind returns the tools with the program's contracts attached by name. A contract adds its rules
 // to its tool's description, and supplies the description and the schema if the tool has none.
-// The error lists each contract that matches no tool or disagrees with its tool's schema.
+// Each [Rule] is added to the tools that it applies to. The error lists each contract and pattern that
+// matches no tool, and each contract and rule that disagrees with a tool's schema.
 func (p *Program) Bind(tools ...toolgate.Tool) ([]toolgate.Tool, error) {
 	bound := slices.Clone(tools)
 	names := make([]string, len(tools))
@@ -24,6 +25,13 @@ func (p *Program) Bind(tools ...toolgate.Tool) ([]toolgate.Tool, error) {
 			errs = append(errs, t.Agrees(tool.Schema))
 			bound[i] = t.bind(tool)
 		}
+		bound[i] = p.bindRules(bound[i])
+	}
+	for _, rule := range p.rules {
+		errs = append(errs, rule.agreesWithAll(bound))
+	}
+	for _, pattern := range p.UnmatchedPatterns(names) {
+		errs = append(errs, fmt.Errorf("%s: the pattern %s matches no tool%s", pattern.Position, pattern.Text, didYouMean(pattern.Text, names)))
 	}
 	for _, t := range p.unmatched(tools) {
 		errs = append(errs, fmt.Errorf("%s: the contract %s matches no tool%s", t.Position(), t.Name(), didYouMean(t.Name(), names)))
@@ -65,15 +73,16 @@ func hasDefaults(t *value.Type) bool {
 }
 
 // Attach is [Program.Bind] for tools that someone else defines and runs, as in a gateway or an
-// audit. It adds each task's [Task.Check] to the tool of its name and changes nothing else, so a
-// tool needs only a name. It also returns the contracts that match no tool. It is cheap enough
-// to call for each request; [Task.Agrees] compares schemas, if that is wanted.
+// audit. It adds the checks of each tool's task and of the rules that apply to it, and changes nothing
+// else, so a tool needs only a name. It also returns the contracts that match no tool. It is cheap
+// enough to call for each request; [Task.Agrees] compares schemas, if that is wanted.
 func (p *Program) Attach(tools ...toolgate.Tool) (attached []toolgate.Tool, unmatched []*Task) {
 	attached = slices.Clone(tools)
 	for i, tool := range tools {
 		if t := p.byName[tool.Name]; t != nil {
 			attached[i].Checks = append(slices.Clip(tool.Checks), t.checkBeside(tool.Schema))
 		}
+		attached[i].Checks = append(slices.Clip(attached[i].Checks), p.ruleChecks(tool)...)
 	}
 	return attached, p.unmatched(tools)
 }
@@ -86,12 +95,19 @@ func (p *Program) unmatched(tools []toolgate.Tool) []*Task {
 	return slices.DeleteFunc(p.Tasks(), func(t *Task) bool { return !t.IsContract() || names[t.Name()] })
 }
 
-// Checked returns a tool for each task that has only its name and its [Task.Check]. They cannot
-// run, but a [toolgate.Checker] can judge calls with them, as in a test of the contracts.
-func (p *Program) Checked() []toolgate.Tool {
-	tools := make([]toolgate.Tool, len(p.tasks))
-	for i, t := range p.tasks {
-		tools[i] = toolgate.Tool{Name: t.Name(), Checks: []toolgate.Check{t.Check()}}
+// Checked returns a tool for each task, and for each of the other names, that has only its name and
+// its checks. They cannot run, but a [toolgate.Checker] can judge calls with them, as in a test of
+// the contracts.
+func (p *Program) Checked(others ...string) []toolgate.Tool {
+	var tools []toolgate.Tool
+	for _, t := range p.tasks {
+		tools = append(tools, toolgate.Tool{Name: t.Name()})
 	}
+	for _, name := range others {
+		if p.byName[name] == nil {
+			tools = append(tools, toolgate.Tool{Name: name})
+		}
+	}
+	tools, _ = p.Attach(tools...)
 	return tools
 }

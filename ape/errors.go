@@ -68,7 +68,7 @@ var stages = [...]string{
 func gateFaults(faults []compile.Fault) []toolgate.Fault {
 	var list []toolgate.Fault
 	for _, f := range faults {
-		list = append(list, toolgate.Fault{Rule: cmp.Or(f.Rule, stages[f.Kind]), Path: f.Path, Message: f.Message})
+		list = append(list, toolgate.Fault{Rule: cmp.Or(f.Rule, stages[f.Kind]), Path: f.Path, Message: f.Message, Ask: f.Asks != "", Source: f.Asks})
 	}
 	return list
 }

@@ -57,8 +57,8 @@ func Generate(ctx context.Context, config toolgate.Config, description string, t
 		}
 		source := unfence(result.Text)
 		program, err := Compile("generated.ape", source)
-		if err == nil && !slices.ContainsFunc(program.tasks, (*Task).statesAnything) {
-			err = errors.New("it declares no task with steps, inputs, outputs or constraints")
+		if err == nil && !slices.ContainsFunc(program.tasksAndRules(), (*Task).statesAnything) {
+			err = errors.New("it declares no rule, and no task with steps, inputs, outputs or constraints")
 		}
 		if err == nil {
 			g.Source, g.Program = source, program

@@ -20,18 +20,23 @@ func (p *Program) env(env *Env, seq int) *compile.Env {
 	return e
 }
 
-// checkBothWays runs constraints on the valid results. If they pass and some result was malformed,
+// checkBothWays runs constraints on the valid results. If none refuses and some result was malformed,
 // it runs them again with that result in its place, as one whose output cannot be read. So a
 // malformed result satisfies no rule that demands a look-up, and lets no rule that forbids something
 // after a certain result pass.
 func checkBothWays(env *compile.Env, check func() []compile.Fault) []compile.Fault {
 	faults := check()
 	view, _ := env.History.(*historyView)
-	if faults != nil || view == nil || !view.metMalformed {
+	if compile.Refuses(faults) || view == nil || !view.metMalformed {
 		return faults
 	}
 	view.showMalformed = true
-	return check()
+	for _, fault := range check() {
+		if !slices.ContainsFunc(faults, func(f compile.Fault) bool { return f.Asks != "" && f.Asks == fault.Asks }) {
+			faults = append(faults, fault)
+		}
+	}
+	return faults
 }
 
 // entryOf finds a call that has been admitted. For any other it returns an entry numbered 0.

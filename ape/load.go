@@ -211,6 +211,9 @@ func (l *loader) compile() (*Program, error) {
 		t := &Task{compiled, p}
 		p.tasks, p.byName[compiled.Name] = append(p.tasks, t), t
 	}
+	for _, compiled := range p.compiled.SharedRules {
+		p.rules = append(p.rules, newRule(&Task{compiled, p}))
+	}
 	if l.sources.Failed() {
 		return nil, &CompileError{p.diagnostics(l.sources.Errors())}
 	}

@@ -20,6 +20,7 @@ type Program struct {
 	sources    *syntax.Sources
 	paths      []string
 	tasks      []*Task
+	rules      []*Rule
 	byName     map[string]*Task
 	maxHistory int
 }
@@ -87,7 +88,7 @@ func (p *Program) TypesContext(key string) bool {
 // values lacks. Calls of those tasks would all be refused, except that a live run supplies "now".
 func (p *Program) MissingContext(values toolgate.Context) []string {
 	missing := map[string]bool{}
-	for _, t := range p.tasks {
+	for _, t := range p.tasksAndRules() {
 		for _, f := range t.compiled.Context() {
 			if _, given := values[f.Name]; !given && f.Required {
 				missing[f.Name] = true

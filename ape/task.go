@@ -111,7 +111,10 @@ func (in Input) Execute(env Env) (json.RawMessage, error) {
 		result, faults = t.compiled.Run(&in.parsed, compiledEnv)
 		return faults
 	})
-	return result, t.failure(faults)
+	if faults != nil {
+		return nil, t.failure(faults)
+	}
+	return result, nil
 }
 
 // A Field is an input of a task made by [Define].

@@ -12,7 +12,8 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-// Tools returns each task that has steps as a tool whose effect is [toolgate.Read].
+// Tools returns each task that has steps as a tool whose effect is [toolgate.Read], with the
+// program's rules that apply to it.
 func (p *Program) Tools() []toolgate.Tool {
 	var tools []toolgate.Tool
 	for _, t := range p.tasks {
@@ -37,8 +38,8 @@ func (p *Program) Tool(name string) (toolgate.Tool, error) {
 
 func (t *Task) tool() toolgate.Tool {
 	schema := t.Schema()
-	return toolgate.Tool{Name: t.Name(), Description: t.Description(), Schema: schema,
-		Effect: toolgate.Read, Checks: []toolgate.Check{t.checkBeside(schema)}, Handler: t.handle}
+	return t.program.bindRules(toolgate.Tool{Name: t.Name(), Description: t.Description(), Schema: schema,
+		Effect: toolgate.Read, Checks: []toolgate.Check{t.checkBeside(schema)}, Handler: t.handle})
 }
 
 func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, error) {
@@ -95,7 +96,7 @@ func sameJSON(a, b json.RawMessage) bool {
 }
 
 func (t *Task) before(call *toolgate.Call, history *toolgate.History, passed compile.InputSchema) []toolgate.Fault {
-	in, faults := t.compiled.Parse(call.Input, passed)
+	in, faults := t.compiled.ParseCall(call.Tool, call.Input, passed)
 	env := t.program.env(&Env{call.Context, call.Now, history}, 0)
 	switch {
 	case faults != nil:

@@ -137,7 +137,7 @@ func (v *verifier) checkShape(value gjson.Result) (faults []toolgate.Fault) {
 	}
 	if v.schema != nil {
 		for _, f := range v.schema.Check([]byte(value.Raw), false).Faults {
-			faults = append(faults, toolgate.Fault(f))
+			faults = append(faults, toolgate.Fault{Rule: f.Rule, Path: f.Path, Message: f.Message})
 		}
 	}
 	for _, field := range v.Required {

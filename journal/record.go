@@ -96,7 +96,7 @@ type Call struct {
 	Sent     json.RawMessage `json:"sent,omitempty"` // what the model sent, if that is not Input
 	Effect   Effect          `json:"effect,omitempty"`
 	Verdict  Verdict         `json:"verdict"`
-	Faults   []Fault         `json:"faults,omitempty"`
+	Faults   []Fault         `json:"faults,omitempty"`   // the rules that refused it or, if it is pending, that ask
 	Repaired []string        `json:"repaired,omitempty"` // paths of values that arrived as JSON strings
 	Reason   string          `json:"reason,omitempty"`   // why a pending call needs approval
 	Direct   bool            `json:"direct,omitempty"`   // the host made it; it is in no transcript of ours
@@ -148,11 +148,16 @@ const (
 	Pending  Verdict = "pending" // valid, and waiting for approval
 )
 
-// A Fault is one reason to refuse a call or a result.
+// A Fault is one reason to refuse a call or a result, or to ask a person about a call.
 type Fault struct {
 	Rule    string `json:"rule"`           // "schema", or a contract's label
 	Path    string `json:"path,omitempty"` // a JSON Pointer into the value
 	Message string `json:"message"`
+	// Ask means that the call waits for a person, unless another fault refuses it. A result cannot
+	// wait, so any fault withholds it.
+	Ask bool `json:"ask,omitempty"`
+	// Source tells apart the rules that ask and share a name. APE sets it to the constraint as written.
+	Source string `json:"source,omitempty"`
 }
 
 // The gate's own rules.

@@ -38,8 +38,9 @@ type Slot struct {
 	Result   *Result
 	Deadline time.Time // when its Call.Timeout ends; zero if it has none
 
-	judged int64 // the record that set Call
-	asked  int64 // the record of the pending verdict that was last decided
+	judged int64   // the record that set Call
+	asked  int64   // the record of the pending verdict that was last decided
+	shown  []Fault // the rules that asked in that verdict
 	entry  *Entry
 	first  *Slot
 }
@@ -93,7 +94,7 @@ func (s *State) Apply(r *Record) {
 		s.applyCall(r)
 	case KindDecision:
 		if slot := s.find(r.Thread, r.Decision.ID); slot != nil {
-			slot.Decision, slot.asked = r.Decision, slot.judged
+			slot.decide(r.Decision)
 		}
 	case KindResult:
 		s.applyResult(r)

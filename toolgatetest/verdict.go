@@ -31,7 +31,7 @@ type Past struct {
 func Admits(t TB, tools []toolgate.Tool, c Case) {
 	t.Helper()
 	if faults := judge(t, tools, c); len(faults) > 0 {
-		t.Errorf("%s %s: refused by %q, want it admitted: %v", c.Tool, c.Input, rulesOf(faults), faults)
+		t.Errorf("%s %s: %s by %q, want it admitted: %v", c.Tool, c.Input, outcomeOf(faults), rulesOf(faults), faults)
 	}
 }
 
@@ -39,11 +39,37 @@ func Admits(t TB, tools []toolgate.Tool, c Case) {
 // A rule is a contract's label, or "schema". It returns the faults.
 func Refuses(t TB, tools []toolgate.Tool, c Case, rule string, more ...string) []toolgate.Fault {
 	t.Helper()
-	faults, want := judge(t, tools, c), sortedSet(append([]string{rule}, more...))
-	if len(faults) == 0 {
-		t.Errorf("%s %s: admitted, want it refused by %q", c.Tool, c.Input, want)
-	} else if got := rulesOf(faults); !slices.Equal(got, want) {
-		t.Errorf("%s %s: refused by %q, want %q: %v", c.Tool, c.Input, got, want, faults)
+	return expectFaults(t, tools, c, refused, append([]string{rule}, more...))
+}
+
+// Asks asserts that the named rules, and no others, hold the call for a person. It returns their faults.
+func Asks(t TB, tools []toolgate.Tool, c Case, rule string, more ...string) []toolgate.Fault {
+	t.Helper()
+	return expectFaults(t, tools, c, held, append([]string{rule}, more...))
+}
+
+const (
+	refused = "refused"
+	held    = "held for a person"
+)
+
+func outcomeOf(faults []toolgate.Fault) string {
+	if faults[0].Ask {
+		return held
+	}
+	return refused
+}
+
+func expectFaults(t TB, tools []toolgate.Tool, c Case, outcome string, rules []string) []toolgate.Fault {
+	t.Helper()
+	faults, want := judge(t, tools, c), sortedSet(rules)
+	switch got := rulesOf(faults); {
+	case len(faults) == 0:
+		t.Errorf("%s %s: admitted, want it %s by %q", c.Tool, c.Input, outcome, want)
+	case outcomeOf(faults) != outcome:
+		t.Errorf("%s %s: %s by %q, want it %s by %q: %v", c.Tool, c.Input, outcomeOf(faults), got, outcome, want, faults)
+	case !slices.Equal(got, want):
+		t.Errorf("%s %s: %s by %q, want %q: %v", c.Tool, c.Input, outcome, got, want, faults)
 	}
 	return faults
 }

@@ -117,7 +117,7 @@ func (s *Step) Faults() []journal.Fault {
 	switch {
 	case s.Result != nil && len(s.Result.Faults) > 0:
 		return s.Result.Faults
-	case s.Call != nil:
+	case s.Call != nil && s.Call.Ruling() != journal.Pending: // the rules that ask are in its reason
 		return s.Call.Faults
 	}
 	return nil

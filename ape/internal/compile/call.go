@@ -49,6 +49,8 @@ func (s *scope) callRoutine(r *routine, node *syntax.Expr, args []*expr) *expr {
 		return s.reject(pos, "to see what it returned earlier, use results("+node.Text+")", "%s is a contract, which has no steps to call", node.Text)
 	case r.decl.Broken || !s.require(r, pos):
 		return invalid()
+	case r.mayAsk():
+		return s.reject(pos, "move the steps that they share to a fn", "%s may ask a person, which it can do only when it is called as a tool", node.Text)
 	}
 	fill := s.fill(r.inputs, pos, node.Names, args)
 	e := computed(r.result, func(m *machine) value.Value {

@@ -30,7 +30,7 @@ func (m *machine) checkFrom(rules []*rule, next *int, faults *[]Fault, kind Faul
 		if message != feedback.ResultUnread(m.unreadTool) {
 			message = r.source + " could not be checked: " + message
 		}
-		*faults = append(*faults, Fault{kind, r.label, r.path, message, r.pos})
+		*faults = append(*faults, Fault{Kind: kind, Rule: r.label, Path: r.path, Message: message, Pos: r.pos})
 	}()
 	for *next < len(rules) {
 		r := rules[*next]
@@ -38,14 +38,14 @@ func (m *machine) checkFrom(rules []*rule, next *int, faults *[]Fault, kind Faul
 		if r.binds >= 0 {
 			vars[r.binds] = value.Unknown()
 		}
-		if r.skipped(vars) {
+		if r.skipped(vars) || r.asks != "" && m.env.Checked {
 			continue
 		}
 		m.at = r.pos
 		if m.Step(r.cost); !r.holds(m) && !r.skip {
 			message := m.explain(r, quote)
 			m.Alloc(len(message))
-			*faults = append(*faults, Fault{kind, r.label, r.path, message, r.pos})
+			*faults = append(*faults, Fault{Kind: kind, Rule: r.label, Path: r.path, Message: message, Pos: r.pos, Asks: r.asks})
 		}
 	}
 	finished = true

@@ -18,6 +18,7 @@ type rule struct {
 	needs         []int // the slots of the lets that it reads
 	inputs        []*variable
 	message       func(*machine) string // nil for the default
+	asks          string                // the whole constraint as written, if it ends in "else ask"
 	skip          bool
 	conditional   bool // it reads a let that can be skipped, and is then skipped too
 }
@@ -29,6 +30,9 @@ func (s *scope) constraints() {
 	}
 	for i, f := range r.outputs.Fields {
 		s.define(f.Name, f.Type, len(r.inputs.Fields)+i, output)
+	}
+	if r.task != nil && r.task.Shared != nil {
+		s.defineSharedVariables(r.task.Shared)
 	}
 	reads := map[*rule][]*variable{} // its message included
 	for _, c := range r.decl.Constraints {
@@ -42,7 +46,7 @@ func (s *scope) constraints() {
 			continue
 		}
 		r.pre = append(r.pre, rule)
-		if s.describe(c); c.Let.Text == "" && !rule.conditional && !s.sources.Failed() {
+		if s.describe(c); c.Let.Text == "" && !c.Ask && !rule.conditional && !s.sources.Failed() {
 			s.addKeywords(c.Expr, "")
 		}
 	}
@@ -106,6 +110,9 @@ func (s *scope) describe(c *syntax.Constraint) {
 	if text == "" && c.Let.Text == "" {
 		text = c.Source
 	}
+	if c.Ask {
+		text = "A person is asked to approve the call in this case: " + text
+	}
 	if task != nil && text != "" {
 		task.Rules = append(task.Rules, text)
 	}
@@ -135,6 +142,9 @@ func (s *scope) rule(c *syntax.Constraint) (r *rule, post bool) {
 		if !post && slices.ContainsFunc(s.reads, func(v *variable) bool { return v.post }) {
 			s.errorf(c.Message.Pos, "", "a precondition's message cannot show an output, which does not exist yet")
 		}
+	}
+	if c.Ask {
+		s.ask(c, r, post)
 	}
 	if c.Let.Text == "" {
 		r.holds = s.condition(e).test

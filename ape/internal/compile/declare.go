@@ -97,6 +97,9 @@ func (c *compiler) declareRest(m *Module) {
 	for _, d := range m.File.Tasks {
 		c.declareTask(c.declareRoutine(m, d, taskRoutine))
 	}
+	for _, d := range m.File.SharedRules {
+		c.declareSharedRule(m, d)
+	}
 }
 
 func (c *compiler) declareRoutine(m *Module, d *syntax.Decl, kind routineKind) *routine {

@@ -184,7 +184,7 @@ func (s *scope) ident(node *syntax.Expr) *expr {
 	v := s.vars[node.Text]
 	switch {
 	case v != nil && (s.knows(fact{root: v}) || s.routine.decl.Broken):
-		s.reads = append(s.reads, v)
+		s.reads, v.isRead = append(s.reads, v), true
 		return inSlot(v.typ, v.slot)
 	case v != nil:
 		return s.reject(node.Pos, "assign it before the if or the loop, or in every branch", "%s may be read before it is assigned", v.name)

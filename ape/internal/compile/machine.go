@@ -25,6 +25,8 @@ type Fault struct {
 	Kind                FaultKind
 	Rule, Path, Message string
 	Pos                 syntax.Pos
+	// Asks is the source of the constraint, if it asks a person and does not refuse.
+	Asks string
 }
 
 // A refusal is what evaluation panics with when it already has its faults.

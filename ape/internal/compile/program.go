@@ -40,6 +40,8 @@ type Program struct {
 	Warnings []syntax.Problem
 	Notes    []syntax.Problem
 
+	SharedRules []*Task // the "rule on" blocks
+
 	settings Settings
 	entities map[*value.Type]*routine // the constraints of each
 	machines sync.Pool
@@ -60,8 +62,9 @@ type Task struct {
 	Output            *value.Type // nil if a contract declares none
 	Rules, Notes      []string    // what the model is told
 	Contract          bool
-	ResultsAreRead    bool // some constraint asks the history for them
-	CallsAreRead      bool // the same for its calls
+	ResultsAreRead    bool    // some constraint asks the history for them
+	CallsAreRead      bool    // the same for its calls
+	Shared            *Shared // nil unless it is a "rule on" block
 
 	program *Program
 	routine *routine

@@ -16,7 +16,8 @@ type Env struct {
 	Now     time.Time // context.now, unless Context has one
 	History History
 	// Checked says that the call has just run with its history, which is no longer at hand, and
-	// passed. The constraints of tasks that read history are then not run again.
+	// passed. The constraints of tasks that read history are then not run again, nor are those that
+	// ask a person.
 	Checked bool
 }
 
@@ -24,6 +25,10 @@ type Env struct {
 type Input struct {
 	fields   []value.Value
 	entities []value.Located
+
+	// For a "rule on" block; see [Task.ParseCall].
+	whole value.Value
+	tool  string
 }
 
 // An InputSchema says which schema an input has passed, and so how strictly it is read.
@@ -90,7 +95,11 @@ func (m *machine) decodeInput(t *Task, data []byte, passed InputSchema, fields [
 	if err := m.decoder.DecodeFields(orEmpty(data), t.Input, how, fields); err != nil {
 		return []Fault{{Kind: Malformed, Message: err.Error()}}
 	}
-	var faults []Fault
+	return m.mismatches()
+}
+
+// mismatches returns the places where the input that was just decoded does not fit its type.
+func (m *machine) mismatches() (faults []Fault) {
 	for _, mismatch := range m.decoder.Mismatches {
 		faults = append(faults, Fault{Kind: WrongType, Path: mismatch.Path, Message: mismatch.Message})
 	}
@@ -106,6 +115,9 @@ func (m *machine) enter(t *Task, in *Input) {
 	if m.vars = in.fields; t.routine.slots > len(in.fields) { // nothing writes to the slot of an input
 		m.vars = m.push(t.routine.slots)
 		copy(m.vars, in.fields)
+	}
+	if t.Shared != nil {
+		t.Shared.setVariables(m.vars, in)
 	}
 	m.at = t.Pos
 	if len(t.routine.context) > 0 {
@@ -137,11 +149,14 @@ func (t *Task) Check(in *Input, env *Env) (faults []Fault) {
 func (t *Task) Run(in *Input, env *Env) (result []byte, faults []Fault) {
 	m := t.program.machine(env)
 	stopped := m.protect(func() {
-		if faults = m.admit(t, in); faults != nil {
+		faults = m.admit(t, in)
+		if Refuses(faults) {
 			return
 		}
+		// A rule that only asks does not stop the steps, since a later refusal would win over it.
 		v := m.perform(t.routine)
-		if faults = m.check(m.due(t.routine, t.routine.post), Postcondition, true); faults == nil {
+		refuse(m.check(m.due(t.routine, t.routine.post), Postcondition, true))
+		if faults == nil {
 			result = m.AppendJSON(make([]byte, 0, 24), v)
 		}
 	})

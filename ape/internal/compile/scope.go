@@ -24,7 +24,8 @@ type variable struct {
 	role    role
 	post    bool // it is, or depends on, an output
 	mayLack bool // it is, or depends on, a let that can be skipped
-	changed int  // the clock when it was last assigned
+	isRead  bool
+	changed int // the clock when it was last assigned
 }
 
 // A fact is that a path from a variable is not null or, with no path, that the variable is assigned.

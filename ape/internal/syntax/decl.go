@@ -36,12 +36,14 @@ func (p *parser) declaration() {
 		p.blockUsed = true
 		seen := map[string]bool{}
 		p.block(p.line.block, func() { p.section(seen) })
+	case "rule":
+		p.sharedRule(word.Pos)
 	default:
-		hint := DidYouMean(word.Text, []string{"module", "import", "enum", "context", "entity", "fn", "task"})
+		hint := DidYouMean(word.Text, []string{"module", "import", "enum", "context", "entity", "fn", "task", "rule"})
 		if slices.Contains(sections, word.Text) {
 			hint = "indent it under its task"
 		}
-		p.fail(word.Pos, hint, "expected task, fn, entity, enum, context or import, found %s", word.Text)
+		p.fail(word.Pos, hint, "expected task, rule, fn, entity, enum, context or import, found %s", word.Text)
 	}
 }
 
@@ -55,7 +57,7 @@ func (p *parser) refuseUnsupported() {
 	case p.is("flow"):
 		p.fail(pos, "write a task whose steps call other tasks", "flow is unsupported")
 	case p.is("policy"):
-		p.fail(pos, "state its rules as constraints of the tasks that they govern", "policy is unsupported")
+		p.fail(pos, "state its rules as constraints of the tasks that they govern, or under rule on PATTERNS", "policy is unsupported")
 	}
 	p.refuseDeviation()
 }
@@ -198,7 +200,9 @@ func (p *parser) constraint() *Constraint {
 	c.Expr = p.expr()
 	c.Source = p.source(start)
 	if p.accept("else") {
-		if c.Skip = c.Let.Text != "" && p.accept("skip"); !c.Skip {
+		c.Skip = c.Let.Text != "" && p.accept("skip")
+		if !c.Skip {
+			c.Ask = p.accept("ask")
 			c.Message = p.quoted("a message")
 		}
 	}

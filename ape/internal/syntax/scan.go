@@ -129,9 +129,12 @@ func (s *scanner) line() *line {
 	return l
 }
 
-// startsTask reports whether the next line is a task's header, so that one unclosed bracket
+// startsTask reports whether the next line is a task's or a rule's header, so that one unclosed bracket
 // does not hide the errors in the rest of the file.
 func (s *scanner) startsTask() bool {
+	if strings.HasPrefix(s.text[s.at:], "rule on ") {
+		return true
+	}
 	rest, ok := strings.CutPrefix(s.text[s.at:], "task ")
 	if !ok {
 		return false

@@ -8,6 +8,8 @@ type File struct {
 	Context  []*Field
 	Fns      []*Decl
 	Tasks    []*Decl
+
+	SharedRules []*SharedRule
 }
 
 // A Name is an identifier, or a dotted path, and its place.
@@ -58,6 +60,7 @@ type Constraint struct {
 	Source        string // of Expr, on one line and without comments
 	Message       Name   // the string after else or note
 	Skip          bool
+	Ask           bool // "else ask"
 	Deterministic bool
 }
 

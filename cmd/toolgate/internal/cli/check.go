@@ -95,6 +95,9 @@ func (a *app) checkAPE(file string) error {
 	}
 	tools := len(program.Tools())
 	holds := count(tools, "tool") + ", " + count(len(program.Tasks())-tools, "contract")
+	if rules := len(program.Rules()); rules > 0 {
+		holds += ", " + count(rules, "shared rule")
+	}
 	a.showChecked(file, holds, config.Diagnosed(program.Warnings()), config.Diagnosed(program.Notes()))
 	return nil
 }
