@@ -154,10 +154,8 @@ func NamesIn(expression string) (names []string) {
 		if e.Kind == syntax.Ident && !slices.Contains(bound, e.Text) && !slices.Contains(names, e.Text) {
 			names = append(names, e.Text)
 		}
-		if e.Kind == syntax.Comprehension {
-			for _, name := range e.Names {
-				bound = append(slices.Clip(bound), name.Text)
-			}
+		for _, name := range slices.Concat(e.Vars...) {
+			bound = append(slices.Clip(bound), name.Text)
 		}
 		for _, arg := range e.Args {
 			visit(arg, bound)

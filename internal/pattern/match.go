@@ -75,6 +75,15 @@ func (m *Matcher) IsPattern(text string) bool {
 
 // Match reports whether p matches anywhere in text.
 func (m *Matcher) Match(p *Pattern, text string) bool {
+	if !m.begin(p, text) {
+		return false
+	}
+	defer m.end()
+	return m.search(p, 0) && !m.Exhausted()
+}
+
+// begin prepares for one search, which must be followed by end. It reports false if no steps are left.
+func (m *Matcher) begin(p *Pattern, text string) bool {
 	m.steps -= stepsPerMatch + (p.joins+p.registers)/4
 	if len(text) >= unbounded {
 		m.steps = -1
@@ -87,10 +96,12 @@ func (m *Matcher) Match(p *Pattern, text string) bool {
 	for range p.registers {
 		m.registers = append(m.registers, unset)
 	}
-	found := m.search(p)
+	return true
+}
+
+func (m *Matcher) end() {
 	m.program, m.text = nil, ""
 	m.choices, m.registers, m.rows, m.visited = emptied(m.choices), emptied(m.registers), emptied(m.rows), emptied(m.visited)
-	return found && !m.Exhausted()
 }
 
 func emptied[T any](buffer []T) []T {
@@ -100,12 +111,12 @@ func emptied[T any](buffer []T) []T {
 	return buffer[:0]
 }
 
-// search tries each position at which a match could start.
-func (m *Matcher) search(p *Pattern) bool {
+// search tries each position at which a match could start, beginning with from.
+func (m *Matcher) search(p *Pattern, from int) bool {
 	if p.anchored {
-		return m.run(0, 0)
+		return from == 0 && m.run(0, 0)
 	}
-	for start := 0; !m.Exhausted(); {
+	for start := from; !m.Exhausted(); {
 		start = m.nextStart(p, start)
 		if m.run(0, start) {
 			return true

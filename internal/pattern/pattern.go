@@ -47,6 +47,11 @@ const DefaultBudget Budget = 200_000
 
 // Compile prepares a pattern and takes its size from the budget.
 func (b *Budget) Compile(text string) (*Pattern, error) {
+	return b.compileWith(text, func(*tree) {})
+}
+
+// compileWith lets adjust change the parsed pattern before it is compiled.
+func (b *Budget) compileWith(text string, adjust func(*tree)) (*Pattern, error) {
 	if len(text) > int(*b) {
 		*b = -1
 		return nil, ErrTooLarge
@@ -55,6 +60,7 @@ func (b *Budget) Compile(text string) (*Pattern, error) {
 	if err != nil {
 		return nil, err
 	}
+	adjust(tree)
 	p, err := compile(tree, b)
 	if err != nil {
 		return nil, err

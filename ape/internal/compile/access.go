@@ -134,9 +134,11 @@ func (s *scope) index(pos syntax.Pos, owner, key *expr) *expr {
 	})
 }
 
-// lookup compiles the search for an element of a list or a member of a dict.
+// lookup compiles the search for an element of a list or a member of a dict. An index counts from
+// the end only if it is written with a minus sign, so that one which comes from an input, or from
+// i - 1, cannot reach the wrong element.
 func (s *scope) lookup(owner, key *expr) (*value.Type, func(*machine) (value.Value, bool)) {
-	t := value.AnyType
+	t, fromEnd := value.AnyType, key.minus
 	switch owner = s.present(owner); owner.typ.Kind {
 	case value.List:
 		t, key = owner.typ.Elem, s.convert(key, value.IntegerType)
@@ -160,7 +162,11 @@ func (s *scope) lookup(owner, key *expr) (*value.Type, func(*machine) (value.Val
 		if c.Kind() != value.List || !k.Kind().IsNumber() {
 			value.Failf("%s cannot be indexed by %s", c.Kind(), k.Kind())
 		}
-		if i, items := value.Convert(k, value.Integer).Int(), c.Items(); 0 <= i && i < int64(len(items)) {
+		i, items := value.Convert(k, value.Integer).Int(), c.Items()
+		if fromEnd && i < 0 {
+			i += int64(len(items))
+		}
+		if 0 <= i && i < int64(len(items)) {
 			return items[i], true
 		}
 		return value.Value{}, false
@@ -169,6 +175,9 @@ func (s *scope) lookup(owner, key *expr) (*value.Type, func(*machine) (value.Val
 
 func (s *scope) with(node *syntax.Expr) *expr {
 	base, changes := s.present(s.expr(node.Args[0])), node.Args[1]
+	if changes.Kind != syntax.Dict {
+		return s.reject(changes.Pos, "", "with takes fields by name, not a comprehension")
+	}
 	args := s.exprs(changes.Args)
 	if base.is(value.Dict) {
 		return s.dictWith(base, changes.Names, args)

@@ -38,7 +38,7 @@ func (m *machine) checkFrom(rules []*rule, next *int, faults *[]Fault, kind Faul
 		if r.binds >= 0 {
 			vars[r.binds] = value.Unknown()
 		}
-		if r.skipped(vars) || r.asks != "" && m.env.Checked {
+		if anyUnset(vars, r.needs) || r.asks != "" && m.env.Checked {
 			continue
 		}
 		m.at = r.pos
@@ -51,8 +51,9 @@ func (m *machine) checkFrom(rules []*rule, next *int, faults *[]Fault, kind Faul
 	finished = true
 }
 
-func (r *rule) skipped(vars []value.Value) bool {
-	for _, slot := range r.needs {
+// anyUnset reports whether one of the slots is that of a let which failed or was skipped.
+func anyUnset(vars []value.Value, slots []int) bool {
+	for _, slot := range slots {
 		if vars[slot].Kind() == value.Invalid {
 			return true
 		}

@@ -31,6 +31,8 @@ type expr struct {
 
 	retype  func(*value.Type) *expr // builds a literal again as another type, or returns nil
 	parts   []*value.Type           // of a call with several results
+	columns []*value.Type           // of a zip: the types of the members of each element
+	minus   bool                    // it is written with a minus sign in front
 	yes, no []fact                  // what a condition's outcome proves
 }
 
@@ -104,6 +106,8 @@ func (s *scope) expr(node *syntax.Expr) *expr {
 		e = s.dictLiteral(node)
 	case syntax.Comprehension:
 		e = s.comprehension(node)
+	case syntax.DictComprehension:
+		e = s.dictComprehension(node)
 	case syntax.Unary:
 		e = s.unary(node)
 	case syntax.Binary:
@@ -121,6 +125,7 @@ func (s *scope) expr(node *syntax.Expr) *expr {
 	case syntax.Call:
 		e = s.call(node)
 	}
+	e.minus = (node.Kind == syntax.Number || node.Kind == syntax.Unary) && node.Text[0] == '-'
 	return e.at(node.Start())
 }
 

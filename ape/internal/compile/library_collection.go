@@ -24,6 +24,7 @@ func collectionLibrary() map[string]*builtin {
 			return negated(boolean(st.exists(negated(c.condition(st.element)).test)))
 		}},
 		"count": {"items", count},
+		"zip":   {"a b ...", zip},
 		"first": end(false),
 		"last":  end(true),
 		"get": {"items key", func(c site, args []*expr) *expr {

@@ -22,6 +22,7 @@ func textLibrary() map[string]*builtin {
 		"split":       typed("text separator", value.ListOf(str), split, str, str),
 		"join":        typed("items separator", str, joinText, value.ListOf(str), str),
 		"matches":     {"text pattern", matches},
+		"find_all":    {"text pattern", findAll},
 		"to_string": typed("x", str, func(m *machine, v, _, _ value.Value) value.Value {
 			return value.OfString(m.Text(v))
 		}, value.AnyType),
@@ -81,26 +82,65 @@ const maxPatternSize = 1 << 20
 const matcherStepsPerStep = 100
 
 func matches(c site, args []*expr) *expr {
-	written := c.convert(args[1], value.StringType)
-	if !written.constant || written.value.Kind() != value.String {
-		return c.reject(written.pos, "", "the pattern must be a string in quotes")
-	}
-	p, err := c.patterns.Compile(written.value.Str())
-	if errors.Is(err, pattern.ErrTooLarge) {
-		return c.reject(written.pos, "", "%v", err)
-	} else if err != nil {
-		return c.reject(written.pos, "patterns are written as in JavaScript, without the slashes", "the pattern is malformed: %v", err)
+	p, ok := compilePattern(c, args[1], c.patterns.Compile)
+	if !ok {
+		return invalid()
 	}
 	subject := c.convert(args[0], value.StringType).eval
 	return boolean(func(m *machine) bool {
 		text := subject(m).Str()
-		allowed := min(m.StepsLeft(), math.MaxInt32/matcherStepsPerStep) * matcherStepsPerStep
-		m.matcher.Allow(allowed)
+		allowed := m.allowMatching()
 		found := m.matcher.Match(p, text)
-		if m.matcher.Exhausted() {
-			m.Exhaust()
-		}
-		m.Step(1 + (allowed-m.matcher.StepsLeft())/matcherStepsPerStep)
+		m.chargeMatching(allowed)
 		return found
 	})
+}
+
+func findAll(c site, args []*expr) *expr {
+	finder, ok := compilePattern(c, args[1], c.patterns.CompileFinder)
+	if !ok {
+		return invalid()
+	}
+	return apply1(value.ListOf(value.StringType), c.pos, c.convert(args[0], value.StringType), func(m *machine, text value.Value) value.Value {
+		var found []value.Value
+		allowed := m.allowMatching()
+		for match := range m.matcher.FindAll(finder, text.Str()) {
+			m.Step(1)
+			m.Alloc(value.Size)
+			found = append(found, value.OfString(match))
+		}
+		m.chargeMatching(allowed)
+		return value.OfList(found)
+	})
+}
+
+// compilePattern reports an error unless arg is a constant that compile accepts.
+func compilePattern[P any](c site, arg *expr, compile func(string) (P, error)) (p P, ok bool) {
+	written := c.convert(arg, value.StringType)
+	if !written.constant || written.value.Kind() != value.String {
+		c.errorf(written.pos, "", "the pattern must be a string in quotes")
+		return p, false
+	}
+	p, err := compile(written.value.Str())
+	if errors.Is(err, pattern.ErrTooLarge) {
+		c.errorf(written.pos, "", "%v", err)
+	} else if err != nil {
+		c.errorf(written.pos, "patterns are written as in JavaScript, without the slashes", "the pattern is malformed: %v", err)
+	}
+	return p, err == nil
+}
+
+// allowMatching gives the matcher all the work that the call has left, and returns how much that is.
+func (m *machine) allowMatching() int {
+	allowed := min(m.StepsLeft(), math.MaxInt32/matcherStepsPerStep) * matcherStepsPerStep
+	m.matcher.Allow(allowed)
+	return allowed
+}
+
+// chargeMatching charges the call for what the matcher used, and ends it if that was all.
+func (m *machine) chargeMatching(allowed int) {
+	if m.matcher.Exhausted() {
+		m.Exhaust()
+	}
+	m.Step(1 + (allowed-m.matcher.StepsLeft())/matcherStepsPerStep)
 }

@@ -8,49 +8,39 @@ import (
 	"github.com/toolgate/toolgate/ape/internal/value"
 )
 
-// message compiles text with {name.field} in it.
+// message compiles text with {expressions} in it.
 func (s *scope) message(text syntax.Name) func(*machine) string {
-	var literals []string
-	var inserts []evaluator
-	rest, from := text.Text, 0
-	for {
-		open := strings.IndexByte(rest[from:], '{')
-		length := strings.IndexAny(rest[from+open+1:], "{}")
-		if open < 0 || length < 0 {
-			break
-		}
-		open += from
-		inside := rest[open+1 : open+1+length]
-		if from = open + 1; rest[from+length] == '}' && inside != "" && syntax.IsName(string([]rune(inside)[0])) && !strings.Contains(inside, ":") {
-			literals, inserts = append(literals, rest[:open]), append(inserts, s.insert(text.Pos, inside))
-			rest, from = rest[from+length+1:], 0
-		}
+	parsed := syntax.ParseMessage(s.sources, text, s.settings.Depth)
+	inserts := make([]evaluator, len(parsed.Inserts))
+	for i, node := range parsed.Inserts {
+		inserts[i] = s.insert(node)
 	}
 	return func(m *machine) string {
 		var b strings.Builder
 		for i, insert := range inserts {
-			fmt.Fprintf(&b, "%s%s", literals[i], m.show(insert(m), m.Text))
+			b.WriteString(parsed.Literals[i])
+			b.WriteString(m.show(insert(m), m.Text))
 		}
-		return b.String() + rest
+		return b.String() + parsed.Literals[len(inserts)]
 	}
 }
 
-func (s *scope) insert(pos syntax.Pos, path string) evaluator {
-	var node *syntax.Expr
-	names := strings.Split(path, ".")
-	for _, name := range names {
-		if !syntax.IsName(name) || len(names) > s.settings.Depth {
-			return s.reject(pos, "give the value a name first", "a message can insert {name} or {name.field}, not {%s}", path).eval
-		}
-		if node == nil {
-			node = &syntax.Expr{Kind: syntax.Ident, Pos: pos, Text: name}
-		} else {
-			node = &syntax.Expr{Kind: syntax.SafeMember, Pos: pos, Text: name, Args: []*syntax.Expr{node}}
+// insert compiles one expression of a message. It gives null if it reads a let that was skipped,
+// or is a plain path that leads through null.
+func (s *scope) insert(node *syntax.Expr) evaluator {
+	for step := node; node.Path() != "" && step.Kind != syntax.Ident; step = step.Args[0] {
+		step.Kind = syntax.SafeMember
+	}
+	before := len(s.reads)
+	eval := s.expr(node).eval
+	var lets []int
+	for _, v := range s.reads[before:] {
+		if v.role == bound {
+			lets = append(lets, v.slot)
 		}
 	}
-	eval, root := s.expr(node).eval, s.vars[names[0]]
 	return func(m *machine) value.Value {
-		if root != nil && m.vars[root.slot].Kind() == value.Invalid { // a let that was skipped
+		if anyUnset(m.vars, lets) {
 			return value.Value{}
 		}
 		return eval(m)

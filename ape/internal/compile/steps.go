@@ -305,9 +305,10 @@ func (s *scope) forStmt(stmt *syntax.Stmt) step {
 	s.enterLoop(stmt.Blocks[0])
 	var run step
 	s.assuming(nil, func() {
-		v, restore := s.shadow(stmt.Names[0].Text, settle(list.typ.Elem))
+		var loop clause
+		restore := s.loopOver(list, stmt.Names, &loop)
 		body, _ := s.block(stmt.Blocks[0])
-		run = (&stream{clauses: []clause{{source: list.eval, slot: v.slot}}}).until(body, false)
+		run = (&stream{clauses: []clause{loop}}).until(body, false)
 		restore()
 	})
 	return run

@@ -18,6 +18,7 @@ type clause struct {
 	source     evaluator
 	filter     predicate
 	slot, cost int
+	members    []int // the slots that each element is unpacked into, if the loop has several variables
 }
 
 // until returns code that visits each element, with the loops' variables set, until stop holds.
@@ -28,6 +29,9 @@ func (st *stream) until(stop predicate, backward bool) predicate {
 		if c.filter != nil {
 			stop = func(m *machine) bool { return c.filter(m) && inner(m) }
 			continue
+		}
+		if c.members != nil {
+			inner = c.unpacking(inner)
 		}
 		stop = func(m *machine) bool {
 			items := c.source(m).Items()
@@ -131,7 +135,7 @@ func (s *scope) list(e *expr) *expr {
 
 func (s *scope) comprehension(node *syntax.Expr) *expr {
 	st := &stream{clauses: make([]clause, len(node.Args)-1)}
-	s.assuming(nil, func() { s.clauses(node, st, 1) })
+	s.assuming(nil, func() { s.clauses(node, st, 1, func() { st.element = s.expr(node.Args[0]) }) })
 	e := s.collect(s.collectionOf(value.List, node.Pos, []*expr{st.element}), st)
 	if st.element.retype != nil {
 		e.retype = func(t *value.Type) *expr {
@@ -144,24 +148,22 @@ func (s *scope) comprehension(node *syntax.Expr) *expr {
 	return e
 }
 
-// clauses compiles a comprehension from its ith part on, and then its element.
-func (s *scope) clauses(node *syntax.Expr, st *stream, i int) {
+// clauses compiles a comprehension from its ith part on, and then calls element with its variables in scope.
+func (s *scope) clauses(node *syntax.Expr, st *stream, i int, element func()) {
 	if i == len(node.Args) {
-		st.element = s.expr(node.Args[0])
+		element()
 		return
 	}
 	c, e := &st.clauses[i-1], s.expr(node.Args[i])
-	if node.Names[i].Text == "" {
+	if node.Vars[i] == nil {
 		e = s.condition(e)
 		c.filter = e.test
 		s.learn(e.yes...)
-		s.clauses(node, st, i+1)
+		s.clauses(node, st, i+1, element)
 		return
 	}
-	e = s.iterable(e)
-	v, restore := s.shadow(node.Names[i].Text, settle(e.typ.Elem))
-	c.source, c.slot = e.eval, v.slot
-	c.cost = s.measured(func() { s.clauses(node, st, i+1) })
+	restore := s.loopOver(s.iterable(e), node.Vars[i], c)
+	c.cost = s.measured(func() { s.clauses(node, st, i+1, element) })
 	restore()
 }
 

@@ -170,12 +170,7 @@ func (p *parser) primary() *Expr {
 	case p.accept("["):
 		return p.list(t.pos)
 	case p.accept("{"):
-		e.Kind = Dict
-		p.until("}", func() {
-			e.Names = append(e.Names, p.nameOrString("a key"))
-			p.expect(":")
-			e.Args = append(e.Args, p.expr())
-		})
+		return p.dict(t.pos)
 	default:
 		p.expected("a value")
 	}
@@ -195,17 +190,59 @@ func (p *parser) list(pos Pos) *Expr {
 }
 
 func (p *parser) comprehension(pos Pos, element *Expr) *Expr {
-	e := &Expr{Kind: Comprehension, Pos: pos, Args: []*Expr{element}, Names: []Name{{}}}
+	e := &Expr{Kind: Comprehension, Pos: pos, Args: []*Expr{element}, Vars: [][]Name{nil}}
 	depth := p.depth
 	for p.is("for", "if") {
 		p.nest()
-		var name Name
+		var names []Name
 		if p.next().text == "for" {
-			name = p.name("a variable")
-			p.expect("in")
+			names = p.loopVariables()
 		}
-		e.Names, e.Args = append(e.Names, name), append(e.Args, p.expr())
+		e.Vars, e.Args = append(e.Vars, names), append(e.Args, p.expr())
 	}
 	p.depth = depth
 	return e
+}
+
+// loopVariables reads what stands between "for" and the list.
+func (p *parser) loopVariables() (names []Name) {
+	inParentheses := p.accept("(")
+	p.commas(func() { names = append(names, p.name("a variable")) })
+	if inParentheses {
+		p.expect(")")
+	}
+	p.expect("in")
+	return names
+}
+
+// dict reads a literal, whose keys are names or strings, or a comprehension, whose key is any expression.
+func (p *parser) dict(pos Pos) *Expr {
+	e := &Expr{Kind: Dict, Pos: pos}
+	p.until("}", func() {
+		key := p.key()
+		p.expect(":")
+		value := p.expr()
+		switch {
+		case len(e.Args) == 0 && p.is("for"):
+			e = p.comprehension(pos, &Expr{Kind: List, Pos: key.Start(), Args: []*Expr{key, value}})
+			e.Kind = DictComprehension
+			if !p.is("}") {
+				p.expected("}")
+			}
+		case key.Kind == Ident || key.Kind == String:
+			e.Names, e.Args = append(e.Names, Name{key.Pos, key.Text}), append(e.Args, value)
+		default:
+			p.fail(key.Start(), "only a comprehension computes its keys", "expected a key, which is a name or a string")
+		}
+	})
+	return e
+}
+
+// key takes any word before a colon for a name, also one such as "not" or "null".
+func (p *parser) key() *Expr {
+	if t := p.peek(0); t.kind == nameToken && p.peek(1).text == ":" {
+		p.at++
+		return &Expr{Kind: Ident, Pos: t.pos, Text: t.text}
+	}
+	return p.expr()
 }

@@ -47,8 +47,7 @@ func (p *parser) stmt(list []*Stmt, inline bool) []*Stmt {
 		p.elseBranch(list)
 		return list
 	case p.accept("for"):
-		s.Kind, s.Names = For, []Name{p.name("a variable")}
-		p.expect("in")
+		s.Kind, s.Names = For, p.loopVariables()
 		p.branch(s)
 	case p.accept("while"):
 		s.Kind = While

@@ -73,7 +73,7 @@ const (
 	Return                 // Exprs
 	Fail                   // Names[0] is the message
 	If                     // Exprs[i] guards Blocks[i]; a further block is the else
-	For                    // Names[0] in Exprs[0]: Blocks[0]
+	For                    // Names in Exprs[0]: Blocks[0]
 	While                  // Exprs[0]: Blocks[0]
 )
 
@@ -91,22 +91,23 @@ type ExprKind uint8
 
 // The expressions.
 const (
-	Number        ExprKind = iota // Text
-	String                        // Text, unquoted
-	Keyword                       // Text: true, false or null
-	Ident                         // Text
-	List                          // Args
-	Dict                          // Names[i]: Args[i]
-	Comprehension                 // Args[0] is the element; then "for Names[i] in Args[i]", or "if Args[i]" where unnamed
-	Unary                         // Text Args[0]
-	Binary                        // Args[0] Text Args[1]
-	Compare                       // Args[0] Names[0] Args[1] Names[1] Args[2] ...
-	Conditional                   // if Args[0] then Args[1] else Args[2]
-	Member                        // Args[0].Text
-	SafeMember                    // Args[0]?.Text
-	Index                         // Args[0][Args[1]]
-	With                          // Args[0] with Args[1], a Dict
-	Call                          // Text(Names[i]: Args[i]); a positional argument is unnamed
+	Number            ExprKind = iota // Text
+	String                            // Text, unquoted
+	Keyword                           // Text: true, false or null
+	Ident                             // Text
+	List                              // Args
+	Dict                              // Names[i]: Args[i]
+	Comprehension                     // Args[0] is the element; then "for Vars[i] in Args[i]", or "if Args[i]" with no Vars[i]
+	DictComprehension                 // the same, with a List of the key and the value as Args[0]
+	Unary                             // Text Args[0]
+	Binary                            // Args[0] Text Args[1]
+	Compare                           // Args[0] Names[0] Args[1] Names[1] Args[2] ...
+	Conditional                       // if Args[0] then Args[1] else Args[2]
+	Member                            // Args[0].Text
+	SafeMember                        // Args[0]?.Text
+	Index                             // Args[0][Args[1]]
+	With                              // Args[0] with Args[1], a Dict
+	Call                              // Text(Names[i]: Args[i]); a positional argument is unnamed
 )
 
 // An Expr is an expression. Pos is that of its operator, if it has one.
@@ -116,6 +117,7 @@ type Expr struct {
 	Text  string
 	Args  []*Expr
 	Names []Name
+	Vars  [][]Name
 }
 
 // Path returns "a.b.c" for a name followed by members, and "" for anything else.
