@@ -41,6 +41,9 @@ type Request struct {
 	// Body is a JSON template. A string that is one placeholder takes the argument's own type,
 	// and is left out if the argument is absent.
 	Body json.RawMessage
+	// Encode, if set, places the arguments, for an encoding that templates cannot express. The tool
+	// then needs a schema, and URL, Query and Headers hold only what is the same for every call.
+	Encode func(input json.RawMessage) (Parts, error)
 
 	// IdempotencyHeader, if set, names a header for the call's idempotency key.
 	IdempotencyHeader string
@@ -48,6 +51,15 @@ type Request struct {
 	MaxResponse int64
 	// Transport, if set, supplies TLS and proxy settings. It is copied.
 	Transport *http.Transport
+}
+
+// Parts are what [Request.Encode] adds to a request. They cannot climb the path or replace a header
+// of the Request.
+type Parts struct {
+	Path   string // escaped, and empty or starting with a slash; it follows the URL's path
+	Query  string // escaped; it follows the Request's own parameters
+	Header http.Header
+	Body   string
 }
 
 // Literal returns a template that stands for the text itself.

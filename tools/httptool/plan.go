@@ -21,6 +21,7 @@ type plan struct {
 	path              []template // one for each segment
 	query, headers    []parameter
 	body              *bodyTemplate
+	encode            func(json.RawMessage) (Parts, error)
 	idempotencyHeader string
 
 	placed   []string        // the arguments that some template uses
@@ -33,7 +34,7 @@ type parameter struct {
 }
 
 func newPlan(r Request) (*plan, error) {
-	p := &plan{method: r.Method, idempotencyHeader: r.IdempotencyHeader}
+	p := &plan{method: r.Method, encode: r.Encode, idempotencyHeader: r.IdempotencyHeader}
 	errs := []error{p.parseURL(r.URL)}
 	if !isToken(r.Method) {
 		errs = append(errs, fmt.Errorf("%q is not an HTTP method", r.Method))
@@ -51,6 +52,9 @@ func newPlan(r Request) (*plan, error) {
 		p.body = new(parseBody(gjson.ParseBytes(r.Body), p.parse))
 	} else if r.Body != nil {
 		errs = append(errs, errors.New("the body is not valid JSON"))
+	}
+	if r.Encode != nil && (r.Body != nil || p.placed != nil) {
+		errs = append(errs, errors.New("a request with Encode has no Body and no placeholders"))
 	}
 	return p, errors.Join(errs...)
 }

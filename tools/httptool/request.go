@@ -3,6 +3,7 @@ package httptool
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -32,7 +33,14 @@ func (p *plan) request(ctx context.Context, call *toolgate.Call) (*http.Request,
 			query.Add(q.name, text)
 		}
 	}
+	var encoded Parts
 	switch {
+	case p.encode != nil:
+		encoded, err = p.encodeChecked(call.Input)
+		if err != nil {
+			return nil, err
+		}
+		path, body = path+encoded.Path, encoded.Body
 	case p.body != nil:
 		body = p.body.fill(args)
 	case p.method == http.MethodPost || p.method == http.MethodPut || p.method == http.MethodPatch:
@@ -53,14 +61,40 @@ func (p *plan) request(ctx context.Context, call *toolgate.Call) (*http.Request,
 	if err != nil {
 		return nil, errors.New("the arguments do not make a valid URL")
 	}
-	request.URL.RawQuery = query.Encode()
+	request.URL.RawQuery = strings.Trim(query.Encode()+"&"+encoded.Query, "&")
 	if body != "" {
 		request.Header.Set("Content-Type", "application/json")
+	}
+	for name, values := range encoded.Header {
+		request.Header[http.CanonicalHeaderKey(name)] = values
 	}
 	if p.idempotencyHeader != "" {
 		request.Header.Set(p.idempotencyHeader, call.IdempotencyKey())
 	}
 	return request, p.fillHeaders(request, args)
+}
+
+// encodeChecked holds the parts that Encode returns to the rules of templates.
+func (p *plan) encodeChecked(input json.RawMessage) (Parts, error) {
+	parts, err := p.encode(input)
+	if err != nil {
+		return Parts{}, err
+	}
+	if parts.Path != "" && parts.Path[0] != '/' { // it could otherwise extend the host's name
+		return Parts{}, errors.New("the path must start with a slash")
+	}
+	if climbs(parts.Path) {
+		return Parts{}, errors.New(`an argument that goes in a path cannot be "." or "..", or have such a part`)
+	}
+	for name, values := range parts.Header {
+		if !isToken(name) || strings.EqualFold(name, "Host") {
+			return Parts{}, fmt.Errorf("an argument cannot set the header %q", name)
+		}
+		if strings.ContainsFunc(strings.Join(values, ""), isControl) {
+			return Parts{}, fmt.Errorf("the argument that goes in the %s header holds a line break or another control character", name)
+		}
+	}
+	return parts, nil
 }
 
 // unplaced yields the declared arguments that no template uses.
