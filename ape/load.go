@@ -26,6 +26,10 @@ type Options struct {
 	// context. Nil means UTC.
 	Timezone *time.Location
 	Limits   Limits
+	// OnFailure, if set, is told of each constraint that does not hold, so that a test can find those
+	// of [Program.Constraints] that it never reached. A call may be checked more than once, so it
+	// also hears of faults that are not in the verdict.
+	OnFailure func(Fault)
 }
 
 // Limits bound the work of loading a program and of each call. Zero means the default.
@@ -41,7 +45,7 @@ type Limits struct {
 
 func (o Options) withDefaults() Options {
 	l := o.Limits
-	return Options{Timezone: cmp.Or(o.Timezone, time.UTC), Limits: Limits{
+	return Options{Timezone: cmp.Or(o.Timezone, time.UTC), OnFailure: o.OnFailure, Limits: Limits{
 		FileBytes:  cmp.Or(l.FileBytes, 1<<20),
 		Files:      cmp.Or(l.Files, 64),
 		Depth:      cmp.Or(l.Depth, llm.MaxInputDepth),
@@ -199,7 +203,9 @@ func (l *loader) addImport(m *compile.Module, in folder, dir string, imported sy
 func (l *loader) compile() (*Program, error) {
 	limits := l.Limits
 	settings := compile.Settings{Zone: l.Timezone, Depth: limits.Depth, InputBytes: limits.InputBytes, Steps: limits.Steps, Allocation: limits.Allocation}
-	p := &Program{compiled: compile.Compile(l.sources, l.modules, settings), sources: l.sources, paths: l.paths, maxHistory: limits.History, byName: map[string]*Task{}}
+	p := &Program{sources: l.sources, paths: l.paths, maxHistory: limits.History, byName: map[string]*Task{}}
+	settings.OnFailure = p.reportingTo(l.OnFailure)
+	p.compiled = compile.Compile(l.sources, l.modules, settings)
 	for _, compiled := range p.compiled.Tasks {
 		// An imported task with steps is only a function, but a contract must never be left out.
 		if !l.roots[compiled.Module] && !compiled.Contract {

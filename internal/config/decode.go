@@ -19,6 +19,8 @@ type decoder struct {
 
 	secretVariables []string // the names of those that secrets came from
 
+	isData bool // the file is not a config, so ${NAME} in it is only text
+
 	public bool    // the value being decoded reaches the model or the journal
 	unset  *Faults // where missing variables are noted, if they need not be faults yet
 }

@@ -12,13 +12,17 @@ import (
 
 // document decodes a whole file into the struct that into points to.
 func (d *decoder) document(text []byte, into any) {
+	name := "the config"
+	if d.isData {
+		name = "the file"
+	}
 	var documents []yaml.Node
 	err := yaml.Load(text, &documents, yaml.WithAllDocuments(), yaml.WithPlugin(tabindent.New()))
 	switch {
 	case err != nil:
 		d.syntaxFault(text, err)
 	case len(documents) > 1:
-		d.faultf(&documents[1], "a second YAML document starts here; a config is one document")
+		d.faultf(&documents[1], "a second YAML document starts here; %s must be one document", name)
 	case len(documents) == 1:
 		root := documents[0].Content[0]
 		sizes := sizer{limit: maxFileBytes + 20*len(text), known: map[*yaml.Node]int{}}
@@ -26,7 +30,7 @@ func (d *decoder) document(text []byte, into any) {
 			d.faultf(sizes.culprit, "aliases expand too far here, or refer to themselves")
 			return
 		}
-		d.decode(root, reflect.ValueOf(into).Elem(), "the config")
+		d.decode(root, reflect.ValueOf(into).Elem(), name)
 	}
 }
 

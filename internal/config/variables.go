@@ -20,7 +20,7 @@ var reference = sync.OnceValue(func() *regexp.Regexp {
 // expand returns a scalar with each ${NAME} or ${NAME:-default} replaced from the environment.
 // A value is never parsed as YAML or expanded again.
 func (d *decoder) expand(n *yaml.Node) (text string, ok bool) {
-	if !strings.Contains(n.Value, "${") {
+	if d.isData || !strings.Contains(n.Value, "${") {
 		return n.Value, true
 	}
 	ok = true

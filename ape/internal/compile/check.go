@@ -45,7 +45,11 @@ func (m *machine) checkFrom(rules []*rule, next *int, faults *[]Fault, kind Faul
 		if m.Step(r.cost); !r.holds(m) && !r.skip {
 			message := m.explain(r, quote)
 			m.Alloc(len(message))
-			*faults = append(*faults, Fault{Kind: kind, Rule: r.label, Path: r.path, Message: message, Pos: r.pos, Asks: r.asks})
+			fault := Fault{Kind: kind, Rule: r.label, Path: r.path, Message: message, Pos: r.pos, Asks: r.asks}
+			*faults = append(*faults, fault)
+			if tell := m.program.settings.OnFailure; tell != nil {
+				tell(fault)
+			}
 		}
 	}
 	finished = true

@@ -23,6 +23,12 @@ type rule struct {
 	conditional   bool // it reads a let that can be skipped, and is then skipped too
 }
 
+// A Constraint describes a condition, or a let with a message.
+type Constraint struct {
+	Label, Source string
+	Pos           syntax.Pos
+}
+
 func (s *scope) constraints() {
 	r := s.routine
 	for i, f := range r.inputs.Fields {
@@ -39,6 +45,9 @@ func (s *scope) constraints() {
 		if c.Expr == nil {
 			s.remark(c)
 			continue
+		}
+		if c.Let.Text == "" || c.Message.Pos != 0 {
+			s.Constraints = append(s.Constraints, Constraint{c.Label, c.Source, c.Pos})
 		}
 		rule, post := s.rule(c)
 		if reads[rule] = slices.Clone(s.reads); post {

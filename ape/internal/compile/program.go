@@ -20,6 +20,7 @@ import (
 type Settings struct {
 	Zone                                 *time.Location
 	Depth, InputBytes, Steps, Allocation int
+	OnFailure                            func(Fault) // may be nil; it is told of each constraint that does not hold
 }
 
 // A Module is a parsed file and the modules that it imports.
@@ -40,7 +41,8 @@ type Program struct {
 	Warnings []syntax.Problem
 	Notes    []syntax.Problem
 
-	SharedRules []*Task // the "rule on" blocks
+	Constraints []Constraint // all that can fail
+	SharedRules []*Task      // the "rule on" blocks
 
 	settings Settings
 	entities map[*value.Type]*routine // the constraints of each

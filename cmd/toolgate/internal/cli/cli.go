@@ -119,6 +119,7 @@ Exit codes:
 	group("Tools and contracts",
 		a.callCommand(),
 		a.checkCommand(),
+		a.testRulesCommand(),
 		a.auditCommand(),
 		a.schemaCommand(),
 		a.genCommand(),

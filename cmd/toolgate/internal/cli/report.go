@@ -67,6 +67,7 @@ type callReport struct {
 	Tool   string          `json:"tool"`
 	Input  json.RawMessage `json:"input,omitempty"`
 	Reason string          `json:"reason,omitempty"`
+	Faults []journal.Fault `json:"faults,omitempty"` // the rules that ask
 }
 
 func newRunReport(stop *journal.Stop, unknown []*journal.Result) runReport {
@@ -84,7 +85,7 @@ func newRunReport(stop *journal.Stop, unknown []*journal.Result) runReport {
 func pendingReports(calls []journal.Call) []callReport {
 	reports := make([]callReport, len(calls))
 	for i, call := range calls {
-		reports[i] = callReport{call.ID, call.Tool, call.Input, call.Reason}
+		reports[i] = callReport{call.ID, call.Tool, call.Input, call.Reason, call.Faults}
 	}
 	return reports
 }

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/ruletest"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/schema"
 )
@@ -19,7 +21,7 @@ import (
 var checks = map[string]func(*testing.T, block){
 	"go":      checkGo,
 	"ape":     checkAPE,
-	"yaml":    checkConfig,
+	"yaml":    checkYAML,
 	"sh":      checkShell,
 	"console": checkShell,
 	"json":    checkJSON,
@@ -47,6 +49,29 @@ func TestBlocks(t *testing.T) {
 func checkAPE(t *testing.T, b block) {
 	if _, err := ape.Compile("block.ape", b.code); err != nil {
 		t.Error(err)
+	}
+}
+
+func checkYAML(t *testing.T, b block) {
+	if heading, _, _ := strings.Cut(b.code, "\n"); strings.HasSuffix(heading, config.CasesSuffix) {
+		checkCases(t, b)
+	} else {
+		checkConfig(t, b)
+	}
+}
+
+// checkCases runs the block against the first APE of its page.
+func checkCases(t *testing.T, b block) {
+	dir, blocks := t.TempDir(), readPage(b.path).blocks
+	write(t, dir, "page.ape", blocks[slices.IndexFunc(blocks, func(b block) bool { return b.language == "ape" })].code)
+	var suite ruletest.Suite
+	if err := suite.Load(write(t, dir, "page"+config.CasesSuffix, b.code)); err != nil {
+		t.Fatal(err)
+	}
+	for _, result := range must(suite.Run(t.Context())) {
+		if result.Failure != "" {
+			t.Errorf("%s: %s", result.Case.Name, result.Failure)
+		}
 	}
 }
 
