@@ -7,9 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -142,9 +139,11 @@ func recordable(values Context) (Context, error) {
 	return copied, nil
 }
 
+const maxName = 256
+
 func checkName(what, name string, shortest int) error {
-	if len(name) < shortest || len(name) > 256 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("the %s %.40q must be %d to 256 bytes of text, with no control characters", what, name, shortest)
+	if err := journal.CheckName(name, maxName); err != nil && (name != "" || shortest > 0) {
+		return fmt.Errorf("the %s %w", what, err)
 	}
 	return nil
 }

@@ -3,20 +3,18 @@ package gateway
 import (
 	"slices"
 
-	"github.com/toolgate/toolgate/gateway/internal/recall"
 	"github.com/toolgate/toolgate/internal/claudemodel"
-	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
 
 // adapt fits a request to the model that answers it, where the client wrote it for another.
 func (x *exchange) adapt() {
-	aliased := x.model != x.askedModel
+	aliased := x.request.model != x.request.askedModel
 	if aliased {
 		x.replaceRefusedThinking()
 	}
 	x.settleThinking()
-	if aliased || x.client.openAI {
+	if aliased || x.request.translated {
 		x.demandCall()
 	}
 }
@@ -24,33 +22,34 @@ func (x *exchange) adapt() {
 // replaceRefusedThinking lets the model decide how to think, or else turns thinking off, if it
 // refuses the form that the client asked for.
 func (x *exchange) replaceRefusedThinking() {
-	model, _ := claudemodel.Lookup(x.model)
-	effort := rawjson.Value(x.request.Fields["output_config"]).Get("effort").Text()
+	model, _ := claudemodel.Lookup(x.request.model)
+	effort := x.request.field("output_config").Get("effort").Text()
 	switch kind := x.thinking(); {
 	case kind == "" || model.TakesThinking(kind, effort):
 	case model.TakesThinking(claudemodel.ThinkingAdaptive, effort):
-		x.set("thinking", []byte(`{"type":"adaptive"}`))
+		x.request.set("thinking", []byte(`{"type":"adaptive"}`))
 	default:
-		x.set("thinking", []byte(`{"type":"disabled"}`))
+		x.request.set("thinking", []byte(`{"type":"disabled"}`))
 	}
 }
 
 func (x *exchange) thinking() string {
-	return rawjson.Value(x.request.Fields["thinking"]).Get("type").Text()
+	return x.request.field("thinking").Get("type").Text()
 }
 
 // settleThinking turns off a fixed budget of thinking when a tool loop goes on without its
 // thinking, which the models that take such a budget demand.
 func (x *exchange) settleThinking() {
-	if x.thinking() != "enabled" || !x.messages.Stripped && !x.client.openAI || recall.HasThinking(x.messages.List) {
+	messages := x.outgoing.with(x.hidden).messages
+	if x.thinking() != "enabled" || !x.outgoing.stripped && !x.request.translated || slices.ContainsFunc(messages, hasThinking) {
 		return
 	}
-	for _, message := range slices.Backward(x.messages.List) {
+	for _, message := range slices.Backward(messages) {
 		if message.Role == llm.Assistant {
 			return
 		}
 		if len(message.Content) > 0 && message.Content[0].Type() == "tool_result" {
-			x.set("thinking", []byte(`{"type":"disabled"}`))
+			x.request.set("thinking", []byte(`{"type":"disabled"}`))
 			return
 		}
 	}
@@ -59,28 +58,28 @@ func (x *exchange) settleThinking() {
 // demandCall holds the reply to a forced choice of tool. A model that refuses one is asked in
 // words, in a hidden turn, so that later requests keep their cache and their thinking.
 func (x *exchange) demandCall() {
-	choice := rawjson.Value(x.request.Fields["tool_choice"])
+	choice := x.request.field("tool_choice")
 	if kind := choice.Get("type").Text(); kind != "any" && kind != "tool" {
 		return
 	}
-	x.mustCall, x.tool = true, choice.Get("name").Text()
-	if model, _ := claudemodel.Lookup(x.model); model.TakesForcedChoice(x.thinking()) {
+	x.request.mustCall, x.request.mustCallTool = true, choice.Get("name").Text()
+	if model, _ := claudemodel.Lookup(x.request.model); model.TakesForcedChoice(x.thinking()) {
 		return
 	}
 	free, demand := []byte(`{"type":"auto"}`), "System: Answer by calling one of the tools."
 	if choice.Get("disable_parallel_tool_use").IsTrue() {
 		free = []byte(`{"type":"auto","disable_parallel_tool_use":true}`)
 	}
-	if x.tool != "" {
-		demand = "System: Answer by calling the tool " + x.tool + "."
+	if x.request.mustCallTool != "" {
+		demand = "System: Answer by calling the tool " + x.request.mustCallTool + "."
 	}
-	x.set("tool_choice", free)
+	x.request.set("tool_choice", free)
 	words := llm.Content{llm.Text(demand)}
 	switch messages := x.request.Messages; {
 	case messages[len(messages)-1].Role == llm.System: // a user's turn may not follow one
-		x.hide(llm.Message{Role: llm.System, Content: words})
+		x.hidden = append(x.hidden, llm.Message{Role: llm.System, Content: words})
 	case !awaitsServerTool(messages): // the API takes no words until it has run
-		x.hide(llm.Message{Role: llm.User, Content: words})
+		x.hidden = append(x.hidden, llm.Message{Role: llm.User, Content: words})
 	}
 }
 

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/completions"
-	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -17,11 +15,19 @@ import (
 // statusHungUp is what logs and metrics show for a client that left.
 const statusHungUp = 499
 
+// The codes of the failures that the gateway itself acts on.
+const (
+	codeBudget = "budget_exceeded"
+	codeStore  = "store_unavailable"
+)
+
 // A failure is what a client is told in place of an answer.
 type failure struct {
 	llm.Error
-	verbatim []byte // the API's own error, fit to pass on
-	private  error  // for the log alone
+	verbatim []byte            // the API's own error, fit to pass on
+	private  error             // for the log alone
+	fromAPI  bool              // the message is the API's own
+	members  map[string]string // further members of the error
 }
 
 var errorTypes = map[int]string{
@@ -52,7 +58,7 @@ func invalid(err error) *failure { return refusal(http.StatusBadRequest, "", "%v
 
 // unavailable keeps the store's error from the client, since it names a host or a file.
 func unavailable(err error) *failure {
-	f := refusal(http.StatusServiceUnavailable, "store_unavailable", "the gateway cannot reach its store; try again")
+	f := refusal(http.StatusServiceUnavailable, codeStore, "the gateway cannot reach its store; try again")
 	f.Retryable, f.private = true, err
 	return f
 }
@@ -64,7 +70,7 @@ func meterFailure(err error) *failure {
 	}
 	switch {
 	case errors.Is(err, spend.ErrBudget):
-		return refusal(http.StatusPaymentRequired, "budget_exceeded", "%v", err)
+		return refusal(http.StatusPaymentRequired, codeBudget, "%v", err)
 	case errors.Is(err, spend.ErrUnbounded):
 		return refusal(http.StatusBadRequest, "cost_unbounded", "%v", err)
 	case errors.Is(err, context.Canceled):
@@ -83,7 +89,7 @@ func upstreamFailure(e *llm.Error) *failure {
 		f.Retryable, f.private = e.Retryable, e
 		return f
 	}
-	return &failure{Error: *e}
+	return &failure{Error: *e, fromAPI: e.Type != ""}
 }
 
 // passedOn is upstreamFailure with the API's own body, if there is one and the error is the client's to see.
@@ -93,27 +99,4 @@ func passedOn(e *llm.Error, body []byte) *failure {
 		f.verbatim = body
 	}
 	return f
-}
-
-// encode returns the status and the body, in OpenAI's form or Claude's.
-func (f *failure) encode(openAI bool) (status int, body []byte) {
-	if openAI {
-		return completions.EncodeError(&f.Error)
-	}
-	status = cmp.Or(f.Status, http.StatusBadGateway)
-	if f.Status == 0 && f.Type == "overloaded_error" {
-		status = 529
-	}
-	if f.verbatim != nil {
-		return status, f.verbatim
-	}
-	body = rawjson.Quote(nil, `{"type":"error","error":{"type":`, cmp.Or(f.Type, typeFor(status)))
-	body = rawjson.Quote(body, `,"message":`, f.Message)
-	if f.Code != "" {
-		body = append(rawjson.Quote(body, `,"details":{"error_code":`, f.Code), '}')
-	}
-	if body = append(body, '}'); f.RequestID != "" {
-		body = rawjson.Quote(body, `,"request_id":`, f.RequestID)
-	}
-	return status, append(body, '}')
 }

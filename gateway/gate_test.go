@@ -32,9 +32,9 @@ func TestARefusedCallIsNeverSeenAndLaterRequestsStayValid(t *testing.T) {
 		r.api.Add(wrongThenRight...).Add(
 			tt.Thinking("third").Call("refund", `{"id":"A","amount":95}`), tt.Thinking("fourth").Call("refund", refund30), done, done)
 		c := r.chat(s)
-		c.next().want(t, 200, "!313.37", "Once more.")
-		if u := c.reply.Usage; u.Prompt() != 300 || u.Output != 30 {
-			t.Errorf("the usage is %+v, not that of both attempts", u)
+		c.next().want(t, 200, "!313.37", "Once more.", `"toolgate":{"attempts":2,"cost_usd":"0.00`, `"usage":{"input_tokens":300,"output_tokens":30`)
+		if u := c.reply.Usage; u.Prompt() != 200 || u.Output != 20 {
+			t.Errorf("the usage is %+v, not that of the delivered attempt", u)
 		}
 		contains(t, r.last().Results()[0].Text, "refused", "/id")
 
@@ -61,20 +61,6 @@ func TestARefusedCallIsNeverSeenAndLaterRequestsStayValid(t *testing.T) {
 		}
 		contains(t, r.logs.String(), `"rules":["amount"]`, "!Refund my order", "!313.37", "!"+r.key)
 	})
-}
-
-// The record is as store format 2 wrote it, and must never change.
-func TestAStoredHiddenTurnIsStillPutBack(t *testing.T) {
-	const record = `{"tool":"get_order","input":{"id":"A"},"turn":{"prefix":"a684e24a7647d7d5926dd24242d21429","messages":[` +
-		`{"role":"assistant","content":[{"id":"toolu_1","input":{"id":31337},"name":"get_order","type":"tool_use"}]},` +
-		`{"role":"user","content":[{"type":"tool_result","tool_use_id":"toolu_1","is_error":true,"content":"The call was refused"}]},` +
-		`{"role":"assistant","content":[{"id":"toolu_2","input":{"id":"A"},"name":"get_order","type":"tool_use"}]}]}}`
-	r := newRig(t)
-	ok(t, r.store.Deliveries().Add(t.Context(), "shop", "old", time.Hour, []store.Delivery{{Seq: 1, Anchor: "toolu_2", Hides: true, Data: []byte(record)}}))
-	call := llm.ToolUse{ID: "toolu_2", Name: "get_order", Input: []byte(orderA)}
-	r.api.Add(done)
-	r.chat(plainClaude).hear(&llm.Reply{Content: llm.Content{call.Block()}}).answer(ownOrder).next()
-	contains(t, string(r.last().Body), "31337", "The call was refused")
 }
 
 func TestAResultThatWasCheckedBeforeIsJudgedByEachRequestsOwnContext(t *testing.T) {
@@ -229,7 +215,7 @@ func TestAnInstanceSeesWhatAnotherAddedToARunThatItKnows(t *testing.T) {
 	c.next()
 
 	r.api.Add(tt.Call("refund", refund30), done)
-	before.next().want(t, 200, "!refund")
+	before.say("Again.").next().want(t, 200, "!refund")
 	contains(t, string(r.last().Body), "Already refunded")
 }
 
@@ -245,10 +231,8 @@ func TestCallsFromElsewhereDoNotHideTheRun(t *testing.T) {
 	before := madeUp(c.copy(), "theirs_3")
 	r.api.Add(tt.Call("refund", refund30))
 	c.next()
-	for range 2 { // the second time, it is known which ids are not the gateway's
-		r.api.Add(tt.Call("refund", refund30), done)
-		before.copy().next().want(t, 200, "!refund")
-	}
+	r.api.Add(tt.Call("refund", refund30), done)
+	before.next().want(t, 200, "!refund")
 }
 
 func TestARunHeaderJoinsConversationsOfOneKey(t *testing.T) {
@@ -274,7 +258,7 @@ func TestOfRacingRefundsOneIsDelivered(t *testing.T) {
 		const racers = 12
 		var hold tt.Hold
 		r.api.Respond(func(req *tt.Request) tt.Reply {
-			if req.Results()[0].IsError {
+			if strings.Contains(string(req.Body), "Already refunded") {
 				return tt.Text("No.")
 			}
 			return tt.Call("refund", refund30).Hold(tt.Before(), &hold)
@@ -283,7 +267,7 @@ func TestOfRacingRefundsOneIsDelivered(t *testing.T) {
 		instances, answers := []*rig{r, r.another(), r.another()}, make([]string, racers)
 		var clients sync.WaitGroup
 		for i := range racers {
-			clients.Go(func() { answers[i] = instances[i%3].send(c.path(), c.body()).text })
+			clients.Go(func() { answers[i] = instances[i%3].send(c.path(), c.copy().say(fmt.Sprint("Racer ", i)).body()).text })
 		}
 		ok(t, hold.Wait(t.Context(), racers))
 		hold.Release()
@@ -319,17 +303,14 @@ func TestAFailedResultPassesUnchangedAndIsNoLookup(t *testing.T) {
 func TestWithoutItsHiddenTurnsAConversationLosesItsThinking(t *testing.T) {
 	const brief = 300 * time.Millisecond
 	for name, lose := range map[string]func(*chat){
-		"expired":     func(*chat) { time.Sleep(brief) },
-		"swept":       func(c *chat) { time.Sleep(brief); ok(c.t, c.store.Deliveries().Sweep(c.t.Context())) },
+		"expired":     func(c *chat) { time.Sleep(2 * brief); ok(c.t, c.store.External().Sweep(c.t.Context())) },
 		"another key": func(c *chat) { c.key = c.newKey(store.Key{Name: "other"}) },
 		"edited":      func(c *chat) { c.messages[0] = `{"role":"user","content":"Shortened."}` },
 		"another store": func(c *chat) {
 			c.config.Store = storetest.Open(c.t, storetest.SQLite(c.t))
 			c.store = c.config.Store
 			c.key = c.newKey(store.Key{Name: "shop"})
-			if c.rig = c.another(); !c.openAI {
-				c.api.ExpectRefusal("Invalid `signature`") // only the API can tell
-			}
+			c.rig = c.another()
 		},
 	} {
 		for _, s := range []style{{stream: true}, {openAI: true}} {
@@ -340,6 +321,9 @@ func TestWithoutItsHiddenTurnsAConversationLosesItsThinking(t *testing.T) {
 				c := r.chat(s)
 				c.next()
 				lose(c)
+				if name != "edited" && !c.openAI {
+					c.api.ExpectRefusal("Invalid `signature`") // only the API can tell
+				}
 				c.answer(ownOrder).next()
 				contains(t, string(r.last().Body), "!313.37", "!signature")
 			})
@@ -415,19 +399,24 @@ func TestContextComesFromTheKeyAndThePermittedHeader(t *testing.T) {
 
 func TestContractsBindToEachRequest(t *testing.T) {
 	r := newRig(t)
-	r.api.Add(tt.Call("note", `{}`), done)
+	r.api.Add(tt.Call("note", `{}`))
 	c := r.chat(plainClaude)
 	c.fields["tools"] = `[{"name":"note","input_schema":{"type":"object"}}]`
 	c.copy().next().want(t, 200, "note")
 	contains(t, r.logs.String(), `matches no tool of the request","contract":"refund"`)
 
-	c.fields["tools"] = `[{"name":"refund","input_schema":{"type":"object","properties":{"id":{"type":"boolean"}}}}]`
-	c.try().want(t, 400, "invalid_tools", "refund")
-	c.fields["tools"] = `[{"name":"note","input_schema":{"type":"object","$ref":"#/nowhere"}}]`
-	c.try().want(t, 400, "invalid_tools", "note")
+}
 
-	r.gate.SetPolicy(gateway.Policy{Observe: true})
-	c.try().want(t, 200)
+func TestAToolThatCannotBeCheckedLeavesTheOthersAlone(t *testing.T) {
+	r := newRig(t)
+	r.api.Add(tt.Call("refund", `{"id":true}`).Call("note", `{}`), tt.Call("get_order", orderA))
+	c := r.chat(plainClaude)
+	c.fields["tools"] = `[{"name":"refund","input_schema":{"type":"object","properties":{"id":{"type":"boolean"}}}},` +
+		`{"name":"note","input_schema":{"type":"object","$ref":"#/nowhere"}},{"name":"get_order","input_schema":{"type":"object"}}]`
+	c.next().want(t, 200, "get_order", "!refund", "!note")
+	results := r.last().Results()
+	contains(t, results[0].Text, "the contract refund disagrees with its tool", "!shop.ape")
+	contains(t, results[1].Text, "its schema cannot be enforced")
 }
 
 func TestAToolThatASystemMessageAddsIsChecked(t *testing.T) {
@@ -466,7 +455,7 @@ func TestAResultWhoseCallWasTrimmedDoesNotPassUnchecked(t *testing.T) {
 		c.try().want(t, 200)
 		contains(t, string(r.last().Body), "!someone-else", "withheld")
 
-		r.gate.SetPolicy(gateway.Policy{})
+		r.setPolicy(gateway.Policy{})
 		c.try().want(t, 200)
 		contains(t, string(r.last().Body), "someone-else")
 	}

@@ -75,7 +75,8 @@ func shopPolicy(t testing.TB) gateway.Policy {
 
 func newRig(t testing.TB, changes ...func(*gateway.Config)) *rig {
 	r := &rig{t: t, api: tt.New(t), logs: &logs{}}
-	r.config = gateway.Config{APIKey: r.api.Key, BaseURL: r.api.URL, Policy: shopPolicy(t), Logger: slog.New(slog.NewJSONHandler(r.logs, nil))}
+	r.config = gateway.Config{APIKey: r.api.Key, BaseURL: r.api.URL, Policy: shopPolicy(t), ApprovalWait: -1,
+		Logger: slog.New(slog.NewJSONHandler(r.logs, nil))}
 	for _, change := range changes {
 		change(&r.config)
 	}
@@ -101,6 +102,11 @@ func (r *rig) another() *rig {
 	})
 	next.url = server.URL
 	return &next
+}
+
+func (r *rig) setPolicy(policy gateway.Policy) {
+	r.config.Policy = policy
+	ok(r.t, r.gate.Reload(r.config))
 }
 
 func (r *rig) newKey(key store.Key) string {

@@ -6,11 +6,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 )
@@ -19,6 +18,9 @@ import (
 const (
 	ContextHeader = "Toolgate-Context"
 	RunHeader     = "Toolgate-Run"
+
+	// sessionHeader is what Claude Code sends with every request of a session, its sub-agents' too.
+	sessionHeader = "X-Claude-Code-Session-Id"
 )
 
 // RunBudgetPrefix and a run's id name the budget that keeps its run cap.
@@ -61,17 +63,17 @@ func findKey(keys *store.Keys, r *http.Request) (*store.Key, error) {
 }
 
 // contextFor returns what contracts know of a request: the policy's values, then the key's, then the header's.
-func (p *policy) contextFor(key *store.Key, header http.Header) (toolgate.Context, *failure) {
-	sent := strings.TrimSpace(strings.Join(header.Values(ContextHeader), ","))
+func (s *settings) contextFor(key *store.Key, header http.Header) (toolgate.Context, *failure) {
+	sent := strings.TrimSpace(contextHeader(header))
 	if sent == "" && len(key.Context) == 0 {
-		return p.Context, nil
+		return s.Policy.Context, nil
 	}
 	values := toolgate.Context{}
-	maps.Copy(values, p.Context)
-	if err := p.parseContext(values, key.Context); err != nil {
+	maps.Copy(values, s.Policy.Context)
+	if err := s.parseContext(values, key.Context); err != nil {
 		return nil, refusal(http.StatusForbidden, "invalid_context", "the key's context does not suit the contracts: %v", err)
 	}
-	own, err := p.parseHeader(sent)
+	own, err := s.parseHeader(sent)
 	if err != nil {
 		return nil, refusal(http.StatusBadRequest, "invalid_context", "%s: %v", ContextHeader, err)
 	}
@@ -84,9 +86,9 @@ func (p *policy) contextFor(key *store.Key, header http.Header) (toolgate.Contex
 	return values, nil
 }
 
-func (p *policy) parseHeader(sent string) (toolgate.Context, error) {
+func (s *settings) parseHeader(sent string) (toolgate.Context, error) {
 	if strings.HasPrefix(sent, "{") {
-		return review.ParseContext([]byte(sent))
+		return external.ParseContext([]byte(sent))
 	}
 	texts := map[string]string{}
 	for pair := range strings.FieldsFuncSeq(sent, func(r rune) bool { return r == ',' }) {
@@ -98,25 +100,38 @@ func (p *policy) parseHeader(sent string) (toolgate.Context, error) {
 		texts[name] = strings.TrimSpace(text)
 	}
 	values := toolgate.Context{}
-	return values, p.parseContext(values, texts)
+	return values, s.parseContext(values, texts)
 }
 
-func (p *policy) parseContext(values toolgate.Context, texts map[string]string) (err error) {
+func (s *settings) parseContext(values toolgate.Context, texts map[string]string) (err error) {
 	for name, text := range texts {
-		if values[name], err = p.binder.Program().ParseContext(name, text); err != nil {
+		values[name], err = s.policy.Program().ParseContext(name, text)
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// runName refuses an empty name: it is an unset variable, and would quietly lose the history.
+func contextHeader(header http.Header) string { return strings.Join(header.Values(ContextHeader), ",") }
+
+// maxRunName leaves room for the key's name in the run's id, and in the name of its budget.
+const maxRunName = 90
+
+// runName returns the client's name for the run, or "" if it gave none. An empty header is refused:
+// it is an unset variable, and would quietly lose the history.
 func runName(header http.Header) (string, *failure) {
-	name := header.Get(RunHeader)
-	if name == "" && len(header.Values(RunHeader)) > 0 || len(name) > 90 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return "", refusal(http.StatusBadRequest, "invalid_run", "%s: must be 1 to 90 bytes of text", RunHeader)
+	for _, from := range [...]string{RunHeader, sessionHeader} {
+		if len(header.Values(from)) == 0 {
+			continue
+		}
+		name := header.Get(from)
+		if err := journal.CheckName(name, maxRunName); err != nil {
+			return "", refusal(http.StatusBadRequest, "invalid_run", "%s: %v", from, err)
+		}
+		return name, nil
 	}
-	return name, nil
+	return "", nil
 }
 
 func checkEnforceable(b spend.Budget) error {
@@ -128,8 +143,8 @@ func checkEnforceable(b spend.Budget) error {
 
 // budgetsFor turns a cap on the run into a named budget, because the requests of one run may be
 // in progress on several instances at once.
-func (g *Gateway) budgetsFor(key *store.Key, run string) ([]spend.Budget, error) {
-	budgets := slices.Concat(g.config.Budgets, []spend.Budget{key.Budget})
+func (s *settings) budgetsFor(key *store.Key, run string) ([]spend.Budget, error) {
+	budgets := slices.Concat(s.Budgets, []spend.Budget{key.Budget})
 	for i, budget := range budgets {
 		if budget.Run != 0 {
 			budgets = append(budgets, spend.Budget{Name: RunBudgetPrefix + run, Total: budget.Run})

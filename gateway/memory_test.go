@@ -15,7 +15,6 @@ import (
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/llm"
-	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
@@ -29,7 +28,6 @@ func shopWith(t *testing.T, oldnew ...string) gateway.Policy {
 	return policy
 }
 
-// padding makes a result long enough for an instance to keep its history.
 var padding = strings.Repeat(" ", 5000)
 
 func (c *chat) lookUpAtLength() *chat {
@@ -51,7 +49,7 @@ func TestAResultIsJudgedAgainAfterAReload(t *testing.T) {
 	r := newRig(t)
 	c := r.chat(plainClaude).lookUpAtLength()
 	for i, policy := range []gateway.Policy{shopPolicy(t), shopWith(t, "==", "!="), shopPolicy(t)} {
-		if r.gate.SetPolicy(policy); c.withheld() != (i == 1) {
+		if r.setPolicy(policy); c.withheld() != (i == 1) {
 			t.Errorf("after reload %d the model got %s", i, r.last().Results()[0].Text)
 		}
 	}
@@ -78,15 +76,10 @@ func TestAResultIsJudgedByTheClockOnEveryInstance(t *testing.T) {
 	}
 }
 
-func TestAContextValueThatIsNotJSONDoesNotMixCustomers(t *testing.T) {
-	r := newRig(t, func(c *gateway.Config) { c.Policy.Context["limit"] = math.Inf(1) })
-	r.key = r.newKey(store.Key{Name: "many", HeaderContext: []string{"customer"}})
-	c := r.chat(plainClaude).lookUpAtLength()
-	for _, customer := range []string{"c-17", "c-99"} {
-		if c.headers = []string{gateway.ContextHeader, "customer=" + customer}; c.withheld() != (customer == "c-99") {
-			t.Errorf("for %s the model got %s", customer, r.last().Results()[0].Text)
-		}
-	}
+func TestAContextThatCannotBeRecordedIsAnError(t *testing.T) {
+	r := newRig(t)
+	r.config.Policy.Context = map[string]any{"limit": math.Inf(1)}
+	contains(t, fmt.Sprint(r.gate.Reload(r.config)), "must be JSON")
 }
 
 func TestACallThatHasExpiredLeadsToItsRunOnNoInstance(t *testing.T) {
@@ -94,8 +87,8 @@ func TestACallThatHasExpiredLeadsToItsRunOnNoInstance(t *testing.T) {
 	const brief = 300 * time.Millisecond
 	r := newRig(t, func(c *gateway.Config) { c.Retention = brief })
 	c := r.chat(plainClaude).lookUp()
-	time.Sleep(brief)
-	ok(t, r.store.Deliveries().Sweep(t.Context()))
+	time.Sleep(2 * brief)
+	ok(t, r.store.External().Sweep(t.Context()))
 	r.api.Add(done, done)
 	for _, c.rig = range []*rig{r, r.another()} {
 		c.try().want(t, 200)
@@ -110,8 +103,8 @@ func TestAnExpiredConversationDoesNotTakeThePlaceOfALiveOne(t *testing.T) {
 	r := newRig(t, func(c *gateway.Config) { c.Retention = time.Millisecond })
 	r.api.Add(wrongThenRight...).Add(wrongThenRight...).Add(done)
 	r.chat(styles["functions"]).next()
-	time.Sleep(2 * time.Millisecond)
-	ok(t, r.store.Deliveries().Sweep(t.Context()))
+	time.Sleep(10 * time.Millisecond)
+	ok(t, r.store.External().Sweep(t.Context()))
 
 	r.config.Retention = time.Hour
 	c := r.another().chat(styles["functions"])
@@ -147,8 +140,7 @@ func TestWhatAnInstanceKeepsOfConversationsIsBounded(t *testing.T) {
 	}
 }
 
-// The conversations are long enough for their bodies' memory to be used again, while what was
-// worked out from them is kept. Each forks into requests that race for one refund.
+// Each conversation forks into identical requests that race for one refund.
 func TestLongConversationsThatRaceOnTwoInstancesKeepTheirOwnHistory(t *testing.T) {
 	first := newRig(t)
 	instances := []*rig{first, first.another()}
@@ -175,11 +167,11 @@ func TestLongConversationsThatRaceOnTwoInstancesKeepTheirOwnHistory(t *testing.T
 			answers := make([]string, 6)
 			var forks sync.WaitGroup
 			for i := range answers {
-				forks.Go(func() { answers[i] = c.parse(instances[i%2].send(c.path(), c.body()).text).Content.Text() })
+				forks.Go(func() { answers[i] = instances[i%2].send(c.path(), c.body()).text })
 			}
 			forks.Wait()
-			if refused := strings.Count(strings.Join(answers, ""), "Already refunded"); refused != len(answers)-1 {
-				t.Errorf("%d were refused: %q", refused, answers)
+			if waiting := strings.Count(strings.Join(answers, ""), "may have run"); waiting != len(answers)-1 || strings.Contains(strings.Join(answers, ""), "Already") {
+				t.Errorf("%d wait: %q", waiting, answers)
 			}
 		})
 	}

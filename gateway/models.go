@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"net/http"
@@ -12,7 +13,6 @@ import (
 	"unicode"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
-	"github.com/toolgate/toolgate/llm"
 )
 
 func matches(pattern, model string) bool {
@@ -21,12 +21,12 @@ func matches(pattern, model string) bool {
 }
 
 // resolve returns the model that answers for a name: by its own alias, or else the longest that matches.
-func (g *Gateway) resolve(name string) string {
-	if model, ok := g.config.Aliases[name]; ok {
+func (s *settings) resolve(name string) string {
+	if model, ok := s.Aliases[name]; ok {
 		return model
 	}
 	model, best := name, ""
-	for pattern, target := range g.config.Aliases {
+	for pattern, target := range s.Aliases {
 		if len(pattern) > len(best) && matches(pattern, name) {
 			model, best = target, pattern
 		}
@@ -41,22 +41,22 @@ func (x *exchange) allows(model string) bool {
 // checkModels covers every model that a request can set to work: fallbacks and advisors too.
 // A key that names an alias may use what that stands for.
 func (x *exchange) checkModels() *failure {
-	if len(x.model) > 200 || strings.ContainsFunc(x.model, unicode.IsControl) { // it goes in the ledger
+	if len(x.request.model) > 200 || strings.ContainsFunc(x.request.model, unicode.IsControl) { // it goes in the ledger
 		return invalid(errors.New("model: must be at most 200 bytes of text"))
 	}
 	if len(x.key.Models) == 0 {
 		return nil
 	}
 	var models []string
-	if !slices.Contains(x.key.Models, x.askedModel) {
-		models = append(models, x.model)
+	if !slices.Contains(x.key.Models, x.request.askedModel) {
+		models = append(models, x.request.model)
 	}
-	fallbacks := rawjson.Value(x.request.Fields["fallbacks"])
+	fallbacks := x.request.field("fallbacks")
 	if fallbacks.IsString() {
 		models = append(models, "a fallback that the API chooses")
 	}
 	holders := slices.Collect(fallbacks.Elements())
-	for _, tool := range x.declared {
+	for _, tool := range x.request.declared {
 		holders = append(holders, rawjson.Value(tool))
 	}
 	for _, holder := range holders {
@@ -102,46 +102,44 @@ func (c *catalogue) list(ctx context.Context, u *upstream) []rawjson.Value {
 func (x *exchange) serveModels(ctx context.Context) *failure {
 	known := map[string]rawjson.Value{}
 	var ids []string
-	for _, model := range x.catalogue.list(ctx, x.upstream) {
+	for _, model := range x.gateway.catalogue.list(ctx, x.gateway.upstream) {
 		id := model.Get("id").Text()
 		ids, known[id] = append(ids, id), model
 	}
-	aliases := x.config.Aliases
-	told := slices.Concat(x.key.Models, slices.Collect(maps.Keys(aliases)), slices.Collect(maps.Values(aliases)), slices.Collect(maps.Keys(x.config.Prices)))
+	aliases := x.settings.Aliases
+	told := slices.Concat(x.key.Models, slices.Collect(maps.Keys(aliases)), slices.Collect(maps.Values(aliases)), slices.Collect(maps.Keys(x.settings.Prices)))
 	slices.Sort(told)
 	ids = append(ids, slices.DeleteFunc(slices.Compact(told), func(id string) bool { return known[id] != nil })...)
 	ids = slices.DeleteFunc(ids, func(id string) bool {
-		return strings.HasSuffix(id, "*") || !slices.Contains(x.key.Models, id) && !x.allows(x.resolve(id))
+		return strings.HasSuffix(id, "*") || !slices.Contains(x.key.Models, id) && !x.allows(x.settings.resolve(id))
 	})
 
-	if id, one := strings.CutPrefix(x.client.request.URL.Path, modelsPath+"/"); one {
+	if id, one := strings.CutPrefix(x.conn.request.URL.Path, modelsPath+"/"); one {
 		if !slices.Contains(ids, id) {
 			return refusal(http.StatusNotFound, "model_not_found", "this key has no model %.100q", id)
 		}
-		x.client.send(http.StatusOK, describeModel(id, known[x.resolve(id)]))
+		x.conn.send(http.StatusOK, describeModel(id, known[x.settings.resolve(id)]))
 		return nil
 	}
-	entries := make([]rawjson.Value, len(ids))
+	entries := make([]json.RawMessage, len(ids))
 	for i, id := range ids {
-		entries[i] = describeModel(id, known[x.resolve(id)])
+		entries[i] = json.RawMessage(describeModel(id, known[x.settings.resolve(id)]))
 	}
-	body := llm.AppendArray([]byte(`{"object":"list","has_more":false,"data":`), entries)
-	if len(ids) == 0 {
-		body = append(body, `,"first_id":null,"last_id":null`...)
-	} else {
-		body = rawjson.Quote(rawjson.Quote(body, `,"first_id":`, ids[0]), `,"last_id":`, ids[len(ids)-1])
+	list := map[string]any{"object": "list", "has_more": false, "data": entries, "first_id": nil, "last_id": nil}
+	if len(ids) > 0 {
+		list["first_id"], list["last_id"] = ids[0], ids[len(ids)-1]
 	}
-	x.client.send(http.StatusOK, append(body, '}'))
+	x.conn.send(http.StatusOK, encodeJSON(list))
 	return nil
 }
 
 func describeModel(id string, known rawjson.Value) rawjson.Value {
 	if known == nil {
-		known = append(rawjson.Quote(nil, `{"type":"model","created_at":"1970-01-01T00:00:00Z","display_name":`, id), '}')
+		known = encodeJSON(map[string]string{"type": "model", "created_at": "1970-01-01T00:00:00Z", "display_name": id})
 	}
 	created, _ := time.Parse(time.RFC3339, known.Get("created_at").Text())
 	return known.With(
-		rawjson.Member{Name: "id", Value: rawjson.Quote(nil, "", id)}, rawjson.Member{Name: "object", Value: []byte(`"model"`)},
-		rawjson.Member{Name: "created", Value: rawjson.Int(nil, "", max(created.Unix(), 0))}, rawjson.Member{Name: "owned_by", Value: []byte(`"anthropic"`)},
+		rawjson.Member{Name: "id", Value: encodeJSON(id)}, rawjson.Member{Name: "object", Value: []byte(`"model"`)},
+		rawjson.Member{Name: "created", Value: encodeJSON(max(created.Unix(), 0))}, rawjson.Member{Name: "owned_by", Value: []byte(`"anthropic"`)},
 	)
 }

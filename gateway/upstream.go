@@ -121,20 +121,3 @@ func (u *upstream) fetch(ctx context.Context, from *http.Request, path, query st
 	}
 	return attempt.ReadBody(res)
 }
-
-// CountTokens lets the meter hold less for a request whose rough bound does not fit.
-func (x *exchange) CountTokens(ctx context.Context, request *llm.Request) (int64, error) {
-	body, err := wire.EncodeCount(x.model, request)
-	if err != nil {
-		return 0, err
-	}
-	answer, e := x.upstream.fetch(ctx, x.client.request, countPath, "", wholeBody(body))
-	if e != nil {
-		return 0, e
-	}
-	tokens, e := wire.ParseCount(answer)
-	if e != nil {
-		return 0, e
-	}
-	return tokens, nil
-}

@@ -58,7 +58,7 @@ func (p Policy) Apply(tool toolgate.Tool) (toolgate.Tool, error) {
 	if p.Retries < 0 || p.RetryWait < 0 || p.RetryMaxWait < 0 || p.Timeout < 0 {
 		err = errors.Join(err, errors.New("retries, their waits and the timeout cannot be negative"))
 	}
-	err = errors.Join(err, p.Breaker.check(), p.Concurrency.check(), p.Rate.check())
+	err = errors.Join(err, p.Breaker.check(), p.Concurrency.check(), p.Rate.Validate())
 	if err != nil {
 		return toolgate.Tool{}, fmt.Errorf("tool %q: %w", tool.Name, err)
 	}
@@ -115,7 +115,7 @@ func (g *guarded) takeTurn(ctx context.Context, round breakerRound) error {
 		err = g.Breaker.recheck(round)
 	}
 	if err == nil {
-		err = g.Rate.take(ctx)
+		err = g.Rate.Take(ctx)
 	}
 	if err != nil {
 		g.Concurrency.leave()

@@ -38,7 +38,8 @@ type RateLimit struct {
 	starts []time.Duration // since epoch, oldest first; only those that a window can still see
 }
 
-func (r *RateLimit) check() error {
+// Validate reports what is wrong with the limit. A nil limit is valid.
+func (r *RateLimit) Validate() error {
 	if r != nil && (len(r.Windows) == 0 || r.MaxWait < 0 || slices.ContainsFunc(r.Windows, func(w Window) bool { return w.Calls < 1 || w.Per <= 0 })) {
 		return errors.New("a rate limit needs windows of at least one call in a positive time, and a wait that is not negative")
 	}
@@ -52,7 +53,9 @@ func (r *RateLimit) maxWait() time.Duration {
 	return r.MaxWait
 }
 
-func (r *RateLimit) take(ctx context.Context) error {
+// Take counts one attempt, after waiting up to MaxWait for room. The error says that there is none.
+// A nil limit always has room.
+func (r *RateLimit) Take(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}

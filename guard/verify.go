@@ -95,13 +95,27 @@ func span[N int | time.Duration](least, most N) string {
 	return fmt.Sprintf("%v to %v", least, most)
 }
 
-func (v *verifier) verify(call *toolgate.Call, out toolgate.Output, took time.Duration) error {
-	text := cmp.Or(out.Text, string(out.Structured))
-	var value gjson.Result
+// Check returns the rules as a check of results, for a tool that somebody else runs. Nobody times such
+// a tool, so it leaves out the bounds on latency, and Outliers.
+func (r *Rules) Check() (toolgate.Check, error) {
+	v, err := r.compile()
+	return toolgate.Check{After: func(_ *toolgate.Call, out toolgate.Output, _ *toolgate.History) []toolgate.Fault {
+		_, _, faults := v.checkOutput(out)
+		return faults
+	}}, err
+}
+
+// checkOutput also returns the output as text and, if any rule needs that, as JSON.
+func (v *verifier) checkOutput(out toolgate.Output) (text string, value gjson.Result, faults []toolgate.Fault) {
+	text = cmp.Or(out.Text, string(out.Structured))
 	if v.schema != nil || len(v.Required) > 0 || len(v.Forbidden) > 0 || v.Outliers {
 		value = parse(out.Value())
 	}
-	faults := slices.Concat(v.checkShape(value), v.checkForbidden(value, out), v.checkText(text))
+	return text, value, slices.Concat(v.checkShape(value), v.checkForbidden(value, out), v.checkText(text))
+}
+
+func (v *verifier) verify(call *toolgate.Call, out toolgate.Output, took time.Duration) error {
+	text, value, faults := v.checkOutput(out)
 	if !within(took, v.MinLatency, v.MaxLatency) {
 		faults = append(faults, fault("latency", "", "the call took %v, and should take %s", took.Round(time.Microsecond), span(v.MinLatency, v.MaxLatency)))
 	}

@@ -72,7 +72,24 @@ func (r *Record) Anchors() (anchors []string) {
 // it stands for a run of which nothing has been read.
 type Log struct {
 	Summary Summary
-	Records []Record
+	Length  int64    // how many records have been read; the last has this number
+	Records []Record // the store appends to them, and never reads them
+
+	// The store sets these for its own use.
+	Number  int64
+	Expires time.Time
+}
+
+// A Head says which run an anchor leads to, and how far that run has got.
+type Head struct {
+	Anchor, Run string
+	Started     time.Time
+	Length      int64
+}
+
+// IsAt reports whether the log has all the records that the head counts.
+func (l *Log) IsAt(head Head) bool {
+	return l.Length >= head.Length && l.Summary.Started.Equal(head.Started)
 }
 
 // An Extension is what one append adds to an external run.
@@ -99,6 +116,13 @@ type ExternalStore interface {
 
 	// Held returns a piece of a run's held data, or nil if there is none.
 	Held(ctx context.Context, run, name string) ([]byte, error)
+
+	// Find returns a head for each of the anchors that leads to a run of the owner: the run whose
+	// record last had it. There must be at least one anchor. See [Record.Anchors].
+	Find(ctx context.Context, owner string, anchors []string) ([]Head, error)
+
+	// Sweep removes the runs whose lifetime is over.
+	Sweep(ctx context.Context) error
 }
 
 // A Briefing is what an approver needs to know about a pending external call, whose conversation
@@ -120,8 +144,11 @@ type Lookup struct {
 func BriefingName(call string) string { return "briefing:" + call }
 
 // decideExternal records a decision without a lease, so that it keeps no request waiting.
-func decideExternal(ctx context.Context, store ExternalStore, log *Log, d Decision) error {
+func decideExternal(ctx context.Context, store ExternalStore, log *Log, d Decision, check func([]Record) error) error {
 	for {
+		if err := check(log.Records); err != nil {
+			return err
+		}
 		record, err := Replay(log.Records).Decide(d)
 		if err != nil {
 			return err

@@ -187,6 +187,13 @@ func (h *History) Withdraw(e *Entry) {
 	h.size -= before - len(h.calls[e.Tool])
 }
 
+// reinstate puts back a withdrawn call that has no result.
+func (h *History) reinstate(e *Entry) {
+	at, _ := slices.BinarySearchFunc(h.calls[e.Tool], e.Seq, func(other *Entry, seq int) int { return cmp.Compare(other.Seq, seq) })
+	h.calls[e.Tool] = slices.Insert(h.calls[e.Tool], at, e)
+	h.size++
+}
+
 // without searches from the end, where a withdrawn call nearly always is.
 func without(entries []*Entry, e *Entry) []*Entry {
 	for i, other := range slices.Backward(entries) {

@@ -176,7 +176,7 @@ func (l *memoryLease) Append(_ context.Context, records []Record) error {
 	run.records = append(run.records, records...)
 	for i := range records {
 		run.summary.Apply(&records[i])
-		size := records[i].weight()
+		size := records[i].Size()
 		run.size += size
 		m.size += size
 	}
@@ -208,8 +208,8 @@ func (l *memoryLease) Release(context.Context) error {
 	return nil
 }
 
-// weight estimates the memory that a record keeps alive.
-func (r *Record) weight() int {
+// Size estimates the memory that a record keeps alive.
+func (r *Record) Size() int {
 	size, content := 400+len(r.Text), r.Content
 	switch {
 	case r.Reply != nil:
@@ -222,6 +222,10 @@ func (r *Record) weight() int {
 		size += len(r.Note.Text) + len(r.Note.Data)
 	case r.Stop != nil:
 		size += len(r.Stop.Text)
+	case r.Turn != nil:
+		for _, message := range r.Turn.Messages {
+			content = append(content, message.Content...)
+		}
 	}
 	for _, b := range content {
 		size += len(b)

@@ -115,6 +115,13 @@ func (c *Call) Ruling() Verdict {
 	return c.Verdict
 }
 
+// Overrule admits an external call whatever its verdict, which it keeps as [External.Observed].
+func (c *Call) Overrule() {
+	if c.Verdict != Admitted {
+		c.External.Observed, c.Verdict = c.Verdict, Admitted
+	}
+}
+
 // delivered reports whether the call was given to a client to run. It is counted at once, since
 // its result may never be reported.
 func (c *Call) delivered() bool { return c.External != nil && c.External.Anchor != "" }

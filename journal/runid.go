@@ -2,9 +2,12 @@ package journal
 
 import (
 	"crypto/rand"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 const (
@@ -30,4 +33,13 @@ func timeOfRunID(id string) time.Time {
 		return time.Time{}
 	}
 	return time.Unix(second, 0)
+}
+
+// CheckName refuses a name that a user gave to a run or an owner, unless it is 1 to longest bytes of
+// text with no control characters.
+func CheckName(name string, longest int) error {
+	if name == "" || len(name) > longest || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("%.40q must be 1 to %d bytes of text, with no control characters", name, longest)
+	}
+	return nil
 }

@@ -167,6 +167,14 @@ func (s *State) Pending() []Call {
 // Direct returns the slot of the host's or a client's call with that id, or nil if there is none.
 func (s *State) Direct(id string) *Slot { return s.direct[id] }
 
+// Suspend takes an admitted direct call out of the history until restore is called. It is for
+// asking what a verdict would be if that call had not run.
+func (s *State) Suspend(id string) (restore func()) {
+	entry := s.direct[id].entry
+	s.History.Withdraw(entry)
+	return func() { s.History.reinstate(entry) }
+}
+
 func (s *State) find(thread, id string) *Slot {
 	if slot := s.Thread(thread).byID[id]; slot != nil {
 		return slot

@@ -72,14 +72,20 @@ func Load(ctx context.Context, store Store, run, owner string) (*State, error) {
 
 // Decide approves or denies a pending call, once. Resuming the run then acts on the decision. In an
 // external run, the client's request does.
-func Decide(ctx context.Context, store Store, run, owner string, d Decision) (err error) {
+func Decide(ctx context.Context, store Store, run, owner string, d Decision) error {
+	return DecideIf(ctx, store, run, owner, d, func([]Record) error { return nil })
+}
+
+// DecideIf is [Decide], unless check returns an error for the run's records. Nothing can be added to
+// the run between the check and the decision.
+func DecideIf(ctx context.Context, store Store, run, owner string, d Decision, check func([]Record) error) (err error) {
 	if external, ok := store.(ExternalStore); ok {
 		log := Log{Summary: Summary{Run: run, Owner: owner}}
 		if err := external.Refresh(ctx, &log); err != nil {
 			return err
 		}
 		if log.Summary.Via != "" {
-			return decideExternal(ctx, external, &log, d)
+			return decideExternal(ctx, external, &log, d, check)
 		}
 	}
 	lease, records, err := store.Acquire(ctx, run, owner, Resume)
@@ -87,6 +93,9 @@ func Decide(ctx context.Context, store Store, run, owner string, d Decision) (er
 		return err
 	}
 	defer func() { err = errors.Join(err, lease.Release(context.WithoutCancel(ctx))) }()
+	if err := check(records); err != nil {
+		return err
+	}
 	state := Replay(records)
 	r, err := state.Decide(d)
 	if err != nil {

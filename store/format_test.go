@@ -59,11 +59,12 @@ func TestFormatTwoStillOpens(t *testing.T) {
 			Budget:  spend.Budget{Name: "key:shop", Day: 5 * spend.Dollar, Total: 20 * spend.Dollar},
 			Context: map[string]string{"region": "eu"}, HeaderContext: []string{"customer"},
 		})
-		runs, err := s.Deliveries().Runs(t.Context(), "shop", []string{"toolu_1"})
+		heads, err := s.External().Find(t.Context(), "shop", []string{"toolu_1"})
 		ok(t, err)
-		equal(t, "the call's run", runs, []string{"shop:x"})
-		deliveries, err := s.Deliveries().Read(t.Context(), "shop:x", 0)
+		equal(t, "the call's run", heads[0].Run, "shop:x")
+		state, err := journal.Load(t.Context(), s.Journal(), "shop:x", "shop")
 		ok(t, err)
-		equal(t, "the call", string(deliveries[0].Data), `{"tool":"get_order","input":{"id":"A"}}`)
+		equal(t, "the call", string(state.History.Calls("get_order")[0].Input), `{"id":"A"}`)
+		equal(t, "the runs that broke a schema", ids(t, s.Journal(), journal.Filter{Tool: "look", Rule: "schema"}), []string{"waiting"})
 	})
 }

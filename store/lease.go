@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -15,7 +13,7 @@ import (
 // A runRow is what a lease needs of a run's row.
 type runRow struct {
 	number, epoch, records int64
-	owner, driver          string
+	id, owner, driver      string
 }
 
 // A suspect is a driver that has missed a beat. It loses its runs only after being watched in
@@ -53,7 +51,7 @@ func (r runs) whenFree(ctx context.Context, id, owner string, mode journal.Mode,
 }
 
 func (r runs) lockFree(t *tx, id, owner string, mode journal.Mode, watched suspect) (*runRow, error) {
-	var row runRow
+	row := runRow{id: id}
 	found, err := t.get(`SELECT number, epoch, records, owner, driver FROM toolgate_runs WHERE id = ? {lock}`, []any{id},
 		&row.number, &row.epoch, &row.records, &row.owner, &row.driver)
 	if err != nil {
@@ -135,6 +133,9 @@ func (r runs) Acquire(ctx context.Context, id, owner string, mode journal.Mode) 
 		return l, nil, nil
 	}
 	records, err := r.Read(ctx, id, owner, 0)
+	if err == nil && records[0].Start != nil && records[0].Start.Via != "" {
+		err = about(id, journal.ErrExternal)
+	}
 	if err != nil {
 		l.Release(context.WithoutCancel(ctx)) // if this fails too, the heartbeat sees to it
 		return nil, nil, err
@@ -187,42 +188,24 @@ func (l *lease) Append(ctx context.Context, records []journal.Record) error {
 	if l.released.Load() {
 		return about(l.run, journal.ErrLeaseLost)
 	}
-	// All that can be is done here, and not in the transaction that others wait for.
-	summary, calls, rows := l.summary, journal.Days{}, make([]recordRow, len(records))
-	for i := range records {
-		var err error
-		if rows[i], err = encodeRecord(&records[i]); err != nil {
-			return err
-		}
-		summary.Apply(&records[i])
-		calls.Count(&records[i], 1)
-	}
-	encoded, err := json.Marshal(summary)
+	added, err := newAddition(l.summary, l.records, records)
 	if err != nil {
 		return err
 	}
-	before, after := l.records, l.records+int64(len(rows))
-	oldListing, listing := listingOf(&l.summary, before), listingOf(&summary, after)
 	err = l.db.write(ctx, func(t *tx) error {
 		// The count differs if an append that seemed to fail did not, and then the summary is wrong.
 		held, err := t.change(`UPDATE toolgate_runs SET records = ?, summary = ? WHERE number = ? AND epoch = ? AND driver = ? AND records = ?`,
-			after, encoded, l.number, l.epoch, l.driver.id, before)
+			added.after, added.encodedSummary, l.number, l.epoch, l.driver.id, added.before)
 		if err != nil {
 			return err
 		}
 		if !held {
 			return refuse(about(l.run, journal.ErrLeaseLost))
 		}
-		if listing != oldListing {
-			if err := listing.save(t, l.number); err != nil {
-				return err
-			}
-		}
-		t.calls.add(calls)
-		return insertRecords(t, l.number, rows)
+		return added.write(t, l.number)
 	})
 	if err == nil {
-		l.summary, l.records = summary, after
+		l.summary, l.records = added.summary, added.after
 	}
 	return err
 }
@@ -237,20 +220,4 @@ func (l *lease) Release(ctx context.Context) error {
 		l.driver.freeLater(l.claim)
 	}
 	return err
-}
-
-// A listing is the part of a summary that lists select by. It is indexed, and seldom changes.
-type listing struct {
-	started          sql.NullInt64
-	stop, search     string
-	pending, refused bool
-}
-
-func listingOf(s *journal.Summary, records int64) listing {
-	return listing{sql.NullInt64{Int64: nanos(s.Started), Valid: records > 0}, string(s.Stop), s.SearchText(), s.Pending > 0, s.Refused > 0}
-}
-
-func (l listing) save(t *tx, run int64) error {
-	return t.exec(`UPDATE toolgate_runs SET started = ?, stop = ?, search = ?, pending = ?, refused = ? WHERE number = ?`,
-		l.started, l.stop, l.search, bit(l.pending), bit(l.refused), run)
 }

@@ -29,15 +29,22 @@ func (m migrations) behind(format int) (bool, error) {
 	return format < len(m), nil
 }
 
-// apply runs the files that follow a format. The caller holds a lock, and read the format under it.
-func (m migrations) apply(format int, run func(script string) error) error {
+// upgrades has, for some formats, the step that moves rows after that format's file has run.
+var upgrades = map[int]func(*tx) error{3: upgradeTo3}
+
+// apply brings a store of that format up to date, in a transaction. The caller holds a lock, and
+// read the format under it.
+func (m migrations) apply(t *tx, format int, run func(script string) error) error {
 	if behind, err := m.behind(format); !behind {
 		return err
 	}
-	for _, name := range m[format:] {
+	for i, name := range m[format:] {
 		script, err := migrationFiles.ReadFile(name)
 		if err == nil {
 			err = run(string(script))
+		}
+		if upgrade := upgrades[format+i+1]; err == nil && upgrade != nil {
+			err = upgrade(t)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)

@@ -94,7 +94,7 @@ func (p *postgres) migrate(ctx context.Context, db *database) error {
 		}
 		verbatim := t.statements.(pooled)
 		verbatim.translate = func(script string) string { return script }
-		if err := all.apply(format, func(script string) error { return (&conn{verbatim}).exec(script) }); err != nil {
+		if err := all.apply(t, format, func(script string) error { return (&conn{verbatim}).exec(script) }); err != nil {
 			return err
 		}
 		return t.exec(`UPDATE toolgate_format SET version = ?`, len(all))

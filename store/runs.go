@@ -14,10 +14,11 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-// runs implements [journal.Store].
+// runs implements [journal.ExternalStore].
 type runs struct {
-	db     *database
-	driver *driver
+	db      *database
+	driver  *driver
+	lookups *lookups
 }
 
 func about(run string, err error) error { return fmt.Errorf("%w: %q", err, run) }
@@ -109,6 +110,9 @@ func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summa
 	w.and(!f.Before.IsZero(), `started < ?`, nanos(f.Before))
 	w.and(f.Pending, `pending = 1`)
 	w.and(f.Refused, `refused = 1`)
+	for _, tag := range f.Tags() {
+		w.and(true, `number IN (SELECT run FROM toolgate_tags WHERE tag = ?)`, tag)
+	}
 	w.and(f.After.Run != "", `(started, id) < (?, ?)`, nanos(f.After.Started), f.After.Run)
 	err = r.db.read(ctx, func(c *conn) error {
 		found = nil
@@ -135,21 +139,43 @@ func nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
 
 func (r runs) Delete(ctx context.Context, id, owner string) error {
 	return r.whenFree(ctx, id, owner, journal.Resume, func(t *tx, run *runRow) error {
-		calls := journal.Days{}
-		var row recordRow
-		err := t.each(`SELECT checksum, data FROM toolgate_records WHERE run = ?`, []any{run.number}, []any{&row.checksum, &row.data}, func() error {
-			if record, err := row.decode(); err == nil { // a damaged run can still be deleted
-				calls.Count(&record, -1)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
+		calls, err := removeRun(t, run)
 		t.calls.add(calls)
-		if err := t.exec(`DELETE FROM toolgate_records WHERE run = ?`, run.number); err != nil {
-			return err
+		return err
+	})
+}
+
+// removeRun deletes all of a run's rows. It returns what would take the run out of the statistics.
+func removeRun(t *tx, run *runRow) (journal.Days, error) {
+	calls := journal.Days{}
+	var anchors []string
+	err := eachReadableRecord(t, run.number, func(record *journal.Record) {
+		calls.Count(record, -1)
+		anchors = append(anchors, record.Anchors()...)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, anchor := range anchors {
+		if err := t.exec(`DELETE FROM toolgate_anchors WHERE anchor = ? AND owner = ? AND run = ?`, anchor, run.owner, run.id); err != nil {
+			return nil, err
 		}
-		return t.exec(`DELETE FROM toolgate_runs WHERE number = ?`, run.number)
+	}
+	for _, table := range []string{"toolgate_records", "toolgate_tags", "toolgate_held"} {
+		if err := t.exec(`DELETE FROM `+table+` WHERE run = ?`, run.number); err != nil {
+			return nil, err
+		}
+	}
+	return calls, t.exec(`DELETE FROM toolgate_runs WHERE number = ?`, run.number)
+}
+
+// eachReadableRecord passes over damaged records, so that a damaged run can still be deleted or upgraded.
+func eachReadableRecord(t *tx, run int64, visit func(*journal.Record)) error {
+	var row recordRow
+	return t.each(`SELECT checksum, data FROM toolgate_records WHERE run = ? ORDER BY seq`, []any{run}, []any{&row.checksum, &row.data}, func() error {
+		if record, err := row.decode(); err == nil {
+			visit(&record)
+		}
+		return nil
 	})
 }

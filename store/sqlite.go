@@ -181,7 +181,11 @@ func (w *sqliteWriter) setUp(ctx context.Context, path string) error {
 		if err != nil {
 			return err
 		}
-		if err := all.apply(format, w.script); err != nil {
+		t := &tx{conn: conn{w}}
+		if err := all.apply(t, format, w.script); err != nil {
+			return err
+		}
+		if err := t.flush(); err != nil {
 			return err
 		}
 		return w.script(fmt.Sprintf(`PRAGMA application_id = %d; PRAGMA user_version = %d`, applicationID, len(all)))

@@ -39,15 +39,15 @@ func (s *callSums) flush(c *conn) error {
 }
 
 func addToolDay(c *conn, day int64, name string, tool *journal.ToolTally) error {
-	var calls int64
+	var calls, errors int64
 	var elapsed []byte
 	_, err := c.get(`INSERT INTO toolgate_tool_days AS d VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT (day, tool) DO UPDATE
 		SET calls = d.calls + excluded.calls, refused = d.refused + excluded.refused, errors = d.errors + excluded.errors
-		RETURNING calls, elapsed`, []any{day, name, tool.Calls, tool.Refused, tool.Errors}, &calls, &elapsed)
+		RETURNING calls, errors, elapsed`, []any{day, name, tool.Calls, tool.Refused, tool.Errors}, &calls, &errors, &elapsed)
 	if err != nil {
 		return err
 	}
-	if calls <= 0 { // the last of its runs was deleted
+	if calls <= 0 && errors <= 0 { // the last of its runs was deleted
 		if err := c.exec(`DELETE FROM toolgate_rule_days WHERE day = ? AND tool = ?`, day, name); err != nil {
 			return err
 		}
@@ -59,6 +59,9 @@ func addToolDay(c *conn, day int64, name string, tool *journal.ToolTally) error 
 		if err != nil {
 			return err
 		}
+	}
+	if tool.Elapsed.IsEmpty() { // nobody times the calls that a client runs
+		return nil
 	}
 	if err := tool.Elapsed.MergeEncoded(elapsed); err != nil {
 		return damaged("the statistics of "+name, err)

@@ -32,10 +32,10 @@ var (
 
 // A Store is a journal and a ledger in one database. It is safe for concurrent use.
 type Store struct {
-	db     *database
-	driver *driver
-	holds  ownHolds
-	close  func() error
+	db    *database
+	runs  runs
+	holds ownHolds
+	close func() error
 }
 
 // Open opens the store at a location, which is a file's path or a postgres:// URL. It creates
@@ -45,8 +45,8 @@ func Open(ctx context.Context, location string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{db: db, driver: newDriver(db)}
-	s.close = sync.OnceValue(func() error { return errors.Join(s.driver.stop(), db.close()) })
+	s := &Store{db: db, runs: runs{db, newDriver(db), &lookups{db: db}}}
+	s.close = sync.OnceValue(func() error { return errors.Join(s.runs.driver.stop(), db.close()) })
 	return s, nil
 }
 
@@ -69,7 +69,10 @@ var connectionString = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // Journal returns the store's runs.
-func (s *Store) Journal() journal.Store { return runs{s.db, s.driver} }
+func (s *Store) Journal() journal.Store { return s.runs }
+
+// External returns the store's runs, with what is needed for those whose tools a client runs.
+func (s *Store) External() journal.ExternalStore { return s.runs }
 
 // Ledger returns the store's record of spending.
 func (s *Store) Ledger() spend.Ledger { return ledger{s.db, &s.holds} }

@@ -36,7 +36,7 @@ func (r *Request) Completion(reply *llm.Reply) []byte {
 		b = append(b, ']')
 	}
 	b = append(rawjson.Quote(b, `},"logprobs":null,"finish_reason":`, r.finishReason(reply.StopReason, len(calls), stopped)), "}]"...)
-	return append(appendUsage(b, reply.Usage), '}')
+	return append(r.appendUsage(b, reply.Usage), '}')
 }
 
 // ShownText returns the text that the client is given for a reply's content. It differs from the
@@ -98,13 +98,17 @@ func appendFunction(b []byte, prefix string, use llm.ToolUse) []byte {
 	return append(rawjson.Quote(rawjson.Quote(append(b, prefix...), `{"name":`, use.Name), `,"arguments":`, use.Input), '}')
 }
 
-func appendUsage(b []byte, u *llm.Usage) []byte {
+func (r *Request) appendUsage(b []byte, u *llm.Usage) []byte {
 	if u == nil {
 		return b
 	}
 	b = rawjson.Int(rawjson.Int(b, `,"usage":{"prompt_tokens":`, u.Prompt()), `,"completion_tokens":`, u.Output)
 	b = rawjson.Int(rawjson.Int(b, `,"total_tokens":`, u.Prompt()+u.Output), `,"prompt_tokens_details":{"cached_tokens":`, u.CacheRead)
-	return append(b, "}}"...)
+	b = append(b, '}')
+	if r.Totals != nil {
+		b = append(append(b, `,"toolgate":`...), r.Totals...)
+	}
+	return append(b, '}')
 }
 
 // Chunks writes a reply as the events of a streamed completion. Its methods append to dst.
@@ -166,7 +170,7 @@ func (c *Chunks) Finish(dst []byte, stop llm.StopReason, usage *llm.Usage) []byt
 	reason := c.request.finishReason(stop, c.calls, c.filter.stopped)
 	dst = append(rawjson.Quote(c.openDelta(dst), `},"finish_reason":`, reason), "}]}\n\n"...)
 	if c.request.includeUsage && usage != nil {
-		dst = append(appendUsage(append(append(dst, c.head...), ']'), usage), "}\n\n"...)
+		dst = append(c.request.appendUsage(append(append(dst, c.head...), ']'), usage), "}\n\n"...)
 	}
 	return append(dst, "data: [DONE]\n\n"...)
 }

@@ -66,7 +66,7 @@ func (d *decoder) appendText(blocks llm.Content, text rawjson.Value) llm.Content
 	if isBlank(text) {
 		return blocks
 	}
-	return append(blocks, wire.TextBlock(&d.room, text))
+	return append(blocks, wire.TextBlock(text))
 }
 
 // isBlank decodes a string only if its first character leaves the answer open.

@@ -58,3 +58,8 @@ func (r *Request) useStructuredOutputs(original rawjson.Value) error {
 	r.textRules.jsonOnly = false
 	return nil
 }
+
+// WantsJSON reports whether the answer's text must be one JSON value.
+func (r *Request) WantsJSON() bool {
+	return r.textRules.jsonOnly || rawjson.Value(r.Fields["output_config"]).Get("format").IsObject()
+}

@@ -25,7 +25,6 @@ var errNoMessages = errors.New("messages: must be an array")
 
 type decoder struct {
 	tolerant  bool
-	room      rawjson.Room
 	lists     llm.Content // room for the messages' lists of blocks
 	ids       callIDs
 	assistant string // the first name that an assistant message had
@@ -207,7 +206,7 @@ func (d *decoder) results(m message) (llm.Content, error) {
 
 func (d *decoder) result(m message) (llm.Block, error) {
 	id := d.ids.result(idText(m.callID), m.name.Text())
-	b := rawjson.Quote(d.room.Take(len(id)+len(m.content)+64), `{"type":"tool_result","tool_use_id":`, id)
+	b := rawjson.Quote(make([]byte, 0, len(id)+len(m.content)+64), `{"type":"tool_result","tool_use_id":`, id)
 	switch {
 	case m.content.IsNull(), m.content.IsString() && isBlank(m.content):
 	case m.content.IsString():

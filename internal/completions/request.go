@@ -29,6 +29,9 @@ type Request struct {
 	// differs where the API would refuse a schema; [schema.Schema.Check] maps an input back.
 	Declared []llm.Tool
 
+	// Totals, if set, is added to the answer's usage as its member "toolgate".
+	Totals []byte
+
 	includeUsage bool            // the stream ends with a chunk of usage
 	customTools  map[string]bool // the names of the tools whose input is one text
 	tuning       tuning
@@ -38,29 +41,29 @@ type Request struct {
 // members is a request's body by name, without its messages and the members that are null.
 type members map[string]rawjson.Value
 
-// ParseRequest translates a request's body, for the model that it names. The blocks are built in
-// room, as far as it goes. The error describes a fault of the request, for the client.
+// ParseRequest translates a request's body, for the model that it names. The error describes a
+// fault of the request, for the client.
 //
 // A member is translated if Claude has a counterpart, and refused if the answer would be wrong
 // without it. The rest are left out: seed, the penalties, prediction, store, metadata, and members
 // that are not OpenAI's.
-func ParseRequest(body []byte, room rawjson.Room) (*Request, error) {
-	r, err := parseRequest(body, room)
+func ParseRequest(body []byte) (*Request, error) {
+	r, err := parseRequest(body)
 	if err != nil {
 		if mended := rawjson.Mend(body); mended != nil { // the API refuses bad Unicode
-			return parseRequest(mended, room)
+			return parseRequest(mended)
 		}
 	}
 	return r, err
 }
 
-func parseRequest(body []byte, room rawjson.Room) (*Request, error) {
+func parseRequest(body []byte) (*Request, error) {
 	m := members{}
 	var messages []llm.Message
 	messagesErr := errNoMessages
 	err := wire.EachMember(rawjson.NewStrictCursor(body), func(name string, c *rawjson.Cursor) error {
 		if name == "messages" {
-			messages, messagesErr = (&decoder{room: room}).messages(c)
+			messages, messagesErr = (&decoder{}).messages(c)
 			return nil
 		}
 		value := c.Value()

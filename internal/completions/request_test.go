@@ -21,7 +21,7 @@ import (
 
 func parse(t testing.TB, members string) *completions.Request {
 	t.Helper()
-	r, err := completions.ParseRequest([]byte(`{"model":"claude-sonnet-5-6",`+members+`}`), nil)
+	r, err := completions.ParseRequest([]byte(`{"model":"claude-sonnet-5-6",` + members + `}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +48,7 @@ func TestAutoGenRequestsAreAccepted(t *testing.T) {
 	}
 	for _, file := range files {
 		body, _ := os.ReadFile(file)
-		r, err := completions.ParseRequest(body, make([]byte, 0, len(body)/2))
+		r, err := completions.ParseRequest(body)
 		if err != nil {
 			t.Fatalf("%s: %v", file, err)
 		}
@@ -163,7 +163,7 @@ func TestFields(t *testing.T) {
 		{"claude-haiku-4-5", legacy + `,"function_call":{"name":"f"}`, `{"tool_choice":{"type":"tool","name":"f","disable_parallel_tool_use":true}}`},
 		{"claude-haiku-4-5", oneTool + `,"thinking":{"type":"enabled","budget_tokens":9000}`, `{"thinking":{"type":"enabled","budget_tokens":9000}}`},
 	} {
-		r, err := completions.ParseRequest(fmt.Appendf(nil, `{"model":%q,%s}`, c.model, c.members), nil)
+		r, err := completions.ParseRequest(fmt.Appendf(nil, `{"model":%q,%s}`, c.model, c.members))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -224,7 +224,7 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 		`"messages":[{"role":"user","content":[{"type":"input_audio"}]}]`: `"input_audio" is not supported`,
 		`"messages":[{"role":"user","content":[{"type":"image_url","image_url":"file:///a"}]}]`: "an image must be",
 	} {
-		if _, err := completions.ParseRequest([]byte(`{"model":"m",`+members+`}`), nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := completions.ParseRequest([]byte(`{"model":"m",` + members + `}`)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", members, err, want)
 		}
 	}
@@ -234,7 +234,7 @@ func FuzzParseRequest(f *testing.F) {
 	f.Add(`{"model":"m",` + oneTool + `,"stop":"x","response_format":{"type":"json_object"}}`)
 	f.Add(`{"model":"m","messages":[` + twoCalls + `,` + answerA + `,{"role":"user","name":"n","content":[{"type":"text","text":"a"}]}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		r, err := completions.ParseRequest([]byte(body), nil)
+		r, err := completions.ParseRequest([]byte(body))
 		if err != nil {
 			return
 		}
@@ -254,7 +254,7 @@ func BenchmarkParseRequest(b *testing.B) {
 		b.Run(fmt.Sprint(len(body)/1000, "KB"), func(b *testing.B) {
 			b.SetBytes(int64(len(body)))
 			for b.Loop() {
-				if _, err := completions.ParseRequest(body, nil); err != nil {
+				if _, err := completions.ParseRequest(body); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -1,6 +1,7 @@
 package completions
 
 import (
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -70,7 +71,7 @@ func (t *turns) user(content llm.Content) {
 		}
 		// Its call was trimmed away or answered already: the API would refuse it as a result.
 		stray, _ := b.ToolResult()
-		t.said = append(append(t.said, llm.Text("Result of an earlier tool call: "+stray.Text)), stray.Media...)
+		t.said = append(append(t.said, llm.Text(StrayResult+stray.Text)), stray.Media...)
 	}
 }
 
@@ -79,7 +80,7 @@ func (t *turns) endUserTurn() {
 	for _, id := range t.calls {
 		result := t.results[id]
 		if result == nil {
-			result = llm.ToolResult{ID: id, Text: "No result was given for this call; it may or may not have run.", IsError: true}.Block()
+			result = llm.ToolResult{ID: id, Text: feedback.NoResult, IsError: true}.Block()
 		}
 		content = append(content, result)
 		delete(t.results, id)
@@ -91,3 +92,6 @@ func (t *turns) endUserTurn() {
 	t.done = append(t.done, llm.Message{Role: llm.User, Content: content})
 	t.calls, t.said, t.heard = t.calls[:0], t.said[:0], false
 }
+
+// StrayResult begins the text that stands for a result whose call is not in the messages.
+const StrayResult = "Result of an earlier tool call: "

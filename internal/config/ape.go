@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/internal/suggest"
+	"github.com/toolgate/toolgate/internal/textfile"
 )
 
 // Program returns the config's APE files, of contracts and of tools, compiled as one program.
@@ -45,6 +46,30 @@ func (c *Config) compile() (faults Faults) {
 	}
 	return faults
 }
+
+// checkNotEmptied refuses a file of contracts that has nothing in it. That is how a file looks while
+// it is being replaced, or after a failed copy, and its rules would otherwise vanish unnoticed.
+func (c *Config) checkNotEmptied() (faults Faults) {
+	for _, file := range c.Contracts {
+		text, err := textfile.Read(file.Name, maxFileBytes)
+		if err == nil && isBlankOrComments(text) {
+			faults = append(faults, file.at.faultf("%s has no rules in it; write some, or stop listing it", file.Name))
+		}
+	}
+	return faults
+}
+
+func isBlankOrComments(text []byte) bool {
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			return false
+		}
+	}
+	return true
+}
+
+// IsBlank reports whether there is no config file, or one that states nothing.
+func (c *Config) IsBlank() bool { return isBlankOrComments(c.text) }
 
 // APEFaults returns an error of package ape as faults.
 func APEFaults(err error) Faults {
@@ -143,7 +168,8 @@ func (s *Toolset) checkUnmatched(contract *ape.Task) {
 	if closest := suggest.Closest(contract.Name(), names); closest != "" {
 		fault.Message += "; did you mean " + closest + "?"
 	}
-	if len(names) == 0 { // contracts for the gateway or an audit, whose tools are someone else's
+	hasClientTools := slices.ContainsFunc(s.config.Tools, func(t Tool) bool { return t.runsElsewhere() })
+	if len(names) == 0 || hasClientTools && suggest.Closest(contract.Name(), namesOf(s.Tools)) == "" { // contracts for the gateway or an audit, whose tools are someone else's
 		s.warn(fault)
 	} else {
 		s.faults = append(s.faults, fault)
@@ -158,7 +184,7 @@ func (c *Config) AddContracts(files ...string) error {
 	}
 	faults := c.compile()
 	if len(faults) == 0 {
-		faults = c.convertContext()
+		faults = slices.Concat(c.convertContext(), c.checkNotEmptied())
 	}
 	if len(faults) > 0 {
 		return c.report(faults)

@@ -18,6 +18,7 @@ func (c *Config) Checker(recorded []string) (_ *toolgate.Checker, partial []stri
 	servers := false
 	for i := range c.Tools {
 		switch entry := &c.Tools[i]; {
+		case entry.runsElsewhere():
 		case entry.kind().starts:
 			servers = true
 		case entry.Builtin != "" && len(entry.unset) > 0:

@@ -100,7 +100,7 @@ func Load(path string, apeFiles ...string) (*Config, error) {
 	for _, file := range apeFiles {
 		c.Tools = append(c.Tools, Tool{source: source{start: Position{File: file}, keys: map[string]Position{"ape": {}}}, APE: Path{Name: file}})
 	}
-	if faults := slices.Concat(d.faults, c.loadModels(), c.checkChat(), c.check(), c.compile(), c.convertContext()); len(faults) > 0 {
+	if faults := slices.Concat(d.faults, c.loadModels(), c.checkChat(), c.check(), c.compile(), c.convertContext(), c.checkClientTools(), c.checkNotEmptied()); len(faults) > 0 {
 		return nil, c.report(append(faults, c.inspect().faults...))
 	}
 	return c, nil

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,11 +15,13 @@ import (
 
 // Gateway is the section for "toolgate serve".
 type Gateway struct {
-	Mode          Mode              `yaml:"mode" doc:"enforce, the default, lets only valid calls through; observe logs verdicts and changes nothing."`
+	Mode          Mode              `yaml:"mode" doc:"enforce, the default, lets only valid calls through; observe records verdicts and changes nothing."`
 	Aliases       map[string]string `yaml:"aliases" doc:"The model that answers for each name that a client may give. A final * matches any ending. OpenAI's names go to the config's model."`
-	Retention     Duration          `yaml:"retention" doc:"How long admitted calls and hidden turns are kept. The default is 168h."`
+	ApprovalWait  *Wait             `yaml:"approval_wait" doc:"How long a response waits for a person to decide a call; 0s does not wait. The default is 5m."`
+	Record        Recording         `yaml:"record" doc:"calls, the default, keeps calls, verdicts and costs; full also keeps prompts, replies and results."`
+	Retention     Duration          `yaml:"retention" doc:"How long a run is kept after its last request. The default is 168h."`
 	ClientTimeout Duration          `yaml:"client_timeout" doc:"How long a client may stall while it sends or reads. The default is 30s."`
-	ErrorPattern  ErrorPattern      `yaml:"error_pattern" doc:"A regular expression for the results that are failures on the OpenAI route. The default is ^Error."`
+	ErrorPattern  ErrorPattern      `yaml:"error_pattern" doc:"A regular expression for the results that are failures, beside those that have the error flag. The default is ^Error."`
 }
 
 // A Mode says what the gateway does about a verdict.
@@ -53,18 +56,57 @@ func (p *ErrorPattern) UnmarshalText(text []byte) (err error) {
 // JSONSchema describes the value for editors.
 func (ErrorPattern) JSONSchema() *jsonschema.Schema { return &jsonschema.Schema{Type: "string"} }
 
-// GatewayConfig returns all of a gateway's settings that the file has.
-func (c *Config) GatewayConfig() gateway.Config {
+// A Recording says how much of a gateway's runs is kept.
+type Recording string
+
+var recordings = []string{"calls", "full"}
+
+// UnmarshalText refuses any other word.
+func (r *Recording) UnmarshalText(text []byte) error {
+	if !slices.Contains(recordings, string(text)) {
+		return fmt.Errorf("%q is not a way to record; %s", text, choices(string(text), recordings))
+	}
+	*r = Recording(text)
+	return nil
+}
+
+// JSONSchema describes the value for editors.
+func (Recording) JSONSchema() *jsonschema.Schema {
+	return &jsonschema.Schema{Enum: []any{recordings[0], recordings[1]}}
+}
+
+// A Wait is a [Duration] that may be zero.
+type Wait Duration
+
+// UnmarshalText reads a duration such as 30s, or 0.
+func (w *Wait) UnmarshalText(text []byte) error {
+	if length, err := time.ParseDuration(string(text)); err == nil && length == 0 {
+		*w = 0
+		return nil
+	}
+	return (*Duration)(w).UnmarshalText(text)
+}
+
+// JSONSchema describes the value for editors.
+func (Wait) JSONSchema() *jsonschema.Schema { return anyType("string", "integer") }
+
+// GatewayConfig returns all of a gateway's settings that the file has. The error is [Faults].
+func (c *Config) GatewayConfig() (gateway.Config, error) {
 	aliases := map[string]string{}
 	for _, theirs := range []string{"gpt-*", "chatgpt-*", "o1*", "o3*", "o4*"} {
 		aliases[theirs] = c.Model
 	}
 	maps.Copy(aliases, c.Gateway.Aliases)
-	return gateway.Config{
-		Budgets: c.Budgets(), Prices: c.priceTable(), Aliases: aliases,
+	clients, err := c.ClientSettings()
+	config := gateway.Config{
+		Budgets: c.Budgets(), Prices: c.priceTable(), Aliases: aliases, RecordFull: c.Gateway.Record == "full",
 		Retention: time.Duration(c.Gateway.Retention), ClientTimeout: time.Duration(c.Gateway.ClientTimeout),
 		Policy: gateway.Policy{
-			Contracts: c.program, Context: c.context, ErrorPattern: c.Gateway.ErrorPattern.compiled, Observe: c.Gateway.Mode == "observe",
+			Contracts: clients.Contracts, Tools: clients.Tools, ErrorPattern: clients.ErrorPattern, Context: c.context, Observe: c.Gateway.Mode == "observe",
 		},
 	}
+	if wait := c.Gateway.ApprovalWait; wait != nil {
+		config.ApprovalWait = cmp.Or(time.Duration(*wait), -1)
+	}
+	return config, err
 }

@@ -65,6 +65,12 @@ type SharedGuards struct {
 	guards guard.Policy
 }
 
+// policyInCommon returns the same guards each time.
+func (s *SharedGuards) policyInCommon() guard.Policy {
+	s.once.Do(func() { s.guards = s.policy() })
+	return s.guards
+}
+
 // Breaker is a circuit breaker's settings.
 type Breaker struct {
 	Failures Positive `yaml:"failures" doc:"How many failed attempts in a row open it. The default is 5."`
@@ -173,8 +179,7 @@ func (s *Toolset) share(entry *Tool, name string, policy *guard.Policy) error {
 		}
 		return Faults{entry.at("share").faultf("there are no shared guards named %q; %s", name, hint)}
 	}
-	shared.once.Do(func() { shared.guards = shared.policy() })
-	common := shared.guards
+	common := shared.policyInCommon()
 	if common.Breaker != nil && entry.Breaker != nil || common.Rate != nil && entry.Rate != nil || common.Concurrency != nil && entry.Concurrency > 0 {
 		return Faults{entry.at("share").faultf("the tool states a guard that it also shares through %q; keep one of the two", name)}
 	}

@@ -13,11 +13,12 @@ import (
 	"github.com/toolgate/toolgate"
 )
 
-// A Tool is one entry of the tools list. It has exactly one of the keys of [kinds].
+// A Tool is one entry of the tools list. It has one of the keys of [kinds], or else it states
+// settings for a tool that a client runs.
 type Tool struct {
 	source
 
-	Name        string `yaml:"name" doc:"What the model calls the tool. With ape, it picks one task of the file."`
+	Name        string `yaml:"name" doc:"What the model calls the tool. With ape, it picks one task of the file. With nothing to run, it names a tool that a client of the gateway runs."`
 	Description string `yaml:"description" secrets:"refuse" doc:"What the model is told about the tool. A contract may supply it."`
 	InputSchema Object `yaml:"input_schema" secrets:"refuse" doc:"The JSON Schema that the input must pass. A contract may supply it."`
 
@@ -62,6 +63,13 @@ func kinds() []kind {
 	}
 }
 
+func kindKeys() (keys []string) {
+	for _, k := range kinds() {
+		keys = append(keys, k.key)
+	}
+	return keys
+}
+
 func (t *Tool) kind() kind {
 	for _, k := range kinds() {
 		if t.has(k.key) {
@@ -79,17 +87,18 @@ func (t *Tool) decode(d *decoder, n *yaml.Node, _ string) {
 }
 
 func (t *Tool) validate() (faults Faults) {
-	var keys []string
 	own := t.kind()
 	t.Name = cmp.Or(t.Name, t.Builtin, t.Agent)
 	for _, k := range kinds() {
-		if keys = append(keys, k.key); t.has(k.key) && k.key != own.key {
+		if t.has(k.key) && k.key != own.key {
 			faults = append(faults, t.at(k.key).faultf("a tool cannot have both %s and %s; start the next tool with a dash", own.key, k.key))
 		}
 	}
 	switch {
+	case t.runsElsewhere():
+		return t.validateClientTool()
 	case own.key == "":
-		return Faults{t.start.faultf("a tool needs one of these keys, to say what it runs: %s", strings.Join(keys, ", "))}
+		return Faults{t.start.faultf("a tool needs one of these keys, to say what it runs: %s", strings.Join(kindKeys(), ", "))}
 	case own.single && !t.has("name") && own.key != "agent" && own.key != "builtin":
 		faults = append(faults, t.start.faultf("a tool with %s needs a name", own.key))
 	case !own.single && !t.has("name") && (t.has("description") || t.has("input_schema")):

@@ -84,7 +84,7 @@ func (s *Toolset) All() []toolgate.Tool { return slices.Concat(s.Tools, s.reserv
 func (c *Config) KnownTools() []toolgate.Tool { return c.inspect().Tools }
 
 func (s *Toolset) add(ctx context.Context, entry *Tool) {
-	if len(entry.unset) > 0 {
+	if len(entry.unset) > 0 || entry.runsElsewhere() {
 		s.faults = append(s.faults, entry.unset...)
 		return
 	}
@@ -99,6 +99,7 @@ func (s *Toolset) add(ctx context.Context, entry *Tool) {
 
 // finish binds contracts and applies settings.
 func (s *Toolset) finish() {
+	s.checkNotRunHere()
 	s.bindContracts()
 	for i, entry := range s.entries {
 		s.faults = append(s.faults, faultsOf(entry.start, s.configure(entry, &s.Tools[i]))...)

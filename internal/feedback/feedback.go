@@ -65,3 +65,9 @@ func ResultUnread(tool string) string {
 func SaysResultUnread(fault journal.Fault) bool {
 	return strings.HasSuffix(fault.Message, resultUnread)
 }
+
+// SaysUnknown reports whether a text is from [Unknown].
+func SaysUnknown(text string) bool { return strings.HasPrefix(text, "Outcome unknown: ") }
+
+// NoResult answers a call that a client left without a result, since the API demands one.
+const NoResult = "No result was given for this call; it may or may not have run."

@@ -62,3 +62,6 @@ func (h *Histogram) MergeEncoded(data []byte) error {
 	}
 	return nil
 }
+
+// IsEmpty reports whether every count is zero.
+func (h *Histogram) IsEmpty() bool { return *h == Histogram{} }

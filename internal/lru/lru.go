@@ -31,12 +31,17 @@ func (c *Cache[K, V]) Get(key K) (value V, ok bool) {
 	return e.value, ok
 }
 
-// Take is [Cache.Get] for a value that only one may use at a time. It is no longer kept.
-func (c *Cache[K, V]) Take(key K) (value V, ok bool) {
+// GetOrPut is [Cache.Get], except that it makes and keeps a value if there is none. The cache is
+// locked meanwhile, so that all callers get the same value.
+func (c *Cache[K, V]) GetOrPut(key K, size int, create func() V) V {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e, ok := c.remove(key)
-	return e.value, ok
+	if !ok {
+		e = entry[V]{create(), size}
+	}
+	c.put(key, e)
+	return e.value
 }
 
 func (c *Cache[K, V]) remove(key K) (entry[V], bool) {

@@ -21,10 +21,13 @@ func TestACacheIsNeverStaleOrOverItsLimit(t *testing.T) {
 					t.Fatalf("seed %d: a value of size %d is kept: %t", seed, size, ok)
 				}
 			} else if random.IntN(4) == 0 {
-				if got, ok := cache.Take(key); ok && got != latest[key] {
-					t.Fatalf("seed %d: took %d, though %d was put last", seed, got, latest[key])
+				got := cache.GetOrPut(key, size, func() int {
+					latest[key] = size
+					return size
+				})
+				if got != latest[key] {
+					t.Fatalf("seed %d: got %d, though %d was put last", seed, got, latest[key])
 				}
-				delete(latest, key)
 			} else if got, ok := cache.Get(key); ok && got != latest[key] {
 				t.Fatalf("seed %d: got %d, though %d was put last", seed, got, latest[key])
 			}

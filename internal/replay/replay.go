@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -27,9 +29,11 @@ type Change struct {
 type Report struct {
 	Calls   int
 	Changes []Change // at most one for each call
-	// Unchecked counts the results that the journal does not hold whole: those that were withheld
-	// as invalid, and very large ones.
-	Unchecked int
+	// UncheckedResults counts the results that the journal does not hold whole: those that were
+	// withheld as invalid, very large ones, and those of a client that were not kept.
+	UncheckedResults int
+	// UncheckedCalls counts the calls whose verdict depends on something that the journal lacks.
+	UncheckedCalls int
 }
 
 // Run judges each call with the time, context and history that it had. History stays as it was
@@ -38,7 +42,35 @@ type Report struct {
 // The checker has only the contracts of the partial tools, so their schemas and approvals are
 // taken to be as they were.
 func Run(checker *toolgate.Checker, partial []string, records []journal.Record) Report {
-	r := replayer{checker: checker, partial: partial, open: map[callKey]*followed{}}
+	r := replayer{checkerFor: func(string) *toolgate.Checker { return checker }, partial: partial}
+	return r.replay(records)
+}
+
+// External is [Run] for a run whose tools a client ran. The client's own schemas are not recorded, so
+// what they refused is taken to be as it was.
+func External(policy *external.Policy, records []journal.Record) Report {
+	r := replayer{checkerFor: policy.Checker}
+	r.state.History.Alias = policy.HistoryName
+	return r.replay(records)
+}
+
+type replayer struct {
+	Report
+	checkerFor func(tool string) *toolgate.Checker
+	partial    []string
+	state      journal.State
+	open       map[callKey]*followed
+}
+
+type callKey struct{ thread, id string }
+
+type followed struct {
+	call toolgate.Call // as a handler would get it today
+	done bool          // it has been reported as changed or unchecked
+}
+
+func (r *replayer) replay(records []journal.Record) Report {
+	r.open = map[callKey]*followed{}
 	for i := range records {
 		switch record := &records[i]; record.Kind {
 		case journal.KindCall:
@@ -51,21 +83,6 @@ func Run(checker *toolgate.Checker, partial []string, records []journal.Record) 
 	return r.Report
 }
 
-type replayer struct {
-	Report
-	checker *toolgate.Checker
-	partial []string
-	state   journal.State
-	open    map[callKey]*followed
-}
-
-type callKey struct{ thread, id string }
-
-type followed struct {
-	call    toolgate.Call // as a handler would get it today
-	changed bool
-}
-
 func (r *replayer) call(record *journal.Record) {
 	recorded, start, key := record.Call, r.state.Start, callKey{record.Thread, record.Call.ID}
 	slot := r.state.Slot(record.Thread, recorded.Use(), recorded.Direct)
@@ -75,33 +92,43 @@ func (r *replayer) call(record *journal.Record) {
 		r.open[key] = f
 		r.Calls++
 	}
-	if f.changed || slot.Started() { // a call that is run again after an interruption is not judged again
+	if f.done || slot.Started() { // a call that is run again after an interruption is not judged again
 		return
 	}
 	f.call = toolgate.Call{ID: recorded.ID, Tool: recorded.Tool, Input: recorded.Use().Input,
 		Run: start.Run, Owner: start.Owner, Context: start.Context, Now: record.Time}
-	today := r.checker.Check(f.call, &r.state.History)
+	if recorded.External != nil {
+		f.call.Input = recorded.Input // with the client's own names, which only its schema could restore
+	}
+	today := r.checkerFor(recorded.Tool).Judge(f.call, &r.state, slot)
 	f.call.Input = today.Input
-	switch {
+	switch was := recorded.Ruling(); {
+	case len(today.Faults) > 0 && !slices.ContainsFunc(today.Faults, isCertain), today.Verdict != was && r.lacksHistory(recorded):
+		f.done = true
+		r.UncheckedCalls++
+	case today.Verdict == was, today.Verdict != journal.Refused && r.standsAsRecorded(recorded):
 	case today.Verdict == journal.Refused:
-	case slices.Contains(r.partial, recorded.Tool) && !byContract(recorded.Faults):
-		today.Verdict = recorded.Verdict
-	case r.state.Doubt(slot, &today) != "":
-		today.Verdict = journal.Pending
-	case slot.Decision != nil:
-		today.Verdict = journal.Admitted
+		r.change(record, f, string(was), string(today.Verdict), slices.DeleteFunc(today.Faults, feedback.SaysResultUnread))
+	default:
+		r.change(record, f, string(was), string(today.Verdict), recorded.Faults)
 	}
-	if today.Verdict == recorded.Verdict {
-		return
-	}
-	if today.Verdict != journal.Refused {
-		today.Faults = recorded.Faults
-	}
-	r.change(record, f, string(recorded.Verdict), string(today.Verdict), today.Faults)
 }
 
-func byContract(faults []journal.Fault) bool {
-	return slices.ContainsFunc(faults, func(f journal.Fault) bool { return f.Rule != "schema" && f.Rule != journal.RuleUnknownTool })
+func isCertain(fault journal.Fault) bool { return !feedback.SaysResultUnread(fault) }
+
+// lacksHistory reports whether a call was judged on calls that are not in this run's records.
+func (r *replayer) lacksHistory(recorded *journal.Call) bool {
+	return recorded.External != nil && (recorded.External.Imported > 0 || len(r.state.Start.Earlier) > 0)
+}
+
+// standsAsRecorded reports whether a verdict came from something that a replay does not have.
+func (r *replayer) standsAsRecorded(recorded *journal.Call) bool {
+	notOfContracts := []string{"schema", "json", journal.RuleUnknownTool, external.RuleUnusable, external.RuleRate, external.RuleToolChoice}
+	byContract := slices.ContainsFunc(recorded.Faults, func(f journal.Fault) bool { return !slices.Contains(notOfContracts, f.Rule) && isCertain(f) })
+	if recorded.External == nil {
+		return slices.Contains(r.partial, recorded.Tool) && !byContract
+	}
+	return recorded.Ruling() == journal.Refused && !byContract || recorded.Reason == external.MayHaveRun(recorded.Tool)
 }
 
 func (r *replayer) result(record *journal.Record) {
@@ -109,11 +136,11 @@ func (r *replayer) result(record *journal.Record) {
 	f := r.open[key]
 	delete(r.open, key)
 	switch {
-	case f == nil || f.changed:
+	case f == nil || f.done:
 	case result.Status == journal.StatusInvalid, !result.Whole():
-		r.Unchecked++
+		r.UncheckedResults++
 	case result.Status == journal.StatusOK:
-		if faults := r.checker.CheckResult(f.call, OutputOf(result), &r.state.History); len(faults) > 0 {
+		if faults := r.checkerFor(result.Tool).CheckResult(f.call, OutputOf(result), &r.state.History); len(faults) > 0 {
 			r.change(record, f, string(journal.StatusOK), string(journal.StatusInvalid), faults)
 		}
 	}
@@ -128,6 +155,6 @@ func OutputOf(result *journal.Result) toolgate.Output {
 }
 
 func (r *replayer) change(record *journal.Record, f *followed, was, now string, faults []journal.Fault) {
-	f.changed = true
+	f.done = true
 	r.Changes = append(r.Changes, Change{r.state.Start.Run, record.Thread, f.call.ID, f.call.Tool, f.call.Input, was, now, faults})
 }

@@ -53,6 +53,9 @@ func (s *Step) Facts() []string {
 	if s.Result != nil && s.Result.Price > 0 {
 		facts = append(facts, "$"+s.Result.Price.String())
 	}
+	if s.Call != nil && s.Call.External != nil && s.Call.External.Price > 0 {
+		facts = append(facts, "$"+s.Call.External.Price.String())
+	}
 	return facts
 }
 
@@ -64,6 +67,9 @@ func (s *Step) Remarks() []string {
 	}
 	if s.Waiting() {
 		remarks = append(remarks, s.Call.Reason)
+	}
+	if s.Call != nil && s.Call.Ruling() != s.Call.Verdict {
+		remarks = append(remarks, "only observed: it would have been "+string(s.Call.Ruling()))
 	}
 	if d := s.Decision; d != nil {
 		remark := "denied"
@@ -88,7 +94,7 @@ func Tone(status string) string {
 		return "good"
 	case "refused", "failed", "invalid", "error", "refusal", "denied":
 		return "bad"
-	case "running":
+	case "running", "delivered", string(journal.StopClient):
 		return "busy"
 	case "", "dropped", "not_run", "cancelled":
 		return "plain"

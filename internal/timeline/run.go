@@ -1,7 +1,9 @@
 package timeline
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/journal"
@@ -58,11 +60,12 @@ func (r *Run) add(step *Step) {
 }
 
 // keepLatest leaves a call that was judged again, as after an approval, only where it last was,
-// and a wait for a worker only while it lasts.
+// and a wait for a worker or a client only while it lasts.
 func (r *Run) keepLatest() {
 	seen := map[*Step]bool{}
 	for i, step := range slices.Backward(r.Steps) {
-		if seen[step] || step.Kind == Stop && step.Stop.Reason == journal.StopPaused && i < len(r.Steps)-1 {
+		waits := step.Kind == Stop && (step.Stop.Reason == journal.StopPaused || step.Stop.Reason == journal.StopClient)
+		if seen[step] || waits && i < len(r.Steps)-1 {
 			r.Steps[i] = nil
 		}
 		seen[step] = true
@@ -89,6 +92,14 @@ func Status(s journal.Summary) string {
 	return "running"
 }
 
+// Subject returns a run's prompt or, if that was not recorded, its way in, its owner and its tools.
+func Subject(s journal.Summary) string {
+	if s.Prompt != "" || s.Via == "" {
+		return s.Prompt
+	}
+	return strings.TrimSpace(fmt.Sprintf("(%s, %s) %s", s.Via, s.Owner, strings.Join(s.Tools, ", ")))
+}
+
 // StopReasons are the reasons that a list can be filtered by.
-var StopReasons = []journal.StopReason{journal.StopDone, journal.StopApproval, journal.StopInput, journal.StopError, journal.StopBudget,
+var StopReasons = []journal.StopReason{journal.StopDone, journal.StopApproval, journal.StopInput, journal.StopClient, journal.StopError, journal.StopBudget,
 	journal.StopCancelled, journal.StopMaxTurns, journal.StopMaxTokens, journal.StopLoop, journal.StopContext, journal.StopRefusal, journal.StopPaused}

@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -89,8 +90,43 @@ func (s *Source) Run(ctx context.Context, id string) (*Run, error) {
 		exact := records[slices.IndexFunc(records, func(r journal.Record) bool { return r.Seq == step.Judged })]
 		step.Request = new(Request)
 		step.Request.Input, step.Request.Masked = s.Policy.Request(exact.Call.Input)
+		if exact.Call.External == nil {
+			continue
+		}
+		step.Request.Briefing, err = s.briefing(ctx, id, exact.Call.ID, Learn(s.Policy, records...))
+		if err != nil {
+			return nil, err
+		}
 	}
 	return run, nil
+}
+
+// briefing returns what is held for the approver of a client's call, or nil if there is nothing.
+func (s *Source) briefing(ctx context.Context, run, call string, policy redact.Policy) (*journal.Briefing, error) {
+	store, ok := s.Journal.(journal.ExternalStore)
+	if !ok {
+		return nil, nil
+	}
+	data, err := store.Held(ctx, run, journal.BriefingName(call))
+	if err != nil || data == nil {
+		return nil, err
+	}
+	var briefing journal.Briefing
+	if err := json.Unmarshal(data, &briefing); err != nil {
+		return nil, fmt.Errorf("the briefing of the call %q is damaged: %w", call, err)
+	}
+	texts := []*string{&briefing.UserMessage, &briefing.Remark}
+	for i := range briefing.Lookups {
+		texts = append(texts, &briefing.Lookups[i].Input, &briefing.Lookups[i].Output)
+	}
+	policy = policy.Learn(func(yield func(string) bool) {
+		for i := 0; i < len(texts) && yield(*texts[i]); i++ {
+		}
+	})
+	for _, text := range texts {
+		*text = policy.Text(*text)
+	}
+	return &briefing, nil
 }
 
 // All yields the runs that match, newest first.

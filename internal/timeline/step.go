@@ -60,6 +60,8 @@ type Step struct {
 type Request struct {
 	Input  json.RawMessage `json:"input"`
 	Masked bool            `json:"masked"` // it is not all that would run
+	// Briefing is set for a client's call, whose conversation may not be recorded.
+	Briefing *journal.Briefing `json:"briefing,omitempty"`
 }
 
 // Waiting reports whether the step is a call that waits for a decision.
@@ -87,6 +89,8 @@ func (s *Step) Status() string {
 		return string(s.Result.Status)
 	case s.Waiting():
 		return "pending"
+	case s.Call.Verdict == journal.Admitted && s.Call.External != nil:
+		return "delivered"
 	case s.Call.Verdict == journal.Admitted:
 		return "running"
 	case s.Call.Verdict == journal.Refused:

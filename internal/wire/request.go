@@ -27,12 +27,8 @@ type Request struct {
 // ParseRequest reads a request's body. The blocks, tools and fields are slices of it. A name that
 // is repeated in the body or in a message is refused, since the API might read the other value.
 // Members of a message other than role and content are not kept.
-func ParseRequest(body []byte) (*Request, error) { return ParseRequestIn(nil, body) }
-
-// ParseRequestIn is [ParseRequest] with room for the blocks that it makes of plain strings.
-func ParseRequestIn(room rawjson.Room, body []byte) (*Request, error) {
+func ParseRequest(body []byte) (*Request, error) {
 	r, c := &Request{}, rawjson.NewCursor(body)
-	c.Room = room
 	if err := EachMember(c, r.read); err != nil {
 		return nil, err
 	}
@@ -171,15 +167,14 @@ func readTurn(c *rawjson.Cursor, blocks *llm.Content) (_ llm.Role, err error) {
 
 func appendContent(content llm.Content, c *rawjson.Cursor) (llm.Content, error) {
 	if c.AtString() {
-		return append(content, TextBlock(&c.Room, c.Value())), nil
+		return append(content, TextBlock(c.Value())), nil
 	}
 	return appendObjects(content, c)
 }
 
 // TextBlock returns a text block for a JSON string, which it does not decode.
-func TextBlock(room *rawjson.Room, text rawjson.Value) llm.Block {
-	const opening = `{"type":"text","text":`
-	return append(append(append(room.Take(len(opening)+len(text)+1), opening...), text...), '}')
+func TextBlock(text rawjson.Value) llm.Block {
+	return slices.Concat(llm.Block(`{"type":"text","text":`), llm.Block(text), llm.Block("}"))
 }
 
 func appendObjects[T ~[]byte](items []T, c *rawjson.Cursor) ([]T, error) {

@@ -10,9 +10,6 @@ import (
 // A Cursor checks a text as it reads it from start to end. Walking a [Value] passes over a part
 // once for each level that it is nested in; a Cursor does so once in all, which suits a large text.
 type Cursor struct {
-	// Room is for what its reader makes of the text.
-	Room Room
-
 	data    []byte
 	options []jsontext.Options
 	decoder *jsontext.Decoder

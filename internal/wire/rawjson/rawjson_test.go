@@ -164,14 +164,3 @@ func TestMendChangesBadUnicodeAndNothingElse(t *testing.T) {
 		}
 	}
 }
-
-func TestNoNestedObjectIsMissed(t *testing.T) {
-	for text, want := range map[string]bool{
-		`{"a":"b"}`: false, `{"a":"{\"b\":{\"c\":1}}"}`: false,
-		`{"a":{}}`: true, `{"a":[{ "\u0062":1}]}`: true, `{"a":"{\\","b":{"c":1}}`: true,
-	} {
-		if rawjson.NestsAnObject([]byte(text)) != want {
-			t.Errorf("%s: want %t", text, want)
-		}
-	}
-}

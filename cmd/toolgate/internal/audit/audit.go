@@ -6,45 +6,56 @@ import (
 	"context"
 	"io"
 	"iter"
-	"regexp"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
 // An Auditor judges conversations. It is safe for concurrent use.
 type Auditor struct {
-	Binder *review.Binder
+	Policy *external.Policy
 	// Context is what contracts read. A conversation's own "context" replaces it field by field.
 	Context toolgate.Context
 	// Tools are the definitions for a conversation that brings none.
 	Tools []llm.Tool
-	// ErrorPattern matches the results that are failures, in OpenAI's form.
-	ErrorPattern *regexp.Regexp
+	// AsGateway judges all the calls of a turn before any of their results, as the gateway must.
+	// Otherwise each call sees the results of those before it, as in toolgate's own loop.
+	AsGateway bool
 }
 
 // A Report is the outcome for one conversation, or for a place where one should have been.
 type Report struct {
 	Line     int // where it starts in its log, from 1
 	Calls    int
-	Covered  bool // some call had a contract
-	Refusals []Refusal
-	// Withheld counts the results that broke their contract, and so stayed out of the history.
-	Withheld int
+	Covered  bool // some call had a contract or settings
+	Findings []Finding
 	Err      error // why it could not be audited
 }
 
-// A Refusal is a call that the gate would have refused.
-type Refusal struct {
-	Call   int              `json:"call"` // counts the conversation's calls, from 0
-	Tool   string           `json:"tool"`
-	Faults []toolgate.Fault `json:"faults"`
+// A Finding is a call that the gate would not have let through, or a result that it would have withheld.
+type Finding struct {
+	Call    int              `json:"call"` // counts the conversation's calls, from 0
+	Tool    string           `json:"tool"`
+	Verdict Verdict          `json:"verdict"`
+	Faults  []toolgate.Fault `json:"faults"`
+	Reason  string           `json:"reason,omitempty"` // why a pending call would have waited
 }
+
+// A Verdict says what the gate would have done.
+type Verdict string
+
+// The verdicts.
+const (
+	Refused          = Verdict(journal.Refused)
+	Pending          = Verdict(journal.Pending)
+	Withheld Verdict = "withheld"
+)
 
 const (
 	batchBytes    = 64 << 10 // small conversations go to a worker together

@@ -21,8 +21,8 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/audit"
+	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
-	"github.com/toolgate/toolgate/internal/review"
 	"github.com/toolgate/toolgate/internal/testkit/testenv"
 )
 
@@ -32,7 +32,11 @@ func newAuditor(t testing.TB, contracts string, context toolgate.Context) *audit
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &audit.Auditor{Binder: review.NewBinder(program), Context: context, ErrorPattern: regexp.MustCompile(review.DefaultErrorPattern)}
+	policy, err := external.NewPolicy(external.Settings{Contracts: program})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &audit.Auditor{Policy: policy, Context: context}
 }
 
 func shop(t testing.TB) *audit.Auditor {
@@ -43,8 +47,8 @@ func shop(t testing.TB) *audit.Auditor {
 func outcomes(t *testing.T, a *audit.Auditor, log io.Reader) (all []string) {
 	for report := range a.Log(t.Context(), log) {
 		var words []string
-		for _, refusal := range report.Refusals {
-			words = append(words, fmt.Sprintf("%d:%s", refusal.Call, refusal.Faults[0].Rule))
+		for _, refusal := range report.Findings {
+			words = append(words, fmt.Sprintf("%d:%s", refusal.Call, append(refusal.Faults, toolgate.Fault{Rule: string(refusal.Verdict)})[0].Rule))
 		}
 		if report.Err != nil {
 			words = append(words, fmt.Sprint("!", report.Line))
@@ -104,7 +108,7 @@ func TestVerdicts(t *testing.T) {
 			step{refund.tool, refund.input, "Error: The call was not run, and nothing was changed: the breaker is open"},
 			step{refund.tool, `{"id":"A","amount":99}`, "Error: " + feedback.Refused(nil)}, refund), "3:amount"},
 		"failed lookup":      {claude(step{lookup.tool, lookup.input, "failed"}, refund), "1:lookup"},
-		"invalid result":     {claude(step{lookup.tool, lookup.input, `{"id":"A"}`}, refund), "1:lookup"},
+		"invalid result":     {claude(step{lookup.tool, lookup.input, `{"id":"A"}`}, refund), "0:result 1:lookup"},
 		"no contract":        {openAI(step{"note", `{broken`, "ok"}), "ok"},
 		"broken arguments":   {openAI(lookup, step{"refund", `{"id":`, "ok"}), "1:json"},
 		"own context":        {with(`"context":{"customer":"c-9"}`, openAI(lookup, refund)), "1:owner"},
@@ -140,11 +144,11 @@ func TestCallsOfOneTurnAreJudgedInOrder(t *testing.T) {
 	}
 }
 
-func TestErrorPatternIsForOpenAIOnly(t *testing.T) {
+func TestTheErrorPatternAppliesToEitherForm(t *testing.T) {
 	a := shop(t)
-	a.ErrorPattern = regexp.MustCompile("total")
+	a.Policy, _ = external.NewPolicy(external.Settings{Contracts: a.Policy.Program(), ErrorPattern: regexp.MustCompile("total")})
 	got := outcomes(t, a, strings.NewReader(openAI(lookup, refund)+"\n"+claude(lookup, refund)))
-	if want := []string{"1:lookup", "ok"}; !slices.Equal(got, want) {
+	if want := []string{"1:lookup", "1:lookup"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -274,7 +278,7 @@ func TestAirline(t *testing.T) {
 			if report.Err != nil {
 				t.Fatal(report.Err)
 			}
-			for _, refusal := range report.Refusals {
+			for _, refusal := range report.Findings {
 				var rules []string
 				for _, fault := range refusal.Faults {
 					rules = append(rules, fault.Rule)

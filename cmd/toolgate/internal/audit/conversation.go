@@ -5,22 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/completions"
-	"github.com/toolgate/toolgate/internal/feedback"
-	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
-	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
 type conversation struct {
 	messages []llm.Message
-	openAI   bool
 	tools    []llm.Tool
 	context  toolgate.Context
 }
@@ -30,76 +25,7 @@ func (a *Auditor) audit(text []byte, report *Report) error {
 	if err != nil {
 		return err
 	}
-	steps := c.steps()
-	if i := slices.IndexFunc(steps, func(s step) bool { return s.use.Name == "" }); i >= 0 {
-		return fmt.Errorf("call %d names no tool", i)
-	}
-	rules := a.Binder.Bind(c.tools)
-	if rules.Err != nil {
-		return rules.Err
-	}
-	if err := a.Binder.CheckContext(c.context); err != nil {
-		return &ContextError{err}
-	}
-	past := rules.Begin(toolgate.Call{Context: c.context})
-	if c.openAI {
-		past.ErrorPattern = a.ErrorPattern
-	}
-	for _, step := range steps {
-		report.judge(past, step.use)
-		report.Covered = report.Covered || a.Binder.Covers(step.use.Name)
-		if step.answered {
-			report.answer(past, step.result)
-		}
-	}
-	return nil
-}
-
-// A step is a call and its result.
-type step struct {
-	use      llm.ToolUse
-	result   llm.ToolResult
-	answered bool
-}
-
-// steps pairs each result with the latest call of its id. A log lists a turn's calls before any of
-// their results, but the gate makes a call that reads history wait for those before it.
-func (c *conversation) steps() (steps []step) {
-	latest := map[string]int{}
-	for _, message := range c.messages {
-		for _, block := range message.Content {
-			if use, ok := block.ToolUse(); ok {
-				latest[use.ID], steps = len(steps), append(steps, step{use: use})
-			} else if result, ok := block.ToolResult(); ok {
-				if i, open := latest[result.ID]; open {
-					steps[i].result, steps[i].answered = result, true
-					delete(latest, result.ID)
-				}
-			}
-		}
-	}
-	return steps
-}
-
-// A ContextError says that a conversation lacks context that the contracts read.
-type ContextError struct{ error }
-
-// judge enters a refused call in the history too, since it did happen.
-func (r *Report) judge(past *review.Conversation, use llm.ToolUse) {
-	verdict := past.CheckLogged(use)
-	if use.Input = verdict.Input; verdict.Verdict == journal.Refused {
-		r.Refusals = append(r.Refusals, Refusal{Call: r.Calls, Tool: use.Name, Faults: verdict.Faults})
-	}
-	past.Called(use)
-	r.Calls++
-}
-
-func (r *Report) answer(past *review.Conversation, result llm.ToolResult) {
-	if past.Failed(result) && feedback.SaysNoEffect(strings.TrimPrefix(result.Text, "Error: ")) {
-		past.Withdraw(result.ID) // the log is of a run that had a gate
-	} else if _, faults := past.Answered(result); len(faults) > 0 {
-		r.Withheld++
-	}
+	return a.judge(c, report)
 }
 
 func (a *Auditor) read(text []byte) (*conversation, error) {
@@ -151,7 +77,7 @@ func (c *conversation) addContext(object rawjson.Value) error {
 	if !object.IsObject() {
 		return nil
 	}
-	own, err := review.ParseContext(object)
+	own, err := external.ParseContext(object)
 	merged := toolgate.Context{}
 	maps.Copy(merged, c.context)
 	maps.Copy(merged, own)
@@ -164,7 +90,7 @@ func (c *conversation) readMessages(array rawjson.Value) (err error) {
 	if bytes.Contains(array, []byte(`_use"`)) {
 		claude, openAI = callForms(array)
 	}
-	switch c.openAI = !claude; {
+	switch {
 	case claude && openAI:
 		return errors.New("it mixes tool calls in Claude's form and in OpenAI's")
 	case claude:
@@ -201,11 +127,15 @@ func callForms(messages rawjson.Value) (claude, openAI bool) {
 	return claude, openAI
 }
 
-// ParseTools reads tool definitions in Claude's or OpenAI's form: an array, or an object with "tools".
+// ParseTools reads tool definitions in Claude's, OpenAI's or MCP's form: an array, an object with
+// "tools", or an MCP server's whole answer to tools/list.
 func ParseTools(text []byte) ([]llm.Tool, error) {
 	list, err := rawjson.Parse(text)
 	if err != nil {
 		return nil, err
+	}
+	if result := list.Get("result"); result.IsObject() {
+		list = result
 	}
 	if list.IsObject() {
 		list = list.Get("tools")
@@ -221,10 +151,34 @@ func readTools(list rawjson.Value) (tools []llm.Tool, err error) {
 		if function := tool.Get("function"); function != nil {
 			tool = function
 		}
-		if parameters := tool.Get("parameters"); parameters.IsObject() {
-			tool = rawjson.Value(llm.NewTool(tool.Get("name").Text(), "", []byte(parameters), nil))
+		definition, err := readTool(tool)
+		if err != nil {
+			return nil, fmt.Errorf("tool %d: %w", len(tools), err)
 		}
-		tools = append(tools, llm.Tool(tool))
+		tools = append(tools, definition)
 	}
 	return tools, nil
+}
+
+// schemaMembers are the names under which programs give a tool's input schema.
+var schemaMembers = []string{"input_schema", "parameters", "inputSchema", "parameters_json_schema", "params_json_schema", "args_schema"}
+
+// readTool refuses a definition whose schema it would otherwise pass over.
+func readTool(tool rawjson.Value) (llm.Tool, error) {
+	name := tool.Get("name").Text()
+	for _, member := range schemaMembers {
+		switch schema := tool.Get(member); {
+		case schema.IsNull():
+		case !schema.IsObject() || name == "":
+			return nil, fmt.Errorf("a tool with %s needs a name, and a JSON Schema there", member)
+		default:
+			return llm.NewTool(name, "", []byte(schema), nil), nil
+		}
+	}
+	for member, value := range tool.Members() {
+		if value.Get("properties").IsObject() && !bytes.Contains(bytes.ToLower(member), []byte("output")) {
+			return nil, fmt.Errorf("%.100q looks like the schema of %.100q; call it input_schema", member, name)
+		}
+	}
+	return llm.Tool(tool), nil
 }

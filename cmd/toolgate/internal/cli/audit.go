@@ -16,14 +16,14 @@ import (
 
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/audit"
 	"github.com/toolgate/toolgate/internal/config"
-	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/textfile"
 )
 
 type auditFlags struct {
 	contracts, context            []string
 	timezone, errorPattern, tools string
-	json                          bool
+	json, gateway                 bool
 }
 
 func (a *app) auditCommand() *cobra.Command {
@@ -37,8 +37,8 @@ A LOG is JSON Lines, one conversation or an array of them; - reads stdin. A conv
 array of messages, or an object with "messages", in Claude's form or OpenAI's. The object may also
 have "tools", whose schemas are then enforced, and its own "context".
 
-The exit code is 3 if a call is refused, and otherwise 1 if something could not be read or
-there was no conversation.`,
+The exit code is 3 if a call would be refused or wait for approval, or a result would be withheld.
+Otherwise it is 1 if something could not be read, or there was no conversation.`,
 		Example: `  toolgate audit --contracts refunds.ape --context now=2027-01-02T09:00:00Z chats.jsonl
   gunzip -c chats.jsonl.gz | toolgate audit --contracts refunds.ape --json -`,
 		RunE: func(cmd *cobra.Command, logs []string) error {
@@ -51,15 +51,16 @@ there was no conversation.`,
 			if err != nil {
 				return err
 			}
-			return (&auditRun{app: a, auditor: auditor, json: flags.json, byRule: map[[2]string]int{}}).run(cmd.Context(), logs)
+			return (&auditRun{app: a, auditor: auditor, json: flags.json, found: map[audit.Verdict]int{}, byRule: map[[2]string]int{}}).run(cmd.Context(), logs)
 		},
 	}
 	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts; repeatable")
 	contextFlag(cmd, &flags.context)
 	cmd.Flags().StringVar(&flags.timezone, "timezone", "", "the `ZONE` of dates, and of times with no offset (default UTC)")
-	cmd.Flags().StringVar(&flags.errorPattern, "error-pattern", review.DefaultErrorPattern, "a `REGEXP` that matches failed results in OpenAI's form")
+	cmd.Flags().StringVar(&flags.errorPattern, "error-pattern", "", "a `REGEXP` that matches failed results which have no error flag (default: the config's, or "+external.DefaultErrorPattern+")")
+	cmd.Flags().BoolVar(&flags.gateway, "gateway", false, "judge a turn's calls before any of their results, as the gateway does")
 	cmd.Flags().StringVar(&flags.tools, "tools", "", "a JSON `FILE` of tool definitions, for conversations that have none")
-	cmd.Flags().BoolVar(&flags.json, "json", false, "print a line of JSON for each refusal")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print a line of JSON for each finding")
 	cmd.MarkFlagFilename("contracts", "ape")
 	return cmd
 }
@@ -82,22 +83,34 @@ func (a *app) newAuditor(flags auditFlags) (*audit.Auditor, error) {
 	if err := cfg.AddContracts(slices.Concat(flags.contracts, a.apeFiles)...); err != nil {
 		return nil, err
 	}
-	auditor := &audit.Auditor{Binder: review.NewBinder(cfg.Program())}
-	if auditor.Binder.IsEmpty() && flags.tools == "" {
-		return nil, usagef("there are no contracts to check; name a file of them with --contracts")
-	}
-	if auditor.Context, err = cfg.RunContext(nil, flags.context); err != nil {
+	settings, err := cfg.ClientSettings()
+	if err != nil {
 		return nil, err
 	}
-	if auditor.ErrorPattern, err = regexp.Compile(flags.errorPattern); err != nil {
-		return nil, usagef("--error-pattern: %v", err)
+	if flags.errorPattern != "" {
+		settings.ErrorPattern, err = regexp.Compile(flags.errorPattern)
+		if err != nil {
+			return nil, usagef("--error-pattern: %v", err)
+		}
+	}
+	auditor := &audit.Auditor{AsGateway: flags.gateway}
+	auditor.Policy, err = external.NewPolicy(settings)
+	if err != nil {
+		return nil, usagef("%v", err)
+	}
+	if auditor.Policy.IsEmpty() && flags.tools == "" {
+		return nil, usagef("there are no contracts to check; name a file of them with --contracts")
+	}
+	auditor.Context, err = cfg.RunContext(nil, flags.context)
+	if err != nil {
+		return nil, err
 	}
 	if flags.tools != "" {
 		text, err := textfile.Read(flags.tools, maxRequestBytes)
 		if err == nil {
 			auditor.Tools, err = audit.ParseTools(text)
 		}
-		if err = cmp.Or(err, auditor.Binder.Bind(auditor.Tools).Err); err != nil {
+		if err != nil {
 			return nil, usagef("--tools %s: %v", flags.tools, err)
 		}
 	}
@@ -110,11 +123,12 @@ type auditRun struct {
 	auditor *audit.Auditor
 	json    bool
 
-	conversations            int // so far, read or not
-	audited, unread          int
-	calls, refused, withheld int
-	covered                  bool
-	byRule                   map[[2]string]int // calls, by rule and tool
+	conversations   int // so far, read or not
+	audited, unread int
+	calls           int
+	found           map[audit.Verdict]int
+	covered         bool
+	byRule          map[[2]string]int // calls, by rule and tool
 }
 
 func (r *auditRun) run(ctx context.Context, logs []string) error {
@@ -133,7 +147,7 @@ func (r *auditRun) run(ctx context.Context, logs []string) error {
 	}
 	r.showTotals()
 	switch {
-	case r.refused > 0:
+	case len(r.found) > 0:
 		return exit(exitRefused)
 	case r.unread > 0:
 		return exit(exitFailed)
@@ -173,29 +187,43 @@ func (r *auditRun) show(name string, report audit.Report) {
 	} else {
 		r.audited++
 	}
-	r.calls, r.refused, r.withheld = r.calls+report.Calls, r.refused+len(report.Refusals), r.withheld+report.Withheld
+	r.calls += report.Calls
 	r.covered = r.covered || report.Covered
-	for _, refusal := range report.Refusals {
-		spans := []span{dim(fmt.Sprintf("%s:%d: ", name, report.Line)),
-			plain(fmt.Sprintf("conversation %d, call %d: ", r.conversations, refusal.Call)), bold(excerpt(refusal.Tool, 128))}
-		counted := map[string]bool{}
-		for _, fault := range refusal.Faults {
-			spans = append(spans, plain("\n  "), red(fault.Rule), plain("  "+indent(fault.String(), "    ")))
-			if !counted[fault.Rule] {
-				counted[fault.Rule] = true
-				r.byRule[[2]string{fault.Rule, refusal.Tool}]++
-			}
-		}
-		if !r.json {
-			r.stdout.line(spans...)
+	for _, finding := range report.Findings {
+		r.found[finding.Verdict]++
+		r.countRules(finding)
+		if r.json {
+			r.stdout.json(struct {
+				Conversation int `json:"conversation"`
+				audit.Finding
+				File string `json:"file"`
+				Line int    `json:"line"`
+			}{r.conversations, finding, name, report.Line})
 			continue
 		}
-		r.stdout.json(struct {
-			Conversation int `json:"conversation"`
-			audit.Refusal
-			File string `json:"file"`
-			Line int    `json:"line"`
-		}{r.conversations, refusal, name, report.Line})
+		spans := []span{dim(fmt.Sprintf("%s:%d: ", name, report.Line)),
+			plain(fmt.Sprintf("conversation %d, call %d: ", r.conversations, finding.Call)), bold(excerpt(finding.Tool, 128))}
+		switch finding.Verdict {
+		case audit.Pending:
+			spans = append(spans, yellow(" would wait for approval"), plain(": "+finding.Reason))
+		case audit.Withheld:
+			spans = append(spans, yellow(" would have its result withheld"))
+		}
+		for _, fault := range finding.Faults {
+			spans = append(spans, plain("\n  "), red(fault.Rule), plain("  "+indent(fault.String(), "    ")))
+		}
+		r.stdout.line(spans...)
+	}
+}
+
+// countRules counts a finding once under each rule that it breaks.
+func (r *auditRun) countRules(finding audit.Finding) {
+	counted := map[string]bool{}
+	for _, fault := range finding.Faults {
+		if !counted[fault.Rule] {
+			counted[fault.Rule] = true
+			r.byRule[[2]string{fault.Rule, finding.Tool}]++
+		}
 	}
 }
 
@@ -204,7 +232,7 @@ func (r *auditRun) showTotals() {
 	if r.json {
 		out = r.stderr
 	}
-	if r.refused > 0 {
+	if len(r.byRule) > 0 {
 		totals := table{headings: []string{"RULE", "TOOL", "CALLS"}, right: []int{2}}
 		for _, key := range slices.SortedFunc(maps.Keys(r.byRule), func(a, b [2]string) int {
 			return cmp.Or(r.byRule[b]-r.byRule[a], slices.Compare(a[:], b[:]))
@@ -215,9 +243,12 @@ func (r *auditRun) showTotals() {
 		out.table(totals)
 		out.line()
 	}
-	out.line(bold(fmt.Sprintf("%d of %s would be refused, in %s.", r.refused, count(r.calls, "call"), count(r.audited, "conversation"))))
-	if r.withheld > 0 {
-		out.line(plain(count(r.withheld, "result") + " broke a contract and stayed out of the history."))
+	out.line(bold(fmt.Sprintf("%d of %s would be refused, in %s.", r.found[audit.Refused], count(r.calls, "call"), count(r.audited, "conversation"))))
+	if n := r.found[audit.Pending]; n > 0 {
+		out.line(plain(count(n, "call") + " would wait for approval."))
+	}
+	if n := r.found[audit.Withheld]; n > 0 {
+		out.line(plain(count(n, "result") + " would be withheld."))
 	}
 	if r.calls == 0 && r.unread == 0 {
 		r.warn("no tool call was found, so nothing was checked")

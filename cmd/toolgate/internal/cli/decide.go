@@ -18,7 +18,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Use:   "approve RUN ID",
 		Short: "Approve a call that is waiting",
 		Long: `Approve a call that is waiting. Nothing runs until "resume", which checks the contracts again.
-A run on Temporal is woken, and needs no "resume".`,
+A run on Temporal is woken, and a request that waits at the gateway goes on; neither needs "resume".`,
 		Example: `  toolgate approve run_5kq2hw7vj3tdn4xa toolu_01A9 --reason "Confirmed by phone"`,
 	})
 }
@@ -87,6 +87,10 @@ func (a *app) decide(ctx context.Context, run string, decision journal.Decision)
 	if pending = slices.Delete(pending, i, i+1); len(pending) > 0 {
 		a.stderr.line(plain("Still waiting:"))
 		a.showHowToDecide(policy, run, pending)
+	}
+	if state.Start.Via != "" {
+		a.stderr.line(dim("The client's request goes on. If it has stopped waiting, the client must send it again."))
+		return nil
 	}
 	if woken, err := a.wakeDecided(ctx, store, run, state.Start.Owner); woken {
 		a.stderr.line(dim("The run goes on, on Temporal."))

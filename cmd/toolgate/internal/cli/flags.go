@@ -35,6 +35,24 @@ func (c *choice) Set(text string) error {
 	return nil
 }
 
+// pairs is a flag that is given KEY=VALUE any number of times.
+type pairs map[string]string
+
+func (p *pairs) String() string { return "" }
+func (p *pairs) Type() string   { return "KEY=VALUE" }
+
+func (p *pairs) Set(text string) error {
+	key, value, ok := strings.Cut(text, "=")
+	if _, repeated := (*p)[key]; !ok || key == "" || repeated {
+		return errors.New("write it as KEY=VALUE, with each key once")
+	}
+	if *p == nil {
+		*p = pairs{}
+	}
+	(*p)[key] = value
+	return nil
+}
+
 // A day is a flag whose value is a date in UTC.
 type day struct{ time.Time }
 

@@ -31,18 +31,34 @@ func (a *app) loadConfig() (*config.Config, error) {
 	if a.hasConfig() || len(a.apeFiles) > 0 {
 		return a.optionalConfig()
 	}
-	if exists("toolgate.yml") {
-		return nil, usagef("there is no %s here; rename toolgate.yml, or name it with -c", config.DefaultPath)
+	if err := checkNotMisnamed(); err != nil {
+		return nil, err
 	}
 	return nil, usagef(`there is no %s here; write one with "toolgate init", name one with -c, or give tools with --ape`, config.DefaultPath)
 }
 
 // optionalConfig is loadConfig for a command that works without one.
 func (a *app) optionalConfig() (*config.Config, error) {
-	if !a.hasConfig() {
-		return config.Load("", a.apeFiles...)
+	if a.hasConfig() {
+		return config.Load(a.configFile(), a.apeFiles...)
 	}
-	return config.Load(a.configFile(), a.apeFiles...)
+	if err := checkNotMisnamed(); err != nil {
+		return nil, err
+	}
+	return config.Load("", a.apeFiles...)
+}
+
+// checkNotMisnamed refuses to go on without a config when a file here was meant as one. Its rules
+// and caps would be skipped.
+func checkNotMisnamed() error {
+	entries, _ := os.ReadDir(".") // a folder that cannot be read has no config either
+	for _, entry := range entries {
+		name := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(entry.Name()), "."), ".txt")
+		if name == "toolgate.yml" || name == config.DefaultPath {
+			return usagef("there is no %s here; rename %s, or name it with -c", config.DefaultPath, entry.Name())
+		}
+	}
+	return nil
 }
 
 // existingProject returns the config and [app.existingStore].
@@ -101,6 +117,6 @@ func shellWord(text string) string {
 }
 
 func exists(path string) bool {
-	_, err := os.Stat(path)
+	_, err := os.Lstat(path) // a broken link is a fault to report, not an absence
 	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/replay"
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
@@ -18,6 +19,7 @@ import (
 func (a *app) replayCommand() *cobra.Command {
 	var flags filterFlags
 	var asJSON bool
+	var contracts []string
 	cmd := &cobra.Command{
 		Use:   "replay [RUN...]",
 		Short: "Check recorded runs against today's schemas and contracts",
@@ -29,12 +31,15 @@ starts and no model is asked. The exit code is 3 if a verdict changes.`,
 		ValidArgsFunction: a.completeRun(journal.Filter{}),
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			ctx := cmd.Context()
-			cfg, store, err := a.existingProject(ctx)
+			cfg, store, err := a.projectToReplay(ctx, contracts)
 			if err != nil {
 				return err
 			}
 			r := &replaying{app: a, cfg: cfg, store: store.Journal(), json: asJSON}
 			if r.checker, r.partial, err = cfg.Checker(nil); err != nil {
+				return err
+			}
+			if r.policy, err = clientPolicy(cfg); err != nil {
 				return err
 			}
 			for run, err := range selectRuns(ctx, r.store, ids, flags.filter()) {
@@ -50,7 +55,33 @@ starts and no model is asked. The exit code is 3 if a verdict changes.`,
 	}
 	flags.register(cmd, 0, "check only the newest `N` runs")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each change")
+	cmd.Flags().StringArrayVar(&contracts, "contracts", nil, "an APE `FILE` of contracts, beside the config's; repeatable")
 	return cmd
+}
+
+// projectToReplay needs no config if it is given contracts, as "serve" needs none.
+func (a *app) projectToReplay(ctx context.Context, contracts []string) (*config.Config, toolgate.Store, error) {
+	if len(contracts) == 0 {
+		return a.existingProject(ctx)
+	}
+	cfg, err := a.optionalConfig()
+	if err == nil {
+		err = cfg.AddContracts(contracts...)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err := a.existingStore(ctx)
+	return cfg, store, err
+}
+
+// clientPolicy returns what a config says of the tools that clients run.
+func clientPolicy(cfg *config.Config) (*external.Policy, error) {
+	settings, err := cfg.ClientSettings()
+	if err != nil {
+		return nil, err
+	}
+	return external.NewPolicy(settings)
 }
 
 // replaying prints changes and keeps their totals.
@@ -60,10 +91,13 @@ type replaying struct {
 	store journal.Store
 	json  bool
 
+	policy         *external.Policy // for the runs whose tools a client ran
 	checker        *toolgate.Checker
 	named, partial []string // the tools that the runs so far have used; those that have only contracts
 
-	runs, calls, changes, unchecked int
+	runs, calls, changes             int
+	uncheckedResults, uncheckedCalls int
+	hadExternal                      bool
 }
 
 func (r *replaying) check(ctx context.Context, run journal.Summary) error {
@@ -71,20 +105,12 @@ func (r *replaying) check(ctx context.Context, run journal.Summary) error {
 	if err != nil {
 		return err
 	}
-	known := len(r.named)
-	for _, record := range records {
-		// Only a tool that existed has an effect.
-		if call := record.Call; call != nil && call.Effect != "" && !slices.Contains(r.named, call.Tool) {
-			r.named = append(r.named, call.Tool)
-		}
+	report, err := r.replay(run, records)
+	if err != nil {
+		return err
 	}
-	if len(r.named) > known {
-		if r.checker, r.partial, err = r.cfg.Checker(r.named); err != nil {
-			return err
-		}
-	}
-	report := replay.Run(r.checker, r.partial, records)
-	r.runs, r.calls, r.changes, r.unchecked = r.runs+1, r.calls+report.Calls, r.changes+len(report.Changes), r.unchecked+report.Unchecked
+	r.runs, r.calls, r.changes = r.runs+1, r.calls+report.Calls, r.changes+len(report.Changes)
+	r.uncheckedResults, r.uncheckedCalls = r.uncheckedResults+report.UncheckedResults, r.uncheckedCalls+report.UncheckedCalls
 	if len(report.Changes) == 0 {
 		return nil
 	}
@@ -96,6 +122,27 @@ func (r *replaying) check(ctx context.Context, run journal.Summary) error {
 		}
 	}
 	return nil
+}
+
+func (r *replaying) replay(run journal.Summary, records []journal.Record) (_ replay.Report, err error) {
+	if run.Via != "" {
+		r.hadExternal = true
+		return replay.External(r.policy, records), nil
+	}
+	known := len(r.named)
+	for _, record := range records {
+		// Only a tool that existed has an effect.
+		if call := record.Call; call != nil && call.Effect != "" && !slices.Contains(r.named, call.Tool) {
+			r.named = append(r.named, call.Tool)
+		}
+	}
+	if len(r.named) > known {
+		r.checker, r.partial, err = r.cfg.Checker(r.named)
+		if err != nil {
+			return replay.Report{}, err
+		}
+	}
+	return replay.Run(r.checker, r.partial, records), nil
 }
 
 func (r *replaying) show(c replay.Change) error {
@@ -117,8 +164,14 @@ func (r *replaying) conclude() error {
 	if r.runs == 0 { // in CI, a store that was never fetched must not pass for a clean one
 		return errors.New("there is no run to replay; check TOOLGATE_STORE and the filters")
 	}
-	if r.unchecked > 0 {
-		r.stderr.line(dim(fmt.Sprintf("Not checked: %s that the journal does not hold whole.", count(r.unchecked, "result"))))
+	if r.uncheckedResults > 0 {
+		r.stderr.line(dim(fmt.Sprintf("Not checked: %s that the journal does not hold whole.", count(r.uncheckedResults, "result"))))
+	}
+	if r.uncheckedCalls > 0 {
+		r.stderr.line(dim(fmt.Sprintf("Not checked: %s whose rules read a result or a call that the journal does not hold.", count(r.uncheckedCalls, "call"))))
+	}
+	if r.hadExternal {
+		r.stderr.line(dim(`Not checked: the schemas that clients declared. The gateway keeps results only with "record: full".`))
 	}
 	if len(r.partial) > 0 {
 		r.stderr.line(dim(fmt.Sprintf("Checked against contracts only, since their schemas are not known offline: %v", r.partial)))

@@ -64,7 +64,7 @@ func runsTable(runs []journal.Summary, width int) table {
 	t := table{headings: []string{"RUN", "STARTED", "STOP", "CALLS", "REFUSED", "COST", "PROMPT"}, right: []int{3, 4, 5}}
 	for _, run := range runs {
 		t.rows = append(t.rows, []string{run.Run, run.Started.Local().Format("2006-01-02 15:04"), timeline.Status(run),
-			strconv.Itoa(run.Calls), strconv.Itoa(run.Refused), run.Cost.String(), excerpt(run.Prompt, min(width-79, 60))})
+			strconv.Itoa(run.Calls), strconv.Itoa(run.Refused), run.Cost.String(), excerpt(timeline.Subject(run), min(width-79, 60))})
 	}
 	return t
 }
@@ -110,6 +110,9 @@ func (f *filterFlags) register(cmd *cobra.Command, limit int, limitUsage string)
 	f.stop.register(cmd, "stop", "only the runs that stopped for this `REASON`")
 	cmd.Flags().BoolVar(&f.stated.Pending, "pending", false, "only the runs that are waiting for approval")
 	cmd.Flags().BoolVar(&f.stated.Refused, "refused", false, "only the runs that had a call refused")
+	cmd.Flags().StringVar(&f.stated.Tool, "tool", "", "only the runs that called this `TOOL`")
+	cmd.Flags().StringVar(&f.stated.Rule, "rule", "", "only the runs in which a call or a result broke this `RULE`")
+	cmd.Flags().Var((*pairs)(&f.stated.Context), "context", "only the runs whose context has had this `KEY=VALUE`; repeatable")
 	f.started.register(cmd)
 }
 

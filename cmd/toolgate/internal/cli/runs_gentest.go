@@ -38,6 +38,9 @@ change in what they do or return is not caught, unless --run-writes is given: th
 			if err != nil {
 				return err
 			}
+			if run.Via != "" {
+				return fmt.Errorf("the run %s came through the %s, so toolgate has no tools to run its calls with; check it with \"toolgate replay\"", run.Run, run.Via)
+			}
 			fixture := testgen.NewFixture(run)
 			if len(fixture.Calls) == 0 {
 				return fmt.Errorf("the run %s has no tool call to test", run.Run)

@@ -105,6 +105,12 @@ func (p runPrinter) step(s *timeline.Step) {
 	p.full = p.full || s.Waiting() // nobody should approve what they cannot see
 	if s.Request != nil {
 		detail(plain, "→ ", compact(s.Request.Input))
+		if briefing := s.Request.Briefing; briefing != nil {
+			detail(plain, "the user wrote: ", briefing.UserMessage)
+			for _, lookup := range briefing.Lookups {
+				detail(dim, "before it: ", lookup.Tool+" "+lookup.Input+" → "+lookup.Output)
+			}
+		}
 		if s.Request.Masked {
 			detail(dim, "", "some values are masked; --unmasked shows them")
 		}

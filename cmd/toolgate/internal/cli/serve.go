@@ -36,8 +36,9 @@ func (a *app) serveCommand() *cobra.Command {
 
 A program changes its base URL, and uses a key from "toolgate keys create". It then sees only
 tool calls that pass their schemas and the contracts, and cannot spend past its budgets.
+A call that needs approval waits until it is decided with "toolgate approve" or in "toolgate ui".
 
-SIGHUP reloads the contracts, the context and the mode. SIGTERM lets requests finish, then exits.
+SIGHUP reloads the config and the contracts. SIGTERM lets requests finish, then exits.
 Logs are JSON, on stderr.`,
 		Example: `  toolgate keys create shop --budget 20
   toolgate serve --contracts refunds.ape`,
@@ -47,7 +48,7 @@ Logs are JSON, on stderr.`,
 	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8787", "the `ADDRESS` to listen on; any but loopback needs TOOLGATE_STORE")
 	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts, beside the config's; repeatable")
 	contextFlag(cmd, &flags.context)
-	flags.mode.register(cmd, "mode", "observe logs verdicts and changes nothing (default: the config's, or enforce)")
+	flags.mode.register(cmd, "mode", "observe records verdicts and changes nothing (default: the config's, or enforce)")
 	cmd.Flags().StringVar(&flags.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	cmd.Flags().StringVar(&flags.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
 	cmd.Flags().DurationVar(&flags.drain, "drain", 2*time.Minute, "the `TIME` that requests have to finish after SIGTERM")
@@ -55,25 +56,29 @@ Logs are JSON, on stderr.`,
 	return cmd
 }
 
-func (a *app) gatewayConfig(flags serveFlags) (gateway.Config, error) {
+// gatewayConfig also reports whether there is a config file that states anything.
+func (a *app) gatewayConfig(flags serveFlags) (_ gateway.Config, hasFile bool, _ error) {
 	cfg, err := a.optionalConfig()
 	if err == nil && len(flags.contracts) > 0 {
 		err = cfg.AddContracts(flags.contracts...)
 	}
 	if err != nil {
-		return gateway.Config{}, err
+		return gateway.Config{}, false, err
 	}
 	cfg.Gateway.Mode = cmp.Or(config.Mode(flags.mode.value), cfg.Gateway.Mode)
-	settings := cfg.GatewayConfig()
+	settings, err := cfg.GatewayConfig()
+	if err != nil {
+		return gateway.Config{}, false, err
+	}
 	settings.Observer = a.observe(cfg)
 	settings.Policy.Context, err = cfg.RunContext(nil, flags.context)
-	return settings, err
+	return settings, !cfg.IsBlank(), err
 }
 
 func (a *app) serve(ctx context.Context, flags serveFlags) error {
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
-	settings, err := a.gatewayConfig(flags)
+	settings, hadFile, err := a.gatewayConfig(flags)
 	if err != nil {
 		return err
 	}
@@ -116,7 +121,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 			server.Close()
 			return err
 		case <-reloads:
-			a.reload(g, flags)
+			hadFile = a.reload(g, flags, settings.OpenMetrics, hadFile)
 		case <-ctx.Done():
 			return drain(g, server, flags.drain)
 		}
@@ -154,14 +159,23 @@ func (a *app) listen(server *http.Server, address *net.TCPAddr) (stopped <-chan 
 	return done, nil
 }
 
-func (a *app) reload(g *gateway.Gateway, flags serveFlags) {
-	settings, err := a.gatewayConfig(flags)
-	if err != nil {
-		slog.Error("nothing was reloaded, and the old contracts still apply", "error", err.Error())
-		return
+// reload applies the files as they are now, and reports whether a config file is then in force. One
+// that has gone, or is empty, is more likely being replaced than meant to lift every rule and cap.
+func (a *app) reload(g *gateway.Gateway, flags serveFlags, openMetrics, hadFile bool) (hasFile bool) {
+	settings, hasFile, err := a.gatewayConfig(flags)
+	if err == nil && hadFile && !hasFile {
+		err = fmt.Errorf("%s is missing or empty", a.configFile())
 	}
-	g.SetPolicy(settings.Policy)
-	slog.Info("the contracts were reloaded", "contracts", len(settings.Policy.Contracts.Tasks()), "observe", settings.Policy.Observe)
+	if err == nil {
+		settings.OpenMetrics = openMetrics
+		err = g.Reload(settings)
+	}
+	if err != nil {
+		slog.Error("nothing was reloaded, and the old contracts and settings still apply", "error", err.Error())
+		return hadFile
+	}
+	slog.Info("the contracts were reloaded, with the config", "contracts", len(settings.Policy.Contracts.Tasks()), "observe", settings.Policy.Observe)
+	return hasFile
 }
 
 // drain cuts off the requests that outlast its patience. They are charged all the same.

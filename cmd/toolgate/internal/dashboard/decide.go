@@ -52,7 +52,7 @@ func (s *Server) decide(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if summary.Pending == 0 {
+	if summary.Pending == 0 && summary.Via == "" { // a client's request goes on by itself
 		s.resumer.start(summary.Run, summary.Owner, true)
 	}
 	http.Redirect(w, r, "/"+s.token+"/call?"+url.Values{"run": {run}, "verdict": {verdict}}.Encode(), http.StatusSeeOther)
@@ -70,29 +70,14 @@ func (s *Server) record(ctx context.Context, run, verdict string, decision journ
 		return err
 	}
 	decision.ID = c.Call.ID
-	return journal.Decide(ctx, verdictGuard{s.config.Journal, verdict}, run, c.Run.Owner, decision)
+	return journal.DecideIf(ctx, s.config.Journal, run, c.Run.Owner, decision, func(records []journal.Record) error {
+		return checkVerdict(records, verdict)
+	})
 }
 
-// A verdictGuard is a store that gives out a run only while a decision on the verdict's call id
-// would settle that verdict. It checks under the lease, so nothing can come between that and the decision.
-type verdictGuard struct {
-	journal.Store
-	verdict string
-}
-
-func (g verdictGuard) Acquire(ctx context.Context, run, owner string, mode journal.Mode) (journal.Lease, []journal.Record, error) {
-	lease, records, err := g.Store.Acquire(ctx, run, owner, mode)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := g.check(records); err != nil {
-		return nil, nil, errors.Join(err, lease.Release(ctx))
-	}
-	return lease, records, nil
-}
-
-func (g verdictGuard) check(records []journal.Record) error {
-	c, err := waitingCard(records, g.verdict)
+// checkVerdict returns an error unless a decision on the verdict's call id would settle that verdict.
+func checkVerdict(records []journal.Record, verdict string) error {
+	c, err := waitingCard(records, verdict)
 	if err != nil {
 		return err
 	}
@@ -114,7 +99,7 @@ func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if run.Pending == 0 && run.Stop == journal.StopApproval {
+	if run.Pending == 0 && run.Stop == journal.StopApproval && run.Via == "" {
 		s.resumer.start(run.Run, run.Owner, false)
 	}
 	http.Redirect(w, r, "/"+s.token+"/run?id="+url.QueryEscape(run.Run), http.StatusSeeOther)

@@ -17,13 +17,13 @@ const (
 	writeSize = 256 << 10
 )
 
-// A client is the connection of one request. It cuts off a sender or a reader that stalls.
-type client struct {
+// A connection carries one request and its response. It cuts off a sender or a reader that stalls.
+type connection struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	request *http.Request
 	timeout time.Duration
-	openAI  bool // the form of its errors and pings
+	format  wireFormat
 
 	mu        sync.Mutex // pings are written from a timer
 	status    int
@@ -34,11 +34,8 @@ type client struct {
 	pinger    *time.Timer
 }
 
-func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *client {
-	c := &client{w: w, control: http.NewResponseController(w), request: r, timeout: timeout}
-	path := r.URL.Path
-	c.openAI = path == completionsPath || path != messagesPath && path != countPath &&
-		r.Header.Get(versionHeader) == "" && r.Header.Get("X-Api-Key") == ""
+func newConnection(w http.ResponseWriter, r *http.Request, format wireFormat, timeout time.Duration) *connection {
+	c := &connection{w: w, control: http.NewResponseController(w), request: r, format: format, timeout: timeout}
 	if r.ContentLength != 0 { // net/http reads on in a body that is refused unread
 		c.control.SetReadDeadline(time.Now().Add(timeout))
 	}
@@ -46,7 +43,7 @@ func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *c
 }
 
 // send answers with a whole body of JSON.
-func (c *client) send(status int, body []byte) {
+func (c *connection) send(status int, body []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	header := c.w.Header()
@@ -58,7 +55,7 @@ func (c *client) send(status int, body []byte) {
 }
 
 // stream adds events to the answer, which it begins if need be. They leave at the next flush.
-func (c *client) stream(events []byte) error {
+func (c *connection) stream(events []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(events) > 0 {
@@ -68,7 +65,7 @@ func (c *client) stream(events []byte) error {
 	return c.err
 }
 
-func (c *client) begin() {
+func (c *connection) begin() {
 	if c.streaming {
 		return
 	}
@@ -79,7 +76,7 @@ func (c *client) begin() {
 	c.streaming, c.status = true, http.StatusOK
 }
 
-func (c *client) write(data []byte) {
+func (c *connection) write(data []byte) {
 	for piece := range slices.Chunk(data, writeSize) {
 		if c.err == nil {
 			c.extendDeadline()
@@ -90,20 +87,20 @@ func (c *client) write(data []byte) {
 }
 
 // extendDeadline moves it only now and then, since a stream has thousands of writes.
-func (c *client) extendDeadline() {
+func (c *connection) extendDeadline() {
 	if now := time.Now(); c.deadline.Sub(now) < c.timeout*7/8 {
 		c.deadline = now.Add(c.timeout)
 		c.control.SetWriteDeadline(c.deadline)
 	}
 }
 
-func (c *client) flush() {
+func (c *connection) flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.flushLocked()
 }
 
-func (c *client) flushLocked() {
+func (c *connection) flushLocked() {
 	if !c.unflushed || c.err != nil {
 		return
 	}
@@ -118,9 +115,9 @@ func (c *client) flushLocked() {
 	}
 }
 
-// keepAlive pings from now until the answer ends, so that a client does not give up while its
+// startPings pings from now until the answer ends, so that a client does not give up while its
 // calls are held.
-func (c *client) keepAlive() {
+func (c *connection) startPings() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pinger == nil {
@@ -128,23 +125,20 @@ func (c *client) keepAlive() {
 	}
 }
 
-func (c *client) ping() {
+func (c *connection) ping() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pinger == nil || c.err != nil {
 		return
 	}
-	if c.begin(); c.openAI {
-		c.write([]byte(": ping\n\n"))
-	} else {
-		c.write([]byte("event: ping\ndata: {\"type\":\"ping\"}\n\n"))
-	}
+	c.begin()
+	c.write([]byte(c.format.framing().ping))
 	c.flushLocked()
 	c.pinger.Reset(pingEvery)
 }
 
-// close stops the pings, and reports whether a stream has begun.
-func (c *client) close() (streaming bool) {
+// stopPings reports whether a stream has begun.
+func (c *connection) stopPings() (streaming bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pinger != nil {
@@ -155,7 +149,7 @@ func (c *client) close() (streaming bool) {
 }
 
 // setHeader does nothing once a stream has begun.
-func (c *client) setHeader(name, value string) {
+func (c *connection) setHeader(name, value string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.streaming && value != "" {
@@ -164,14 +158,11 @@ func (c *client) setHeader(name, value string) {
 }
 
 // fail answers with an error: as a status if nothing has been sent, and otherwise as a last event.
-func (c *client) fail(f *failure) {
-	status, body := f.encode(c.openAI)
-	if c.close() {
-		name := "error"
-		if c.openAI {
-			name = ""
-		}
-		c.stream(sse.Append(nil, name, body))
+func (c *connection) fail(f *failure) {
+	status, body := c.format.encodeError(f)
+	streaming := c.stopPings()
+	if streaming {
+		c.stream(sse.Append(nil, c.format.framing().errorEvent, body))
 		c.status = status
 		return
 	}

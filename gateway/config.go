@@ -1,0 +1,113 @@
+package gateway
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
+)
+
+// Defaults for a [Config].
+const (
+	DefaultBaseURL       = "https://api.anthropic.com"
+	DefaultRetention     = 7 * 24 * time.Hour
+	DefaultClientTimeout = 30 * time.Second
+	DefaultApprovalWait  = 5 * time.Minute
+)
+
+// Config describes a gateway. Store and APIKey are required.
+type Config struct {
+	// Store has the keys, the ledger and the runs. Instances that share it share those.
+	Store *store.Store
+	// APIKey and BaseURL locate the Messages API. The environment is not read.
+	APIKey  string
+	BaseURL string
+
+	Policy Policy
+	// Budgets cap all keys together, beside each key's own.
+	Budgets []spend.Budget
+	Prices  spend.Prices
+	// Aliases maps the model that a client names to the one that answers. A final * matches any ending.
+	Aliases map[string]string
+
+	// ApprovalWait is how long a response waits for a person's decision. If it is negative, it does
+	// not wait. Decide with [journal.Decide] on the store's journal, with the key's name as the owner.
+	ApprovalWait time.Duration
+	// RecordFull keeps prompts, replies and results in the journal, as well as calls and verdicts.
+	RecordFull bool
+	// Retention is how long a run is kept after its last request.
+	Retention time.Duration
+	// ClientTimeout is how long a client may stall while it sends or reads.
+	ClientTimeout time.Duration
+	// OpenMetrics serves /metrics without a key.
+	OpenMetrics bool
+	// Logger gets a record of each request and refusal, and no prompt. Nil means slog.Default.
+	Logger *slog.Logger
+	// Observer is given the records that each request adds to its run.
+	Observer toolgate.Observer
+}
+
+// A Policy is what calls are checked against, beside their schemas.
+type Policy struct {
+	Contracts *ape.Program     // may be nil
+	Tools     []Tool           // settings for the tools that clients run
+	Context   toolgate.Context // under that of each key
+	// ErrorPattern matches the results that are failures, beside those that have the error flag or
+	// are in a form that a known framework writes. Nil means ^Error.
+	ErrorPattern *regexp.Regexp
+	// Observe records verdicts, and changes no call or result. Budgets still apply.
+	Observe bool
+}
+
+// A Tool holds the settings of a tool that clients run: its Name, a further Schema, a Rate, and
+// Options such as [toolgate.NeedsApprovalIf], [toolgate.Require], [toolgate.ReadOnly] and [toolgate.Price].
+type Tool = external.Tool
+
+// settings are a Config that has been checked and given its defaults. A request keeps the settings
+// that it began with.
+type settings struct {
+	Config
+	policy *external.Policy
+	meter  *spend.Meter
+	warned sync.Map // the keys and rules that have been logged as matching no tool
+}
+
+func newSettings(config Config, s *store.Store, old *settings) (*settings, error) {
+	policy, err := external.NewPolicy(external.Settings{
+		Contracts: config.Policy.Contracts, Tools: config.Policy.Tools, ErrorPattern: config.Policy.ErrorPattern,
+	})
+	errs := []error{err, config.Prices.Validate()}
+	for _, budget := range config.Budgets {
+		errs = append(errs, budget.Validate(), checkEnforceable(budget))
+	}
+	if _, err := json.Marshal(config.Policy.Context); err != nil {
+		errs = append(errs, fmt.Errorf("the policy's context must be JSON: %w", err))
+	}
+	if config.Retention < 0 || config.ClientTimeout < 0 {
+		errs = append(errs, errors.New("the retention and the client timeout cannot be negative"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	config.Retention = cmp.Or(config.Retention, DefaultRetention)
+	config.ClientTimeout = cmp.Or(config.ClientTimeout, DefaultClientTimeout)
+	config.ApprovalWait = cmp.Or(config.ApprovalWait, DefaultApprovalWait)
+	next := &settings{Config: config, policy: policy}
+	if old != nil && reflect.DeepEqual(old.Prices, config.Prices) {
+		next.meter = old.meter // requests that wait for room under a cap are woken by their own meter
+	} else {
+		next.meter = spend.NewMeter(s.Ledger(), config.Prices)
+	}
+	return next, nil
+}

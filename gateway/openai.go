@@ -1,0 +1,144 @@
+package gateway
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+
+	"github.com/toolgate/toolgate/internal/completions"
+	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// openAIFormat is OpenAI's Chat Completions API.
+type openAIFormat struct{}
+
+var openAIFraming = framing{requestIDHeader: "X-Request-Id", ping: ": ping\n\n"}
+
+func (openAIFormat) framing() *framing { return &openAIFraming }
+
+func (openAIFormat) encodeError(f *failure) (status int, body []byte) {
+	status, body = completions.EncodeError(&f.Error)
+	for name, value := range f.members {
+		described := rawjson.Value(body).Get("error").With(rawjson.Member{Name: name, Value: encodeJSON(value)})
+		body = rawjson.Value(body).With(rawjson.Member{Name: "error", Value: described})
+	}
+	return status, body
+}
+
+func (openAIFormat) read(x *exchange, body []byte) (*request, responder, *failure) {
+	asked, err := completions.ParseRequest(body)
+	if err != nil {
+		return nil, nil, invalid(err)
+	}
+	r := &request{Request: &asked.Request, askedModel: asked.Model, model: x.settings.resolve(asked.Model), stream: asked.Stream,
+		declared: asked.Declared, translated: true, withoutIDs: asked.Legacy, wantsJSON: asked.WantsJSON()}
+	asked.UseModel(r.model)
+	x.settings.withholdStrays(r)
+	if len(r.Tools) > 0 && r.Fields["cache_control"] == nil { // these clients expect caching without asking for it
+		r.set("cache_control", []byte(`{"type":"ephemeral"}`))
+	}
+	responder := &openAIResponder{x: x, asked: asked}
+	if r.stream {
+		responder.chunks = asked.Chunks()
+	}
+	return r, responder, nil
+}
+
+// strayStart begins the text that the translation makes of a result which answers no open call.
+var strayStart = bytes.TrimSuffix(llm.Text(completions.StrayResult), []byte(`"}`))
+
+// withholdStrays keeps such a result from the model where rules apply, since without its call it
+// cannot be checked. A client that trims its messages would otherwise undo a replacement.
+func (s *settings) withholdStrays(r *request) {
+	covered := func(tool llm.Tool) bool { return s.policy.Covers(tool.Name()) }
+	if s.Policy.Observe || s.policy.IsEmpty() || !slices.ContainsFunc(r.declared, covered) {
+		return
+	}
+	for _, message := range r.Messages {
+		for i, block := range message.Content {
+			if message.Role == llm.User && bytes.HasPrefix(block, strayStart) {
+				message.Content[i] = llm.Text("The result of an earlier tool call is withheld, because it cannot be checked without its call.")
+			}
+		}
+	}
+}
+
+// An openAIResponder answers a request for a chat completion.
+type openAIResponder struct {
+	x     *exchange
+	asked *completions.Request
+
+	chunks  *completions.Chunks
+	buffer  []byte
+	earlier llm.Content // the text that was streamed from attempts which were not delivered
+	apart   bool        // the next text follows theirs
+	err     error
+}
+
+func (o *openAIResponder) encode(outgoing *transcript, maxTokens int) (payload, *failure) {
+	request := *o.x.request.Request
+	request.Messages, request.MaxTokens = outgoing.messages, maxTokens
+	body, err := wire.NewBody(o.x.request.model, o.x.request.stream, &request)
+	if err != nil { // every part of it has been parsed, so only its size can be at fault
+		return nil, tooLarge()
+	}
+	return body, nil
+}
+
+// relay starts the pings at once, since the client is shown neither thinking nor calls in progress.
+func (o *openAIResponder) relay(sse.Event) error {
+	o.x.conn.startPings()
+	return o.err
+}
+
+func (o *openAIResponder) chunk(chunk llm.Chunk) {
+	if !o.x.holdsText() {
+		o.streamText(chunk.Text)
+	}
+}
+
+func (o *openAIResponder) streamText(text string) {
+	if text == "" {
+		return
+	}
+	if o.apart {
+		text, o.apart = "\n\n"+text, false
+	}
+	o.buffer = o.chunks.Append(o.buffer[:0], llm.Chunk{Text: text})
+	o.err = o.x.conn.stream(o.buffer)
+}
+
+func (o *openAIResponder) discard(reply *llm.Reply) {
+	if text := reply.Content.Text(); o.x.request.stream && !o.x.holdsText() && text != "" {
+		o.earlier, o.apart = append(o.earlier, llm.Text(text)), true
+	}
+}
+
+func (o *openAIResponder) shown(final llm.Content) llm.Content {
+	all := append(slices.Clip(o.earlier), final...)
+	if len(all) == 0 {
+		return nil
+	}
+	calls := slices.DeleteFunc(slices.Clone(final), func(b llm.Block) bool { return !isCall(b) })
+	return append(llm.Content{llm.Text(o.asked.ShownText(all))}, calls...)
+}
+
+func (o *openAIResponder) deliver(t *turn) {
+	reply, _ := o.x.answer(t)
+	o.asked.Totals = o.x.totalsMember(t)
+	if !o.x.request.stream {
+		o.x.conn.send(http.StatusOK, o.asked.Completion(reply))
+		return
+	}
+	if !t.live || o.x.holdsText() {
+		o.streamText(reply.Content.Text())
+	}
+	out := o.buffer[:0]
+	for _, block := range reply.Content {
+		out = o.chunks.Append(out, llm.Chunk{Block: block})
+	}
+	o.x.conn.stream(o.chunks.Finish(out, reply.StopReason, reply.Usage))
+}

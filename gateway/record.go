@@ -1,0 +1,220 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// A draft is what an exchange is about to append to its run, in one transaction.
+type draft struct {
+	journal.Extension
+	conversation *external.Conversation // with the draft's records applied
+	stop         *journal.Stop          // set if the run comes to rest
+}
+
+func (d *draft) add(record journal.Record) {
+	record.Time = time.Now()
+	d.conversation.Apply(record)
+	d.Records = append(d.Records, record)
+}
+
+// end gives a call a result of the gateway's own.
+func (d *draft) end(call *journal.Call, status journal.Status, text string) {
+	result := &journal.Result{ID: call.ID, Tool: call.Tool, Status: status, Delivered: call.External.Anchor != "",
+		Block: llm.ToolResult{ID: apiID(call.ID), Text: text, IsError: true}.Block()}
+	if status == journal.StatusRefused {
+		result.Faults = call.Faults
+	}
+	d.add(journal.Record{Kind: journal.KindResult, Result: result})
+}
+
+// record appends what the request has reported, its attempts, and what plan adds. Plan is called
+// again, on a new draft, if another request appends first.
+func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *failure {
+	r := x.run
+	var d *draft
+	var failed *failure
+	err := r.journal.Update(ctx, func(log journal.Log) (journal.Extension, error) {
+		x.catchUp(log)
+		d = x.newDraft()
+		failed = plan(d)
+		r.conversation = nil // it has the draft's records now, which may not be appended
+		if failed != nil {
+			return journal.Extension{}, errNotPlanned
+		}
+		x.finishDraft(d)
+		return d.Extension, nil
+	})
+	switch {
+	case failed != nil:
+		return failed
+	case err != nil:
+		return storeFailure(err)
+	}
+	if x.watcher != nil {
+		for _, record := range d.Records {
+			if record.Attempt == nil && record.Reply == nil { // it had those as they happened
+				x.watcher.Event(record)
+			}
+		}
+	}
+	r.unsaved, r.recorded = nil, true
+	return nil
+}
+
+var errNotPlanned = errors.New("there is nothing to append")
+
+// newDraft begins with what the request itself brings: its context, its results and the user's words.
+func (x *exchange) newDraft() *draft {
+	r := x.run
+	d := &draft{conversation: r.conversation, Extension: journal.Extension{Lifetime: x.settings.Retention}}
+	d.conversation.SetNow(time.Now())
+	brought := func(record journal.Record) {
+		record.Time = x.began
+		d.Records = append(d.Records, record)
+	}
+	if last := lastStart(r.log.Records); last.Via == "" || len(last.Earlier) < len(r.earlier) || !bytes.Equal(encodeJSON(last.Context), encodeJSON(r.context)) {
+		start := &journal.Start{Run: r.journal.ID, Owner: x.key.Name, Via: via, Context: r.context, Earlier: r.earlier}
+		brought(journal.Record{Kind: journal.KindStart, Start: start})
+	}
+	var answered []string
+	for _, step := range r.steps {
+		if step.IsNews && r.isOwn(step.Recorded) {
+			brought(journal.Record{Kind: journal.KindResult, Result: x.storable(*step.Outcome)})
+			answered = append(answered, step.Recorded.ID)
+		}
+	}
+	if x.settings.RecordFull && !r.recorded && x.waiting == nil && x.denied == nil {
+		if words := newWords(x.request.Messages); len(words) > 0 {
+			brought(journal.Record{Kind: journal.KindMessage, Content: words})
+		}
+	}
+	x.closeRepeatsOf(d, answered)
+	d.Records = append(d.Records, r.unsaved...)
+	return d
+}
+
+// isOwn reports whether a call is in the run's own records, and not in those of an earlier run.
+func (r *run) isOwn(call *journal.Call) bool {
+	return !slices.ContainsFunc(r.past, func(record journal.Record) bool { return record.Call == call })
+}
+
+// storable returns a client's result as the journal may keep it.
+func (x *exchange) storable(result journal.Result) *journal.Result {
+	result.Output = "" // it is the block's text
+	switch {
+	case result.Status == journal.StatusInvalid: // the block is our own
+	case x.settings.RecordFull:
+		result.Block = bytes.Clone(result.Block) // or the record would keep the whole request in memory
+	default:
+		result.Block, result.Unkept = nil, result.Status == journal.StatusOK
+	}
+	return &result
+}
+
+// newWords returns what the user has written since the model last spoke.
+func newWords(messages []llm.Message) (words llm.Content) {
+	from := len(messages)
+	for from > 0 && messages[from-1].Role != llm.Assistant {
+		from--
+	}
+	for _, message := range messages[from:] {
+		for _, block := range message.Content {
+			if message.Role == llm.User && block.Type() != "tool_result" {
+				words = append(words, block)
+			}
+		}
+	}
+	return words
+}
+
+// finishDraft adds the stop, with the run's cost and its pending calls.
+func (x *exchange) finishDraft(d *draft) {
+	if d.stop == nil {
+		return
+	}
+	summary := x.run.log.Summary
+	for i := range d.Records {
+		summary.Apply(&d.Records[i])
+	}
+	d.stop.Run, d.stop.Cost = x.run.journal.ID, summary.Cost
+	if summary.Pending > 0 {
+		d.stop.Pending = d.conversation.State.Pending()
+	}
+	d.add(journal.Record{Kind: journal.KindStop, Stop: d.stop})
+}
+
+// noteAttempt makes the records of an attempt. They are appended with the verdicts on its reply.
+func (x *exchange) noteAttempt(charge spend.Charge, elapsed time.Duration, reply *llm.Reply, failed *failure) {
+	attempt := &journal.Attempt{Charge: charge, Elapsed: journal.Duration(elapsed)}
+	records := []journal.Record{{Kind: journal.KindAttempt, Time: time.Now(), Attempt: attempt}}
+	if failed != nil {
+		attempt.Error = x.describe(failed)
+	} else if reply != nil {
+		records = append(records, journal.Record{Kind: journal.KindReply, Time: time.Now(), Reply: reply})
+	}
+	for _, record := range records {
+		if x.watcher != nil {
+			x.watcher.Event(record)
+		}
+		if record.Reply != nil && !x.settings.RecordFull {
+			record.Reply = &llm.Reply{ID: reply.ID, Model: reply.Model, StopReason: reply.StopReason}
+		}
+		x.run.unsaved = append(x.run.unsaved, record)
+	}
+}
+
+// describe returns a failure as the journal may keep it. The API's own words may quote the prompt.
+func (x *exchange) describe(failed *failure) string {
+	if failed.fromAPI && !x.settings.RecordFull {
+		return strings.TrimSpace("the API answered with an error: " + failed.Type)
+	}
+	return cmp.Or(failed.Message, "the request failed")
+}
+
+// recordFailure records how an exchange ended without an answer.
+func (x *exchange) recordFailure(ctx context.Context, failed *failure) {
+	r := x.run
+	stop := &journal.Stop{Reason: journal.StopError, Detail: x.describe(failed)}
+	switch {
+	case ctx.Err() != nil:
+		stop.Reason, stop.Detail = journal.StopCancelled, "the client hung up"
+	case failed.Code == codeBudget:
+		stop.Reason = journal.StopBudget
+	}
+	if x.waiting != nil && x.waiting.turn != nil {
+		x.discard(x.waiting.turn)
+	}
+	shown := x.responder.shown(nil)
+	keepsTurn := len(shown) > 0 && len(x.hidden) > 0
+	if failed.Code == codeStore || len(r.unsaved) == 0 && !keepsTurn && (r.log.Length == 0 && !r.recorded || x.waiting != nil) {
+		return // nothing has happened that the run does not show
+	}
+	if x.waiting != nil {
+		stop = &journal.Stop{Reason: journal.StopApproval}
+	}
+	failed = x.record(context.WithoutCancel(ctx), func(d *draft) *failure {
+		// A client may keep the part of a stream that it got. Its thinking is of several attempts,
+		// and is valid only with the hidden turns between them.
+		if keepsTurn {
+			record := &journal.Turn{}
+			x.keepMessages(record, llm.Content{llm.Text(cmp.Or(strings.TrimSpace(shown.Text()), noMessage))}, shown)
+			d.add(journal.Record{Kind: journal.KindTurn, Turn: record})
+		}
+		d.stop = stop
+		return nil
+	})
+	if failed != nil {
+		x.gateway.log.Error("a failed request was not recorded", "run", r.journal.ID, "error", failed.private)
+	}
+}

@@ -1,0 +1,216 @@
+package gateway
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A transcript is a conversation on its way to the API. It remembers which messages are still the
+// client's own, so that those can be passed on as they came.
+type transcript struct {
+	messages []llm.Message
+	// origins has one for each message. It is nil while messages is just what the client sent.
+	origins  []origin
+	stripped bool // all thinking has been removed
+}
+
+// An origin says where a message came from.
+type origin struct {
+	index  int // in the client's request, or -1 if it is ours
+	edited bool
+}
+
+// own makes t safe to change.
+func (t *transcript) own() {
+	if t.origins == nil {
+		t.messages, t.origins = slices.Clone(t.messages), make([]origin, len(t.messages))
+		for i := range t.origins {
+			t.origins[i].index = i
+		}
+	}
+}
+
+func (t *transcript) edit(i int, content llm.Content) {
+	t.own()
+	t.messages[i].Content, t.origins[i].edited = content, true
+}
+
+func (t *transcript) add(message llm.Message, from origin) {
+	t.messages, t.origins = append(t.messages, message), append(t.origins, from)
+}
+
+// with returns the transcript followed by messages that the client does not have.
+func (t *transcript) with(hidden []llm.Message) *transcript {
+	if len(hidden) == 0 {
+		return t
+	}
+	t.own()
+	longer := &transcript{slices.Clip(t.messages), slices.Clip(t.origins), t.stripped}
+	for _, message := range hidden {
+		longer.add(message, origin{index: -1})
+	}
+	return longer
+}
+
+func hasThinking(message llm.Message) bool {
+	return message.Role == llm.Assistant && slices.ContainsFunc(message.Content, llm.Block.IsThinking)
+}
+
+// stripThinking removes all thinking, which leaves any conversation valid. It reports whether there was some.
+func (t *transcript) stripThinking() bool {
+	if !slices.ContainsFunc(t.messages, hasThinking) {
+		return false
+	}
+	t.own()
+	kept := transcript{origins: []origin{}, stripped: true}
+	for i, message := range t.messages {
+		from := t.origins[i]
+		if hasThinking(message) {
+			message.Content, from.edited = slices.DeleteFunc(slices.Clone(message.Content), llm.Block.IsThinking), true
+		}
+		if len(message.Content) > 0 || !from.edited {
+			kept.add(message, from)
+		}
+	}
+	*t = kept
+	return true
+}
+
+// withholdResults replaces the results that break a rule. It must come before restoreTurns, which moves messages.
+func (x *exchange) withholdResults() {
+	for _, step := range x.run.steps {
+		if step.Outcome == nil || step.Outcome.Status != journal.StatusInvalid {
+			continue
+		}
+		x.noteFaults("result", step.Outcome.Tool, step.Outcome.Faults)
+		if x.settings.Policy.Observe {
+			continue
+		}
+		withheld := llm.ToolResult{ID: step.Use.ID, Text: feedback.Withheld(step.Outcome.Faults), IsError: true}
+		content := slices.Clone(x.outgoing.messages[step.ResultMessage].Content)
+		content[step.ResultIndex] = markedLike(withheld.Block(), step.Result)
+		x.outgoing.edit(step.ResultMessage, content)
+	}
+}
+
+// markedLike gives a block the cache marker of any of those that it replaces.
+func markedLike(block llm.Block, replaced ...llm.Block) llm.Block {
+	for _, old := range replaced {
+		if marker := rawjson.Value(old).Get("cache_control"); marker.IsObject() && !block.IsThinking() {
+			return llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "cache_control", Value: marker}))
+		}
+	}
+	return block
+}
+
+// restoreTurns puts back the turns and the thinking that the client lacks, so that the API sees what
+// it saw before. If some hidden turns no longer fit, it strips all thinking instead.
+func (x *exchange) restoreTurns() {
+	byCall, byText := storedTurns(x.run.records())
+	if len(byCall)+len(byText) == 0 {
+		return
+	}
+	strip, hiddenBefore, steps := false, map[int][]llm.Message{}, x.run.steps
+	for i, message := range x.request.Messages {
+		if message.Role != llm.Assistant {
+			continue
+		}
+		calls := steps[:countIn(steps, i)]
+		steps = steps[len(calls):]
+		var stored *journal.Turn
+		if len(calls) > 0 && calls[0].Recorded != nil {
+			stored = byCall[calls[0].Recorded.ID]
+		} else if len(calls) == 0 && len(byText) > 0 {
+			stored = byText[x.run.digests.ofTurn(i, message.Content)]
+		}
+		if stored == nil {
+			continue
+		}
+		hidden := stored.Messages[:len(stored.Messages)-1]
+		final := x.fit(stored, i, calls)
+		if final == nil {
+			strip = strip || len(hidden) > 0
+			continue
+		}
+		x.outgoing.edit(i, final)
+		if len(hidden) > 0 {
+			hiddenBefore[i] = hidden
+		}
+	}
+	if len(hiddenBefore) > 0 {
+		var whole transcript
+		for i, message := range x.outgoing.messages {
+			for _, hidden := range hiddenBefore[i] {
+				whole.add(hidden, origin{index: -1})
+			}
+			whole.add(message, x.outgoing.origins[i])
+		}
+		x.outgoing = whole
+	}
+	if strip {
+		x.outgoing.stripThinking()
+	}
+}
+
+// storedTurns returns the turns that have messages to put back: by the id of their first call or,
+// if they have none, by their anchor.
+func storedTurns(records []journal.Record) (byCall, byText map[string]*journal.Turn) {
+	byCall, byText = map[string]*journal.Turn{}, map[string]*journal.Turn{}
+	for i := range records {
+		switch turn := records[i].Turn; {
+		case turn == nil || len(turn.Messages) == 0:
+		case len(turn.Calls) > 0:
+			byCall[turn.Calls[0]] = turn
+		default:
+			byText[turn.Anchor] = turn
+		}
+	}
+	return byCall, byText
+}
+
+// countIn returns how many of the first steps are in a message, or in any before it.
+func countIn(steps []external.Step, message int) (n int) {
+	for n < len(steps) && steps[n].Message <= message {
+		n++
+	}
+	return n
+}
+
+// fit returns a stored answer as the API made it, to stand in place of the client's message at that
+// index. It returns nil if the client has changed the answer's calls, or what came before it.
+func (x *exchange) fit(stored *journal.Turn, index int, calls []external.Step) llm.Content {
+	final := slices.Clone(stored.Messages[len(stored.Messages)-1].Content)
+	if len(final) == 0 || stored.Prefix != x.run.digests.prefix(index) {
+		return nil
+	}
+	for i, block := range final {
+		if !isCall(block) {
+			continue
+		}
+		switch {
+		case len(calls) == 0:
+			return nil
+		case x.request.withoutIDs:
+			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: encodeJSON(calls[0].Use.ID)}))
+		case rawjson.Value(block).Get("id").Text() != calls[0].Use.ID:
+			return nil
+		}
+		calls = calls[1:]
+	}
+	if len(calls) > 0 {
+		return nil
+	}
+	last := len(final) - 1
+	final[last] = markedLike(final[last], x.request.Messages[index].Content...)
+	return final
+}
+
+func isCall(b llm.Block) bool { return b.Type() == "tool_use" }
+
+func isServerCall(b llm.Block) bool { return strings.HasSuffix(b.Type(), "_tool_use") }

@@ -1,0 +1,169 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// A client of the gateway runs its own tools. Whatever an entry says to restrict a tool applies to
+// the client's tool of that name. An entry with a name and nothing to run exists for that alone.
+
+// clientKeys are the keys of an entry with nothing to run.
+var clientKeys = []string{"name", "approve", "input_schema", "effect", "rate", "rate_wait", "verify", "price"}
+
+// runsElsewhere reports whether the entry only states settings for a client's tool.
+func (t *Tool) runsElsewhere() bool { return t.kind().key == "" && t.has("name") }
+
+func (t *Tool) validateClientTool() (faults Faults) {
+	for _, key := range slices.Sorted(maps.Keys(t.keys)) {
+		if !slices.Contains(clientKeys, key) {
+			faults = append(faults, t.at(key).faultf("%s is for a tool that toolgate runs, and this one has nothing to run; add one of the keys %s, or remove %[1]s",
+				key, strings.Join(kindKeys(), ", ")))
+		}
+	}
+	if v := t.Verify; v != nil && (v.MinLatency != 0 || v.MaxLatency != 0 || v.Outliers) {
+		faults = append(faults, t.at("verify").faultf("min_latency, max_latency and outliers are for a tool that toolgate runs"))
+	}
+	if len(t.keys) == 1 {
+		faults = append(faults, t.start.faultf("a tool needs one of these keys, to say what it runs: %s; or settings for a tool that a client runs, such as approve",
+			strings.Join(kindKeys(), ", ")))
+	}
+	return faults
+}
+
+// checkClientTools finds the faults of the entries with nothing to run.
+func (c *Config) checkClientTools() (faults Faults) {
+	var tools []external.Tool
+	for i := range c.Tools {
+		if entry := &c.Tools[i]; entry.runsElsewhere() && !entry.broken {
+			tool, found := c.clientTool(entry.Name, entry, entry.Settings)
+			tools, faults = append(tools, tool), append(faults, found...)
+			if _, err := external.NewPolicy(external.Settings{Tools: tools}); err != nil {
+				tools, faults = tools[:len(tools)-1], append(faults, faultsOf(entry.start, err)...)
+			}
+		}
+	}
+	return faults
+}
+
+// ClientSettings returns what the config says of tools that a client runs. The error is [Faults].
+func (c *Config) ClientSettings() (external.Settings, error) {
+	settings := external.Settings{Contracts: c.program, ErrorPattern: c.Gateway.ErrorPattern.compiled}
+	var faults Faults
+	add := func(name string, entry *Tool, stated Settings) {
+		tool, found := c.clientTool(name, entry, stated)
+		settings.Tools, faults = append(settings.Tools, tool), append(faults, found...)
+	}
+	known := c.inspect()
+	for i := range c.Tools {
+		entry := &c.Tools[i]
+		if entry.MCP != nil {
+			for name, stated := range entry.clientNames() {
+				add(name, entry, stated)
+			}
+			continue
+		}
+		if !slices.Contains(known.entries, entry) && entry.Name != "" {
+			add(entry.Name, entry, entry.Settings)
+		}
+		for j, tool := range known.Tools {
+			if known.entries[j] == entry {
+				stated := entry.Settings
+				stated.Effect = Effect(tool.Effect) // which its kind may know
+				add(tool.Name, entry, stated)
+			}
+		}
+	}
+	if c.Defaults.restricts() {
+		add("*", &Tool{source: c.source}, Settings{})
+	}
+	if len(faults) > 0 {
+		return settings, c.report(faults)
+	}
+	return settings, nil
+}
+
+// clientNames returns the settings of an MCP server's tools, by the names that a client may have for
+// them. The server is not started, so a tool that the entry does not name is known only by its prefix.
+func (t *Tool) clientNames() map[string]Settings {
+	names := map[string]Settings{}
+	if t.Settings.restricts() {
+		names["mcp__"+t.MCP.Name+"__*"] = t.Settings
+		for _, name := range t.MCP.Include {
+			if !strings.Contains(name, "*") {
+				names[name] = t.Settings
+			}
+		}
+	}
+	for name, own := range t.MCP.Tools {
+		names[name] = own.over(t.Settings)
+	}
+	return names
+}
+
+// restricts reports whether any of the settings applies to a tool that a client runs.
+func (s Settings) restricts() bool {
+	return s.Approve != nil || s.Effect != "" || len(s.Rate) > 0 || s.Verify != nil || s.Price != 0 || s.Share != ""
+}
+
+func (c *Config) clientTool(name string, entry *Tool, stated Settings) (_ external.Tool, faults Faults) {
+	settings := stated.over(c.Defaults)
+	tool := external.Tool{Name: name, Schema: entry.InputSchema, Rate: settings.policy().Rate}
+	if shared := c.SharedGuards[settings.Share]; shared != nil {
+		tool.Rate = cmp.Or(shared.policyInCommon().Rate, tool.Rate)
+	}
+	tool.Options = append(tool.Options, func(t *toolgate.Tool) {
+		t.Effect, t.Price = toolgate.Effect(settings.Effect), max(spend.USD(settings.Price), 0)
+	})
+	if rules := settings.rules(); rules != nil {
+		check, err := rules.Check()
+		faults = faultsOf(entry.at("verify"), err)
+		tool.Options = append(tool.Options, func(t *toolgate.Tool) { t.Checks = append(t.Checks, check) })
+	}
+	if approve := settings.Approve; approve != nil {
+		faults = append(faults, faultsOf(entry.start, approve.applyToClientTool(c, &toolgate.Tool{Name: name, Schema: tool.Schema}))...)
+		tool.Options = append(tool.Options, func(t *toolgate.Tool) {
+			if err := approve.applyToClientTool(c, t); err != nil { // it names an input that this client's tool lacks
+				t.Checks = append(t.Checks, external.Refusing(external.RuleUnusable, "this tool cannot be used: "+faultsOf(Position{}, err)[0].Message))
+			}
+		})
+	}
+	return tool, faults
+}
+
+// applyToClientTool is [Approval.apply] for a tool whose schema may be unknown, or may list no
+// inputs. The condition's names are then taken for inputs of any type.
+func (a *Approval) applyToClientTool(c *Config, tool *toolgate.Tool) error {
+	described := *tool
+	if len(gjson.GetBytes(tool.Schema, "properties").Map()) == 0 {
+		inputs := map[string]struct{}{}
+		for _, name := range ape.NamesIn(a.expression) {
+			inputs[name] = struct{}{}
+		}
+		described.Schema, _ = json.Marshal(map[string]any{"properties": inputs}) // names alone cannot fail
+	}
+	err := a.apply(&Toolset{config: c}, &described)
+	tool.Approval = described.Approval
+	return err
+}
+
+// checkNotRunHere refuses an entry with nothing to run that names one of the set's tools, since its
+// settings would not apply to that tool.
+func (s *Toolset) checkNotRunHere() {
+	for i := range s.config.Tools {
+		entry := &s.config.Tools[i]
+		if at := s.index(entry.Name); entry.runsElsewhere() && at >= 0 {
+			s.faults = append(s.faults, entry.start.faultf("the tool %q is run by the entry at %s; put its settings there", entry.Name, s.entries[at].start))
+		}
+	}
+}

@@ -1,0 +1,179 @@
+// Package external judges tool calls that somebody else runs: those of a gateway's client, of a
+// log, or of a recorded run.
+//
+// A [Policy] holds what the operator wrote: contracts, and settings for tools. A [Conversation]
+// joins it to the tools that one client declares, and to a [journal.State] that it builds from the
+// run's records and from the results that the client reports. Verdicts come from
+// [toolgate.Checker.Judge], as they do in the loop.
+//
+// One thing differs from the loop. A client is given all the calls of a turn before it runs any, so
+// they see each other as calls, but not each other's results.
+package external
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/guard"
+	"github.com/toolgate/toolgate/internal/lru"
+	"github.com/toolgate/toolgate/journal"
+)
+
+// Settings are what a [Policy] is made of. The zero value checks calls against their own schemas alone.
+type Settings struct {
+	Contracts *ape.Program
+	Tools     []Tool
+	// ErrorPattern matches the results that are failures, beside the forms that are always known.
+	// Nil means DefaultErrorPattern.
+	ErrorPattern *regexp.Regexp
+}
+
+// A Tool holds the settings of a tool that a client runs.
+type Tool struct {
+	// Name matches a client's tool whatever its mcp__SERVER__ prefix, its letter case, or its use of
+	// "-" for "_". A final * matches any ending. Only the closest match applies.
+	Name string
+	// Schema is a JSON Schema that the input must pass, as well as the client's own.
+	Schema []byte
+	// Rate limits the calls that are delivered. With a * in Name, each tool has a limit of its own.
+	Rate *guard.RateLimit
+	// Options may set the effect, the price, an approval condition and checks. A tool that is named
+	// in full is a write unless they say otherwise.
+	Options []toolgate.Option
+}
+
+func (t *Tool) isPattern() bool { return strings.HasSuffix(t.Name, "*") }
+
+// DefaultErrorPattern matches the way in which most programs report a failure.
+const DefaultErrorPattern = "^Error"
+
+const (
+	compiledBytes = 32 << 20
+	ratedTools    = 10_000
+)
+
+// A Policy is [Settings], ready for use. It is safe for concurrent use.
+type Policy struct {
+	program      *ape.Program
+	errorPattern *regexp.Regexp
+	tasks        map[string]*ape.Task // by name, and by plain name
+	named        map[string]*Tool     // by plain name
+	patterns     []*Tool              // longest first
+	readsResults bool                 // a check written in Go reads history, and so may read any tool's results
+
+	compiled lru.Cache[string, *boundTool]
+	rates    lru.Cache[string, *guard.RateLimit] // of the tools that a pattern matches
+}
+
+// NewPolicy reports every setting that cannot be enforced on a tool which somebody else runs.
+func NewPolicy(settings Settings) (*Policy, error) {
+	p := &Policy{program: settings.Contracts, errorPattern: settings.ErrorPattern, tasks: map[string]*ape.Task{}, named: map[string]*Tool{}}
+	p.compiled.Limit, p.rates.Limit = compiledBytes, ratedTools
+	if p.program == nil {
+		p.program, _ = ape.Load() // with no files, nothing can be at fault
+	}
+	if p.errorPattern == nil {
+		p.errorPattern = regexp.MustCompile(DefaultErrorPattern)
+	}
+	for _, task := range p.program.Tasks() {
+		p.tasks[plainName(task.Name())] = task
+	}
+	for _, task := range p.program.Tasks() { // of two tasks with one plain name, each keeps its own spelling
+		p.tasks[task.Name()] = task
+	}
+	var errs []error
+	for _, tool := range settings.Tools {
+		if err := p.add(&tool); err != nil {
+			errs = append(errs, fmt.Errorf("tool %q: %w", tool.Name, err))
+		}
+	}
+	slices.SortStableFunc(p.patterns, func(a, b *Tool) int { return len(b.Name) - len(a.Name) })
+	return p, errors.Join(errs...)
+}
+
+func (p *Policy) add(tool *Tool) error {
+	tool.Name = plainName(tool.Name)
+	sample := toolgate.Tool{Name: tool.Name, Schema: tool.Schema}.With(tool.Options...)
+	switch {
+	case tool.Name == "":
+		return errors.New("it has no name")
+	case p.named[tool.Name] != nil:
+		return errors.New("another entry has the same name, apart from letter case and hyphens")
+	case sample.Timeout != 0 || sample.Parallel || sample.Repair || sample.Strict || len(sample.Middleware) > 0:
+		return errors.New("a timeout, middleware, Parallel, Repair and Strict are for tools that toolgate runs")
+	case tool.isPattern():
+		p.patterns = append(p.patterns, tool)
+	default:
+		p.named[tool.Name] = tool
+	}
+	p.readsResults = p.readsResults || slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.History })
+	_, err := toolgate.NewChecker(sample)
+	return cmp.Or(err, tool.Rate.Validate())
+}
+
+// Program returns the contracts.
+func (p *Policy) Program() *ape.Program { return p.program }
+
+// IsEmpty reports whether there are neither contracts nor settings, so that no verdict depends on a run.
+func (p *Policy) IsEmpty() bool { return len(p.tasks)+len(p.named)+len(p.patterns) == 0 }
+
+// Covers reports whether a client's tool has a contract or settings.
+func (p *Policy) Covers(tool string) bool {
+	return p.taskFor(tool) != nil || p.settingsFor(tool) != nil
+}
+
+// Unmatched returns the names of the contracts and settings that apply to none of the tools.
+func (p *Policy) Unmatched(tools []string) (names []string) {
+	for _, task := range p.program.Tasks() {
+		if task.IsContract() && !slices.ContainsFunc(tools, func(tool string) bool { return p.taskFor(tool) == task }) {
+			names = append(names, task.Name())
+		}
+	}
+	for name, settings := range p.named {
+		if !slices.ContainsFunc(tools, func(tool string) bool { return p.settingsFor(tool) == settings }) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// CheckContext names the fields that the contracts read and values lacks.
+func (p *Policy) CheckContext(values toolgate.Context) error {
+	if missing := p.program.MissingContext(values); len(missing) > 0 {
+		return fmt.Errorf("the contracts read context that was not given: %s", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// Rate returns the limit on a tool's calls, or nil if it has none.
+func (p *Policy) Rate(tool string) *guard.RateLimit {
+	settings := p.settingsFor(tool)
+	switch {
+	case settings == nil:
+		return nil
+	case settings.Rate == nil || !settings.isPattern():
+		return settings.Rate
+	}
+	return p.rates.GetOrPut(plainName(tool), 1, func() *guard.RateLimit {
+		return &guard.RateLimit{Windows: settings.Rate.Windows, MaxWait: settings.Rate.MaxWait}
+	})
+}
+
+// effectOf returns a tool's effect, given what its options state. A client does not say what its
+// tools do. One is taken for a write if the operator names it, or a contract counts its calls.
+func (p *Policy) effectOf(tool string, stated journal.Effect) journal.Effect {
+	task, settings := p.taskFor(tool), p.settingsFor(tool)
+	switch {
+	case stated != "":
+		return stated
+	case settings != nil && !settings.isPattern(), task != nil && task.IsCounted():
+		return journal.Write
+	}
+	return journal.Unstated
+}

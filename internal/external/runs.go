@@ -1,0 +1,132 @@
+package external
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/toolgate/toolgate/internal/lru"
+	"github.com/toolgate/toolgate/journal"
+)
+
+const cachedBytes = 64 << 20
+
+// Runs reads and extends external runs. Records never change, so it keeps those of the runs in use
+// and asks the store only for newer ones. No verdict rests on what is kept, because the store
+// refuses an append that does not follow its latest record. It is safe for concurrent use.
+type Runs struct {
+	store journal.ExternalStore
+	cache lru.Cache[[2]string, *Run] // by owner and id
+}
+
+// NewRuns returns the external runs of a store.
+func NewRuns(store journal.ExternalStore) *Runs {
+	runs := &Runs{store: store}
+	runs.cache.Limit = cachedBytes
+	return runs
+}
+
+// Sweep removes the runs that have expired, and forgets those that were idle since the last sweep.
+func (rs *Runs) Sweep(ctx context.Context) error {
+	rs.cache.Age()
+	return rs.store.Sweep(ctx)
+}
+
+// A Run is an external run, which need not exist yet.
+type Run struct {
+	ID, Owner string
+
+	runs *Runs
+	mu   sync.Mutex // held from judging to recording, so that this process's requests take turns
+	log  journal.Log
+	size int
+}
+
+// Open returns a run without reading it.
+func (rs *Runs) Open(owner, id string) *Run {
+	return rs.cache.GetOrPut([2]string{owner, id}, emptyRunBytes, func() *Run {
+		return &Run{ID: id, Owner: owner, runs: rs, log: journal.Log{Summary: journal.Summary{Run: id, Owner: owner}}}
+	})
+}
+
+const emptyRunBytes = 1 << 10
+
+// Read returns the run as it is now. The log has only the records that verdicts depend on. If the
+// caller has just been given the run's head, the store may not have to be asked again.
+func (r *Run) Read(ctx context.Context, head *journal.Head) (journal.Log, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if head != nil && r.log.IsAt(*head) {
+		return r.snapshot(), nil
+	}
+	err := r.refresh(ctx)
+	return r.snapshot(), err
+}
+
+func (r *Run) snapshot() journal.Log {
+	log := r.log
+	log.Records = slices.Clip(log.Records)
+	return log
+}
+
+// Update appends what plan makes of the run, as one step across all processes. If another process
+// appends first, plan is called again with what that added. An extension with no records is dropped.
+func (r *Run) Update(ctx context.Context, plan func(journal.Log) (journal.Extension, error)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for {
+		extension, err := plan(r.snapshot())
+		if err != nil || len(extension.Records) == 0 {
+			return err
+		}
+		err = r.change(func(log *journal.Log) error { return r.runs.store.Extend(ctx, log, extension) })
+		if !errors.Is(err, journal.ErrOvertaken) {
+			return err
+		}
+		if err := r.refresh(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Held returns a piece of the run's held data, or nil if there is none.
+func (r *Run) Held(ctx context.Context, name string) ([]byte, error) {
+	return r.runs.store.Held(ctx, r.ID, name)
+}
+
+func (r *Run) refresh(ctx context.Context) error {
+	if err := r.change(func(log *journal.Log) error { return r.runs.store.Refresh(ctx, log) }); err != nil {
+		return err
+	}
+	if r.log.Length > 0 && r.log.Summary.Via == "" {
+		r.log = journal.Log{Summary: journal.Summary{Run: r.ID, Owner: r.Owner}}
+		return fmt.Errorf("%w, and is not one whose tools a client runs: %q", journal.ErrExists, r.ID)
+	}
+	return nil
+}
+
+// change lets the store add to the log, and keeps those of the new records that verdicts depend on.
+func (r *Run) change(add func(*journal.Log) error) error {
+	log := r.log
+	log.Records = nil
+	if err := add(&log); err != nil {
+		return err
+	}
+	kept := r.log.Records
+	if !log.Summary.Started.Equal(r.log.Summary.Started) { // it is another run of the same id
+		kept, r.size = nil, 0
+	}
+	for _, record := range log.Records {
+		switch record.Kind {
+		case journal.KindStart, journal.KindCall, journal.KindDecision, journal.KindResult, journal.KindTurn:
+			kept = append(kept, record)
+			r.size += record.Size()
+		}
+	}
+	r.log = log
+	r.log.Records = kept
+	r.runs.cache.Put([2]string{r.Owner, r.ID}, r, emptyRunBytes+r.size)
+	return nil
+}

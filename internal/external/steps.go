@@ -1,0 +1,68 @@
+package external
+
+import (
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A Step is a call in a client's messages, with its result.
+type Step struct {
+	Use     llm.ToolUse
+	Message int // the index of the message that has the call
+
+	Result                     llm.Block // nil if the messages have none
+	ResultMessage, ResultIndex int
+
+	// Anchor is the name under which the journal would know the call. It is the call's id, unless
+	// the caller sets another.
+	Anchor string
+
+	// [Conversation.Load] sets the rest.
+	Recorded *journal.Call   // the call as it was delivered; nil if it came from elsewhere
+	Outcome  *journal.Result // the verdict on Result; nil if there is none, or no rule has a use for it
+	IsNews   bool            // the journal has the call and lacks its result
+}
+
+// Steps returns the calls in messages, in order. A result answers the latest call with its id, so
+// ids may repeat.
+func Steps(messages []llm.Message) []Step {
+	steps := make([]Step, 0, len(messages)/2)
+	open := map[string]int{}
+	for i, message := range messages {
+		for j, block := range message.Content {
+			switch block.Type() {
+			case "tool_use":
+				use, _ := block.ToolUse()
+				open[use.ID] = len(steps)
+				steps = append(steps, Step{Use: use, Message: i, Anchor: use.ID})
+			case "tool_result":
+				id := rawjson.Value(block).Get("tool_use_id").Bytes()
+				if at, ok := open[string(id)]; ok {
+					steps[at].Result, steps[at].ResultMessage, steps[at].ResultIndex = block, i, j
+					delete(open, steps[at].Use.ID)
+				}
+			}
+		}
+	}
+	return steps
+}
+
+// ReadResult decodes a tool_result block. The usual one, a string, is read in one pass.
+func ReadResult(block llm.Block) (result llm.ToolResult) {
+	var content rawjson.Value
+	for name, value := range rawjson.Value(block).Members() {
+		switch string(name) {
+		case "is_error":
+			result.IsError = value.IsTrue()
+		case "content":
+			content = value
+		}
+	}
+	if content.IsArray() {
+		result, _ = block.ToolResult()
+		return result
+	}
+	result.Text = content.Text()
+	return result
+}

@@ -1,0 +1,104 @@
+package external
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/spend"
+)
+
+// The rules under which a client's call is refused, beside those of its schema and contracts.
+const (
+	RuleUnusable   = "unusable"    // a contract or a setting does not fit the client's tool
+	RuleRate       = "rate"        // the tool's rate limit is reached
+	RuleToolChoice = "tool-choice" // the request demands another tool
+)
+
+// Checker returns the checker of a client's tool whose own schema is not at hand, and was passed.
+func (p *Policy) Checker(tool string) *toolgate.Checker {
+	return p.bind(tool, []byte(`{"type":"object"}`)).checker
+}
+
+// A boundTool is one tool of a client, with all that the policy says of it.
+type boundTool struct {
+	checker *toolgate.Checker // has this tool alone
+	effect  journal.Effect
+	price   spend.USD
+}
+
+// bind returns the tool of that name and schema. The schema is nil if the client gave none. Clients
+// send the same tools again and again, so each is compiled once, when it is first called.
+func (p *Policy) bind(name string, clientSchema []byte) *boundTool {
+	key := name + "\x00" + string(clientSchema)
+	if bound, ok := p.compiled.Get(key); ok {
+		return bound
+	}
+	bound, size := p.compile(strings.Clone(name), bytes.Clone(clientSchema))
+	const overhead = 2 << 10
+	p.compiled.Put(key, bound, overhead+2*len(key)+size)
+	return bound
+}
+
+// compile also returns the size of the compiled schema. Whatever cannot be enforced becomes a check
+// that refuses every call to this tool, and leaves the client's other tools alone.
+func (p *Policy) compile(name string, clientSchema []byte) (_ *boundTool, size int) {
+	tool := toolgate.Tool{Name: name, Schema: clientSchema}
+	if clientSchema != nil {
+		if compiled, err := schema.Compile(clientSchema); err != nil {
+			tool.Schema = nil
+			tool.Checks = append(tool.Checks, Refusing("schema", "this tool cannot be used, because its schema cannot be enforced: "+err.Error()))
+		} else {
+			size = compiled.Size()
+		}
+	}
+	settings := p.settingsFor(name)
+	switch {
+	case settings == nil || settings.Schema == nil:
+	case tool.Schema == nil:
+		tool.Schema = settings.Schema
+	default:
+		tool.Checks = append(tool.Checks, alsoPassing(settings.Schema))
+	}
+	tool = p.withContract(tool)
+	if settings != nil {
+		tool = tool.With(settings.Options...)
+	}
+	tool.Effect = p.effectOf(name, tool.Effect)
+	checker, _ := toolgate.NewChecker(tool) // both schemas are known to compile
+	return &boundTool{checker, tool.Effect, tool.Price}, size
+}
+
+func (p *Policy) withContract(tool toolgate.Tool) toolgate.Tool {
+	task := p.taskFor(tool.Name)
+	if task == nil {
+		return tool
+	}
+	if err := task.Agrees(tool.Schema); err != nil {
+		// The text begins with the contract's file and line, which are no business of the model's.
+		text := strings.ReplaceAll(err.Error(), task.Position().String()+": ", "")
+		tool.Checks = append(tool.Checks, Refusing(RuleUnusable, "this tool cannot be used, because "+text), toolgate.Check{After: task.Check().After})
+		return tool
+	}
+	attached, _ := p.program.Attach(toolgate.Tool{Name: task.Name(), Schema: tool.Schema})
+	tool.Checks = slices.Concat(tool.Checks, attached[0].Checks)
+	return tool
+}
+
+// Refusing returns a check that refuses every call.
+func Refusing(rule, message string) toolgate.Check {
+	return toolgate.Check{Before: func(*toolgate.Call, *toolgate.History) []toolgate.Fault {
+		return []toolgate.Fault{{Rule: rule, Message: message}}
+	}}
+}
+
+// alsoPassing returns a check against a second schema, which is known to compile.
+func alsoPassing(second []byte) toolgate.Check {
+	checker, _ := toolgate.NewChecker(toolgate.Tool{Schema: second})
+	return toolgate.Check{Before: func(call *toolgate.Call, _ *toolgate.History) []toolgate.Fault {
+		return checker.Check(toolgate.Call{Input: call.Input}, nil).Faults
+	}}
+}

@@ -1,0 +1,235 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/journal"
+)
+
+// This file implements [journal.ExternalStore]. An append is one conditional update of the run's
+// row: it holds only if the row still has the number of records that the caller has read. A run is
+// told from an earlier one of the same id by the time at which it started.
+
+func (r runs) Refresh(ctx context.Context, log *journal.Log) error {
+	id, owner := log.Summary.Run, log.Summary.Owner
+	var head journal.Log
+	var started sql.NullInt64
+	err := r.lookups.read(ctx, func(c *conn) error {
+		head = journal.Log{Summary: journal.Summary{Run: id, Owner: owner}}
+		var lasts, seq, checksum sql.NullInt64
+		var data []byte
+		return c.each(`SELECT r.number, r.started, r.expires - {now}, e.seq, e.checksum, e.data FROM toolgate_runs r
+			LEFT JOIN toolgate_records e ON e.run = r.number AND e.seq > ? WHERE r.id = ? AND r.owner = ? ORDER BY e.seq`,
+			[]any{log.Length, id, owner}, []any{&head.Number, &started, &lasts, &seq, &checksum, &data}, func() error {
+				head.Expires = time.Now().Add(time.Duration(lasts.Int64) * time.Millisecond)
+				if !seq.Valid {
+					return nil
+				}
+				record, err := recordRow{seq.Int64, checksum.Int64, data}.decode()
+				if err != nil {
+					return damaged(fmt.Sprintf("record %d of run %q", seq.Int64, id), err)
+				}
+				head.Records = append(head.Records, record)
+				return nil
+			})
+	})
+	if err != nil {
+		return err
+	}
+	if log.Length > 0 && started.Int64 != nanos(log.Summary.Started) { // it has gone, and may have been started again
+		*log = journal.Log{Summary: head.Summary}
+		return r.Refresh(ctx, log)
+	}
+	for i := range head.Records {
+		log.Summary.Apply(&head.Records[i])
+	}
+	if n := len(head.Records); n > 0 && log.Summary.Via != "" && head.Records[n-1].Seq != log.Length+int64(n) { // their numbers have no gaps
+		return fmt.Errorf("%w: run %q lacks some of its records", ErrDamaged, id)
+	}
+	log.Records, log.Length = append(log.Records, head.Records...), log.Length+int64(len(head.Records))
+	log.Number, log.Expires = head.Number, head.Expires
+	return nil
+}
+
+func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Extension) error {
+	e, err := newExtension(log, extension)
+	if err != nil {
+		return err
+	}
+	numbered := make(chan int64, 1) // after a timeout, the transaction may still be running
+	err = r.db.write(ctx, func(t *tx) error {
+		number, err := e.write(t)
+		select {
+		case <-numbered: // from a try that was undone
+		default:
+		}
+		numbered <- number
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	log.Summary, log.Length, log.Number = e.summary, e.after, <-numbered
+	log.Records = append(log.Records, extension.Records...)
+	if e.lifetime > 0 {
+		log.Expires = time.Now().Add(e.lifetime)
+	}
+	return nil
+}
+
+// An extension is a [journal.Extension] that is ready to be written.
+type extension struct {
+	*addition
+	number   int64 // of the run; 0 if it is new
+	lifetime time.Duration
+	hold     map[string][]byte
+	release  []string
+	anchors  []string
+}
+
+func newExtension(log *journal.Log, given journal.Extension) (*extension, error) {
+	e := &extension{hold: given.Hold, release: given.Release}
+	if log.Length > 0 {
+		e.number = log.Number
+	}
+	for i := range given.Records {
+		given.Records[i].Seq = log.Length + int64(i) + 1
+		e.anchors = append(e.anchors, given.Records[i].Anchors()...)
+	}
+	// A run is given a little more than was asked for, so that its expiry, which is indexed, seldom has to move.
+	if given.Lifetime > 0 && (e.number == 0 || time.Until(log.Expires) < given.Lifetime) {
+		e.lifetime = given.Lifetime + given.Lifetime/64
+	}
+	var err error
+	e.addition, err = newAddition(log.Summary, log.Length, given.Records)
+	return e, err
+}
+
+// write returns the run's number.
+func (e *extension) write(t *tx) (int64, error) {
+	number, err := e.claim(t)
+	if err != nil {
+		return 0, err
+	}
+	if err := e.addition.write(t, number); err != nil {
+		return 0, err
+	}
+	for _, anchor := range e.anchors {
+		err := t.exec(`INSERT INTO toolgate_anchors VALUES (?, ?, ?) ON CONFLICT (anchor, owner) DO UPDATE SET run = excluded.run`,
+			anchor, e.summary.Owner, e.summary.Run)
+		if err != nil {
+			return 0, err
+		}
+	}
+	for _, name := range e.release {
+		if err := t.exec(`DELETE FROM toolgate_held WHERE run = ? AND name = ?`, number, name); err != nil {
+			return 0, err
+		}
+	}
+	for name, data := range e.hold {
+		err := t.exec(`INSERT INTO toolgate_held VALUES (?, ?, ?) ON CONFLICT (run, name) DO UPDATE SET data = excluded.data`, number, name, data)
+		if err != nil {
+			return 0, err
+		}
+	}
+	return number, nil
+}
+
+// claim makes the run's row, or moves it on, unless somebody else has done so first.
+func (e *extension) claim(t *tx) (number int64, err error) {
+	number = e.number
+	var claimed bool
+	if number == 0 {
+		claimed, err = t.get(`INSERT INTO toolgate_runs (id, owner, epoch, driver, records, summary, expires) VALUES (?, ?, 0, '', ?, ?, {now} + ?)
+			ON CONFLICT (id) DO NOTHING RETURNING number`, []any{e.summary.Run, e.summary.Owner, e.after, e.encodedSummary, lifetime(e.lifetime)}, &number)
+	} else {
+		claimed, err = t.change(`UPDATE toolgate_runs SET records = ?, summary = ? WHERE number = ? AND started = ? AND records = ?`,
+			e.after, e.encodedSummary, number, nanos(e.summary.Started), e.before)
+	}
+	switch {
+	case err != nil:
+		return 0, err
+	case !claimed:
+		return 0, e.whyNotClaimed(t)
+	case e.number != 0 && e.lifetime > 0:
+		err = t.exec(`UPDATE toolgate_runs SET expires = {now} + ? WHERE number = ?`, e.lifetime.Milliseconds(), number)
+	}
+	return number, err
+}
+
+// whyNotClaimed tells a run that has moved on from one that the caller could never read.
+func (e *extension) whyNotClaimed(t *tx) error {
+	taken, err := t.get(`SELECT 1 FROM toolgate_runs WHERE id = ? AND (owner <> ? OR records = 0)`, []any{e.summary.Run, e.summary.Owner}, new(int))
+	switch {
+	case err != nil:
+		return err
+	case taken:
+		return refuse(about(e.summary.Run, journal.ErrExists))
+	}
+	return refuse(about(e.summary.Run, journal.ErrOvertaken))
+}
+
+func (r runs) Held(ctx context.Context, run, name string) (data []byte, err error) {
+	err = r.db.read(ctx, func(c *conn) error {
+		_, err := c.get(`SELECT h.data FROM toolgate_runs r JOIN toolgate_held h ON h.run = r.number WHERE r.id = ? AND h.name = ?`, []any{run, name}, &data)
+		return err
+	})
+	return data, err
+}
+
+func (r runs) Find(ctx context.Context, owner string, anchors []string) (heads []journal.Head, err error) {
+	const columns = `SELECT n.anchor, r.id, r.started, r.records FROM `
+	const joined = ` CROSS JOIN toolgate_runs r WHERE r.id = n.run AND n.owner = ? AND r.owner = n.owner AND n.anchor = `
+	query, args := columns+`toolgate_anchors n`+joined+`?`, []any{owner, anchors[0]}
+	if len(anchors) > 1 {
+		query, args = columns+r.lookups.elements()+` CROSS JOIN toolgate_anchors n`+joined+`a.value`, []any{jsonList(anchors), owner}
+	}
+	err = r.lookups.read(ctx, func(c *conn) error {
+		heads = nil
+		var head journal.Head
+		var started int64
+		return c.each(query, args, []any{&head.Anchor, &head.Run, &started, &head.Length}, func() error {
+			head.Started = time.Unix(0, started)
+			heads = append(heads, head)
+			return nil
+		})
+	})
+	return heads, err
+}
+
+// jsonList returns texts as the argument of [lookups.elements].
+func jsonList(texts []string) list {
+	encoded, _ := json.Marshal(texts) // strings always encode
+	return list(encoded)
+}
+
+// Sweep works a few runs at a time, so that requests do not wait for it. The calls of an expired
+// run stay in the statistics.
+func (r runs) Sweep(ctx context.Context) error {
+	const perTransaction = 50
+	for {
+		var due []runRow
+		err := r.db.write(ctx, func(t *tx) error {
+			due = nil
+			var row runRow
+			err := t.each(`SELECT number, id, owner FROM toolgate_runs WHERE expires <= {now} LIMIT ? {skip}`,
+				[]any{perTransaction}, []any{&row.number, &row.id, &row.owner}, func() error {
+					due = append(due, row)
+					return nil
+				})
+			for _, run := range due {
+				if err == nil {
+					_, err = removeRun(t, &run)
+				}
+			}
+			return err
+		})
+		if err != nil || len(due) < perTransaction {
+			return err
+		}
+	}
+}
