@@ -15,7 +15,7 @@ var layers = []string{
 	"spend journal internal/feedback internal/mcpcontent internal/retry internal/schema internal/wire internal/completions internal/timeline",
 	". claude openai modellist cache store",
 	"ape guard tools",
-	"chat gateway mcpserver durable telemetry toolgatetest internal/review internal/replay internal/testgen",
+	"chat gateway mcpserver durable telemetry toolgatetest internal/external internal/replay internal/testgen",
 	"project cmd examples scripts toolgatetest/rerun internal/config internal/testkit",
 }
 

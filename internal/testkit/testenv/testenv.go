@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -19,10 +18,17 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("this test needs %s", what)
 }
 
-// Root returns the repository's top folder.
+// startDir is the folder of the package under test. It is read at once, since a test may change the working directory.
+var startDir, _ = os.Getwd()
+
+// Root returns the repository's top folder: the nearest one above the package that holds .ci.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".ci")); err == nil {
+			return dir
+		}
+	}
+	return startDir
 }
 
 // Data returns the path of a file or folder of ../shared/data, beside the repository.
