@@ -33,7 +33,11 @@ func (x *execution) admit(ctx context.Context) (started bool, err error) {
 			d.record(denied(x.slot, decision.Reason))
 			return false, nil
 		default:
-			switch call, verdict := x.recordVerdict(); verdict {
+			call, verdict, err := x.recordVerdict(ctx)
+			if err != nil {
+				return false, err
+			}
+			switch verdict {
 			case journal.Refused:
 				return false, nil
 			case journal.Admitted:
@@ -51,25 +55,48 @@ func (x *execution) admit(ctx context.Context) (started bool, err error) {
 const tooSoon journal.Verdict = "too soon"
 
 // recordVerdict judges the call and records the verdict, in one step.
-func (x *execution) recordVerdict() (*Call, journal.Verdict) {
+func (x *execution) recordVerdict(ctx context.Context) (*Call, journal.Verdict, error) {
+	if x.tool != nil && x.tool.readsAllCalls {
+		return x.judgeAcrossRuns(ctx)
+	}
 	d := x.dispatcher
 	call, verdict := d.checkInput(x.slot)
 	d.run.mu.Lock()
 	defer d.run.mu.Unlock()
 	d.checkRules(x.slot, call, &verdict)
-	if verdict.Verdict == journal.Admitted && x.tool.Effect != Read && x.tool.inner == nil {
-		if time.Now().Before(d.run.noChangesUntil) {
-			return call, tooSoon
-		}
+	if x.isTooSoon(&verdict) {
+		return call, tooSoon, nil
+	}
+	x.recordLocked(verdict)
+	return call, verdict.Verdict, nil
+}
+
+// makesChanges reports whether the verdict lets a handler start that can change something.
+func (x *execution) makesChanges(verdict *journal.Call) bool {
+	return verdict.Verdict == journal.Admitted && x.tool.Effect != Read && x.tool.inner == nil
+}
+
+func (x *execution) isTooSoon(verdict *journal.Call) bool {
+	return x.makesChanges(verdict) && time.Now().Before(x.dispatcher.run.noChangesUntil)
+}
+
+// eventOf returns the record of a verdict.
+func (x *execution) eventOf(verdict journal.Call) Event {
+	if x.makesChanges(&verdict) {
 		verdict.Timeout = journal.Duration(x.tool.Timeout)
 	}
-	d.run.recordLocked(Event{Kind: journal.KindCall, Thread: d.thread, Call: &verdict})
+	return Event{Kind: journal.KindCall, Thread: x.dispatcher.thread, Call: &verdict}
+}
+
+// recordLocked records a verdict, and the result of a refusal.
+func (x *execution) recordLocked(verdict journal.Call) {
+	d := x.dispatcher
+	d.run.recordLocked(x.eventOf(verdict))
 	if verdict.Verdict == journal.Refused {
 		refusal := errorResult(x.slot, journal.StatusRefused, feedback.Refused(verdict.Faults))
 		refusal.Result.Faults = verdict.Faults
 		d.run.recordLocked(refusal)
 	}
-	return call, verdict.Verdict
 }
 
 // launch starts an admitted call, or gives it a result that says why it did not run.
@@ -128,14 +155,20 @@ func (d *dispatcher) checkRules(slot *journal.Slot, call *Call, verdict *journal
 
 // precheck marks a call that waits behind a pending one as pending too, if it will be, so that
 // a turn's calls can be decided in one sitting.
-func (d *dispatcher) precheck(slot *journal.Slot) {
+func (d *dispatcher) precheck(ctx context.Context, slot *journal.Slot) {
 	call, verdict := d.checkInput(slot)
+	d.run.saving.Lock()
+	defer d.run.saving.Unlock()
 	d.run.mu.Lock()
 	defer d.run.mu.Unlock()
 	if slot.Call != nil || slot.Result != nil || verdict.Verdict != journal.Admitted {
 		return
 	}
-	d.checkRules(slot, call, &verdict)
+	if !d.gate.checker.tools[call.Tool].readsAllCalls {
+		d.checkRules(slot, call, &verdict)
+	} else if d.checkAcrossRuns(ctx, slot, call, &verdict) != nil {
+		return // it is judged again in its turn
+	}
 	if verdict.Verdict == journal.Pending {
 		d.run.recordLocked(Event{Kind: journal.KindCall, Thread: d.thread, Call: &verdict})
 	}

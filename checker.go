@@ -27,9 +27,10 @@ type Checker struct {
 
 type checkedTool struct {
 	Tool
-	schema       *schema.Schema // nil accepts any object
-	readsHistory bool
-	handler      Handler // with its middleware; set by a Gate
+	schema        *schema.Schema // nil accepts any object
+	readsHistory  bool
+	readsAllCalls bool
+	handler       Handler // with its middleware; set by a Gate
 }
 
 // NewChecker compiles the tools' schemas and contracts. It needs no handlers, and a tool
@@ -54,6 +55,7 @@ func (c *Checker) add(tools []Tool) ([]*checkedTool, error) {
 		t := &checkedTool{Tool: tool, schema: compiled[string(tool.Schema)]}
 		t.Effect = cmp.Or(t.Effect, Write)
 		t.readsHistory = t.needsHistory()
+		t.readsAllCalls = slices.ContainsFunc(t.Checks, func(c Check) bool { return len(c.Indexes) > 0 })
 		err := t.err
 		if err == nil && t.schema == nil && t.Schema != nil {
 			t.schema, err = schema.Compile(t.Schema)
@@ -92,6 +94,9 @@ func (c *Checker) Judge(call Call, state *journal.State, slot *journal.Slot) jou
 // judge finishes the verdict of checkInput. It is the part of [Checker.Judge] that reads the run.
 func (t *checkedTool) judge(call Call, state *journal.State, slot *journal.Slot, verdict *journal.Call) {
 	t.checkRules(call, &state.History, verdict)
+	if t != nil && t.readsAllCalls {
+		verdict.Basis = state.History.View.Basis()
+	}
 	if verdict.Verdict == journal.Refused {
 		return
 	}
@@ -238,7 +243,13 @@ func (t *checkedTool) checkResult(call Call, output Output, history *History) []
 // unlessMissed returns the faults of a check that has just run. If the check asked for a result that
 // is not at hand, its conclusion cannot be trusted, and that is the fault.
 func unlessMissed(faults []Fault, history *History) []Fault {
-	if missed := history.TakeMissed(); missed != nil {
+	missed := history.TakeMissed()
+	switch missedOthers, err := history.IndexView().TakeMissed(); {
+	case errors.Is(err, journal.ErrTooManyCalls):
+		return []Fault{{Rule: "history", Message: journal.ErrTooManyCalls.Error()}}
+	case missedOthers:
+		return []Fault{{Rule: "history", Message: feedback.AllCallsUnread}}
+	case missed != nil:
 		return []Fault{{Rule: "history", Message: feedback.ResultUnread(missed.Tool)}}
 	}
 	return faults

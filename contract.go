@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
+
+	"github.com/toolgate/toolgate/journal"
 )
 
 // A Check is a contract on a tool: rules that its schema cannot state. Package ape compiles
@@ -25,6 +27,8 @@ type Check struct {
 	Explain func(call *Call, history *History) []Fault
 	// History says that the check reads history, so a call waits for those before it.
 	History bool
+	// Indexes are those that Before gives to [journal.History.AllCalls]. See [RequireAcrossRuns].
+	Indexes []journal.Index
 }
 
 func (t Tool) needsHistory() bool {

@@ -55,7 +55,7 @@ func (d *dispatcher) runCalls(ctx context.Context, slots []*journal.Slot) error 
 	var stopErr error
 	for _, slot := range slots {
 		if errors.Is(stopErr, ErrApproval) {
-			d.precheck(slot)
+			d.precheck(ctx, slot)
 			continue
 		}
 		x, err := d.dispatch(ctx, slot)

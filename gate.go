@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -22,8 +23,9 @@ type Gate struct {
 	definitions  []llm.Tool
 	secrets      redact.Secrets
 	readsHistory bool
-	needStore    []*checkedTool // sub-agents with lasting caps
-	prices       spend.Prices   // of sub-agents, for a Session, which has none of its own
+	indexes      []journal.Index // that its rules read, and those of its sub-agents
+	needStore    []*checkedTool  // sub-agents with lasting caps
+	prices       spend.Prices    // of sub-agents, for a Session, which has none of its own
 	abandoned    *abandonedHandlers
 }
 
@@ -57,6 +59,7 @@ func (g *Gate) with(tools []Tool) (*Gate, error) {
 		}
 		wider.definitions = append(wider.definitions, definition)
 		wider.readsHistory = wider.readsHistory || t.readsHistory || t.inner != nil && t.inner.readsHistory
+		wider.indexes = slices.Concat(wider.indexes, t.Indexes())
 		secrets = append(secrets, t.Secrets...)
 		if t.store != nil {
 			wider.needStore = append(slices.Clip(wider.needStore), t)

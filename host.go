@@ -52,6 +52,7 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 		maps.Copy(prices, a.config.Prices)
 		shared.secrets = shared.secrets.With(a.gate.secrets...)
 		shared.readsHistory = shared.readsHistory || a.gate.readsHistory
+		shared.indexes = append(shared.indexes, a.gate.indexes...)
 		shared.needStore = append(shared.needStore, a.gate.needStore...)
 	}
 	maps.Copy(prices, config.Prices)
@@ -61,6 +62,7 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 	for _, t := range config.Tools {
 		shared.secrets = shared.secrets.With(t.Secrets...)
 		shared.readsHistory = shared.readsHistory || t.needsHistory()
+		shared.indexes = append(shared.indexes, t.Indexes()...)
 	}
 	if err := errors.Join(prices.Validate(), h.opener.checkBudgets(config.Budgets)); err != nil {
 		return nil, err

@@ -56,6 +56,9 @@ func (op *runOpener) open(ctx context.Context, gate *Gate, o *runOptions, listen
 	if err := errors.Join(err, checkName("run id", id, 1), checkName("owner", o.owner, 0), op.checkBudgets(o.budgets), op.checkSubAgents(gate)); err != nil {
 		return nil, err
 	}
+	if err := op.addIndexes(ctx, gate); err != nil {
+		return nil, err
+	}
 	lease, records, err := op.store.Journal().Acquire(ctx, id, o.owner, o.mode)
 	if err != nil {
 		return nil, err
@@ -71,6 +74,8 @@ func (op *runOpener) open(ctx context.Context, gate *Gate, o *runOptions, listen
 	}
 	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, abandoned: gate.abandoned, readsHistory: gate.readsHistory,
 		state: journal.Replay(records), executions: map[*journal.Slot]*execution{}}
+	r.indexes = op.indexReader()
+	r.state.History.View = &journal.IndexView{} // refuses a check that reads an index without declaring it
 	r.nextSeq, r.noChangesUntil = r.state.NextSeq(), endOfInterrupted(r.state)
 	if o.observer != nil {
 		r.watcher = o.observer(ctx, id, o.owner)

@@ -24,13 +24,14 @@ import (
 //  2. run.saving, held while a batch is appended, so that batches keep their order.
 //  3. run.mu, which guards the state. It is held from judging a call to recording the verdict, so
 //     two calls cannot both be the first. Contracts and [Watcher.Event] run under it; handlers,
-//     approvers, listeners and the store never do.
+//     approvers and listeners never do. The store does only for a rule that reads all runs.
 //
 // execution.mu guards one call's counts of attempts. It is never held together with run.mu, and
 // the only lock that is taken under it is abandonedHandlers.mu.
 type run struct {
 	id, owner string
 	lease     journal.Lease
+	indexes   journal.IndexReader // nil if the store keeps none
 	account   *spend.Account
 	pause     func() bool
 	watcher   Watcher // nil unless the run is observed
@@ -109,6 +110,10 @@ func (r *run) announce(e Event) {
 func (r *run) publishLocked(e *Event) {
 	e.Seq, e.Time = r.nextSeq, time.Now()
 	r.nextSeq++
+	r.queueLocked(e)
+}
+
+func (r *run) queueLocked(e *Event) {
 	if r.wake == nil {
 		return
 	}

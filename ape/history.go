@@ -2,8 +2,10 @@ package ape
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape/internal/compile"
@@ -15,7 +17,7 @@ import (
 func (p *Program) env(env *Env, seq int) *compile.Env {
 	e := &compile.Env{Context: env.Context, Now: env.Now}
 	if env.History != nil {
-		e.History = &historyView{history: env.History, before: seq, limit: p.maxHistory}
+		e.History = &historyView{history: env.History, before: seq, limit: p.maxHistory, now: env.Now}
 	}
 	return e
 }
@@ -52,6 +54,7 @@ func entryOf(call *toolgate.Call, history *toolgate.History) *journal.Entry {
 type historyView struct {
 	history       *toolgate.History
 	before, limit int
+	now           time.Time
 
 	metMalformed, showMalformed bool // see checkBothWays
 }
@@ -98,10 +101,22 @@ func (h *historyView) Entries(q *compile.Query) (values []value.Value, unread bo
 	return values, unread, nil
 }
 
+func (h *historyView) AllCalls(index journal.Index, values []json.RawMessage) []*journal.Entry {
+	return h.history.AllCalls(index, values, h.now)
+}
+
+// Indexes returns the indexes that the program's uses of all_calls read.
+func (p *Program) Indexes() (indexes []journal.Index) {
+	for _, t := range p.tasksAndRules() {
+		indexes = append(indexes, t.compiled.Indexes()...)
+	}
+	return indexes
+}
+
 // decodeEntry returns null for a result that is not valid, or not at hand.
 func decodeEntry(e *journal.Entry, t *compile.Task, withOutput bool) value.Value {
 	if !withOutput {
-		return journal.Memo(e, callKey{t}, func() value.Value { return t.Entry(e.Seq, e.Input) })
+		return journal.Memo(e, callKey{t}, func() value.Value { return t.Entry(e) })
 	}
 	if e.Unkept || e.Malformed {
 		return value.Value{}

@@ -63,7 +63,7 @@ func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, 
 func (t *Task) Check() toolgate.Check { return t.check(compile.UnknownSchema) }
 
 func (t *Task) check(passed compile.InputSchema) toolgate.Check {
-	check := toolgate.Check{History: t.compiled.ReadsHistory()}
+	check := toolgate.Check{History: t.compiled.ReadsHistory(), Indexes: t.compiled.Indexes()}
 	check.Before = func(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
 		return t.before(call, history, passed)
 	}
@@ -125,7 +125,7 @@ func (t *Task) after(call *toolgate.Call, output toolgate.Output, history *toolg
 		return faults
 	})
 	if faults == nil && t.compiled.ResultsAreRead {
-		journal.Memo(entry, checkedKey{t.compiled}, func() *checked { return &checked{text, t.compiled.EntryOf(entry.Seq, &in, v)} })
+		journal.Memo(entry, checkedKey{t.compiled}, func() *checked { return &checked{text, t.compiled.EntryOf(entry, &in, v)} })
 	}
 	return gateFaults(faults)
 }

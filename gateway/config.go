@@ -60,6 +60,8 @@ type Config struct {
 
 // A Policy is what calls are checked against, beside their schemas.
 type Policy struct {
+	// Name tells policies apart in one store: all_calls reads the runs of its own. The loop's runs have "".
+	Name      string
 	Contracts *ape.Program     // may be nil
 	Tools     []Tool           // settings for the tools that clients run
 	Context   toolgate.Context // under that of each key
@@ -85,7 +87,7 @@ type settings struct {
 
 func newSettings(config Config, s *store.Store, old *settings) (*settings, error) {
 	policy, err := external.NewPolicy(external.Settings{
-		Contracts: config.Policy.Contracts, Tools: config.Policy.Tools, ErrorPattern: config.Policy.ErrorPattern,
+		Name: config.Policy.Name, Contracts: config.Policy.Contracts, Tools: config.Policy.Tools, ErrorPattern: config.Policy.ErrorPattern,
 	})
 	errs := []error{err, config.Prices.Validate()}
 	for _, budget := range config.Budgets {

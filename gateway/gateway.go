@@ -98,7 +98,12 @@ func (g *Gateway) Close() error {
 
 func (g *Gateway) sweep(ctx context.Context) {
 	for {
-		if err := g.runs.Sweep(ctx); err != nil && ctx.Err() == nil {
+		// The indexes come first, so that no run expires before a new rule has seen its calls.
+		err := g.store.Indexes().AddIndexes(ctx, g.settings.Load().policy.Indexes())
+		if err == nil {
+			err = g.runs.Sweep(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
 			g.log.Warn("expired runs were not erased", "error", err)
 		}
 		select {

@@ -47,7 +47,11 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 	err := r.journal.Update(ctx, func(log journal.Log) (journal.Extension, error) {
 		x.catchUp(log)
 		d = x.newDraft()
+		d.conversation.ReadAllCallsFrom(ctx, x.gateway.store.Indexes())
 		failed = plan(d)
+		if err := d.conversation.ReadErr; err != nil && ctx.Err() == nil {
+			x.gateway.log.Error("the calls of other runs could not be read", "run", r.journal.ID, "error", err)
+		}
 		r.conversation = nil // it has the draft's records now, which may not be appended
 		if failed != nil {
 			return journal.Extension{}, errNotPlanned
@@ -83,8 +87,8 @@ func (x *exchange) newDraft() *draft {
 		record.Time = x.began
 		d.Records = append(d.Records, record)
 	}
-	if last := lastStart(r.log.Records); last.Via == "" || len(last.Earlier) < len(r.earlier) || !bytes.Equal(encodeJSON(last.Context), encodeJSON(r.context)) {
-		start := &journal.Start{Run: r.journal.ID, Owner: x.key.Name, Via: via, Context: r.context, Earlier: r.earlier}
+	if last := lastStart(r.log.Records); last.Via == "" || last.Policy != x.settings.policy.Name() || len(last.Earlier) < len(r.earlier) || !bytes.Equal(encodeJSON(last.Context), encodeJSON(r.context)) {
+		start := &journal.Start{Run: r.journal.ID, Owner: x.key.Name, Via: via, Policy: x.settings.policy.Name(), Context: r.context, Earlier: r.earlier}
 		brought(journal.Record{Kind: journal.KindStart, Start: start})
 	}
 	var answered []string

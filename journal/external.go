@@ -78,6 +78,7 @@ type Log struct {
 	// The store sets these for its own use.
 	Number  int64
 	Expires time.Time
+	State   RunState
 }
 
 // A Head says which run an anchor leads to, and how far that run has got.
@@ -111,7 +112,8 @@ type ExternalStore interface {
 	Refresh(ctx context.Context, log *Log) error
 
 	// Extend adds all of an extension or none of it, durably, to the run and to the log. It starts
-	// the run if the log is empty. It fails with ErrOvertaken unless the log was up to date.
+	// the run if the log is empty. It fails with ErrOvertaken unless the log was up to date,
+	// and the [Call.Basis] of each admitted call too.
 	Extend(ctx context.Context, log *Log, extension Extension) error
 
 	// Held returns a piece of a run's held data, or nil if there is none.

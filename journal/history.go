@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"time"
 )
 
 // History is what contracts know about a run's earlier calls. The zero value is empty, and so
@@ -12,12 +13,15 @@ type History struct {
 	// Alias, if set, gives the name under which a tool's calls are kept and found. It joins the
 	// spellings that clients have for one tool.
 	Alias func(tool string) string
+	// View, if set, is where [History.AllCalls] finds the calls of all runs.
+	View *IndexView
 
 	calls, results     map[string][]*Entry
 	malformed          map[string][]*Entry // calls whose result was withheld for its form
 	admitted, finished int
 	size               int
-	missed             *Entry // see TakeMissed
+	missed             *Entry          // see TakeMissed
+	withdrawn          map[string]bool // the ids of recorded calls that were withdrawn
 }
 
 // An Entry is one admitted call.
@@ -25,12 +29,20 @@ type Entry struct {
 	Seq   int // counts the run's admitted calls, from 1
 	Tool  string
 	Input json.RawMessage
+	At    time.Time // when it was admitted; zero if that is not known
+
+	// Kept is set on an entry from an index. It names the members that Input has if the call had them.
+	Kept []string
+	// ClientID is set on a call that only a client's messages have. It is the id that the call has there.
+	ClientID string
 
 	// Unkept means that the call succeeded, but its whole result is not at hand.
 	Unkept bool
 	// Malformed means that the call's result was withheld because it did not have the declared form.
 	Malformed bool
 
+	id       string
+	recorded bool // its admission is in the store, or is about to be
 	finished int
 	output   func() string
 	memos    []memo
@@ -181,6 +193,7 @@ func (h *History) TakeMissed() *Entry {
 
 // Withdraw removes a call that turned out to have no effect.
 func (h *History) Withdraw(e *Entry) {
+	h.noteWithdrawn(e, true)
 	before := len(h.calls[e.Tool])
 	h.calls[e.Tool] = without(h.calls[e.Tool], e)
 	h.results[e.Tool] = without(h.results[e.Tool], e)
@@ -189,6 +202,7 @@ func (h *History) Withdraw(e *Entry) {
 
 // reinstate puts back a withdrawn call that has no result.
 func (h *History) reinstate(e *Entry) {
+	h.noteWithdrawn(e, false)
 	at, _ := slices.BinarySearchFunc(h.calls[e.Tool], e.Seq, func(other *Entry, seq int) int { return cmp.Compare(other.Seq, seq) })
 	h.calls[e.Tool] = slices.Insert(h.calls[e.Tool], at, e)
 	h.size++

@@ -26,10 +26,12 @@ type Memory struct {
 	resting   list.List // of *memoryRun, oldest first
 	size      int
 	forgotten forgottenRuns
+	indexes   memoryIndexes
 }
 
 type memoryRun struct {
 	summary Summary
+	state   RunState
 	records []Record
 	size    int
 	epoch   int64
@@ -51,7 +53,7 @@ func (m *Memory) Acquire(_ context.Context, id, owner string, mode Mode) (Lease,
 		if m.runs == nil {
 			m.runs = map[string]*memoryRun{}
 		}
-		m.runs[id] = &memoryRun{summary: Summary{Run: id, Owner: owner}}
+		m.runs[id] = &memoryRun{summary: Summary{Run: id, Owner: owner}, state: RunState{Run: id}}
 	}
 	run, err := m.free(id, owner)
 	if err != nil {
@@ -173,8 +175,12 @@ func (l *memoryLease) Append(_ context.Context, records []Record) error {
 	if !l.held() {
 		return fmt.Errorf("%w: %q", ErrLeaseLost, run.summary.Run)
 	}
+	if err := m.indexes.append(run.state, records); err != nil {
+		return err
+	}
 	run.records = append(run.records, records...)
 	for i := range records {
+		run.state.Apply(&records[i])
 		run.summary.Apply(&records[i])
 		size := records[i].Size()
 		run.size += size

@@ -75,6 +75,9 @@ type Start struct {
 
 	// Via names the way in of an external run, such as "gateway". It is empty if toolgate runs the tools.
 	Via string `json:"via,omitempty"`
+	// Policy names the rules that an external run is under. Rules that read the calls of all runs see
+	// those of their own policy. It is empty for a config's own rules.
+	Policy string `json:"policy,omitempty"`
 	// Earlier lists the owner's external runs that this conversation was part of before. Their
 	// calls are in its history.
 	Earlier []string `json:"earlier,omitempty"`
@@ -105,6 +108,9 @@ type Call struct {
 	Timeout Duration `json:"timeout_ms,omitempty"`
 	// External is set if somebody else runs the tool.
 	External *External `json:"external,omitempty"`
+	// Basis has the versions of the keys that the rules read, if they read the calls of all runs. It is
+	// not stored. An append that admits the call fails with [ErrOvertaken] if one has changed.
+	Basis map[Key]int64 `json:"-"`
 }
 
 // Ruling returns the verdict that the rules gave, whether or not it was enforced.

@@ -200,6 +200,7 @@ func (s *State) applyCall(r *Record) {
 		}
 		if slot.entry == nil { // a call that is run again counts once
 			slot.entry = s.History.Admit(r.Call.Tool, r.Call.Input)
+			s.History.noteRecord(slot.entry, r)
 		}
 	}
 }

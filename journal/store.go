@@ -54,7 +54,8 @@ type Lease interface {
 	Epoch() int64
 
 	// Append adds all of the records or none, durably. Calls do not overlap, and the store may
-	// keep the records but not the slice. It fails with ErrLeaseLost if the epoch has moved on.
+	// keep the records but not the slice. It fails with ErrLeaseLost if the epoch has moved on,
+	// and with ErrOvertaken if the [Call.Basis] of an admitted call is out of date.
 	Append(ctx context.Context, records []Record) error
 
 	// Release frees the run. A run that still has no records ceases to exist.

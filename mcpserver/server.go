@@ -49,6 +49,9 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	if config.Store == nil {
+		if slices.ContainsFunc(config.Tools, func(t toolgate.Tool) bool { return len(t.Indexes()) > 0 }) {
+			return nil, toolgate.ErrNeedsStore
+		}
 		config.Store = toolgate.NewMemoryStore()
 	}
 	s := &Server{

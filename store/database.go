@@ -162,8 +162,8 @@ func (c *conn) get(query string, args []any, into ...any) (found bool, err error
 
 // A tx is a transaction. The rows that many changes touch are kept here, and written once, at the end.
 //
-// So that PostgreSQL does not deadlock, a change takes its locks in this order: a run, rows of the
-// ledger, balances by name, and then the sums, which flush writes in order of their keys.
+// So that PostgreSQL does not deadlock, a change takes its locks in this order: a run, the keys of indexes,
+// rows of the ledger, balances by name, and then the sums, which flush writes in order of their keys.
 type tx struct {
 	conn
 	balances balances

@@ -46,6 +46,7 @@ func (r runs) Refresh(ctx context.Context, log *journal.Log) error {
 	}
 	for i := range head.Records {
 		log.Summary.Apply(&head.Records[i])
+		log.State.Apply(&head.Records[i])
 	}
 	if n := len(head.Records); n > 0 && log.Summary.Via != "" && head.Records[n-1].Seq != log.Length+int64(n) { // their numbers have no gaps
 		return fmt.Errorf("%w: run %q lacks some of its records", ErrDamaged, id)
@@ -61,7 +62,8 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 		return err
 	}
 	numbered := make(chan int64, 1) // after a timeout, the transaction may still be running
-	err = r.db.write(ctx, func(t *tx) error {
+	log.State.Run = log.Summary.Run
+	err = r.indexes.append(ctx, log.State, extension.Records, func(t *tx) error {
 		number, err := e.write(t)
 		select {
 		case <-numbered: // from a try that was undone
@@ -75,6 +77,9 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 	}
 	log.Summary, log.Length, log.Number = e.summary, e.after, <-numbered
 	log.Records = append(log.Records, extension.Records...)
+	for i := range extension.Records {
+		log.State.Apply(&extension.Records[i])
+	}
 	if e.lifetime > 0 {
 		log.Expires = time.Now().Add(e.lifetime)
 	}
@@ -211,6 +216,13 @@ func jsonList(texts []string) list {
 // run stay in the statistics.
 func (r runs) Sweep(ctx context.Context) error {
 	const perTransaction = 50
+	for more := true; more; {
+		var err error
+		more, err = r.sweepSome(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	for {
 		var due []runRow
 		err := r.db.write(ctx, func(t *tx) error {

@@ -129,6 +129,7 @@ func (r runs) Acquire(ctx context.Context, id, owner string, mode journal.Mode) 
 	}
 	r.driver.add()
 	l := &lease{runs: r, claim: claim{id, row.epoch}, records: row.records, number: row.number, summary: journal.Summary{Run: id, Owner: owner}}
+	l.state.Run = id
 	if row.records == 0 {
 		return l, nil, nil
 	}
@@ -142,6 +143,7 @@ func (r runs) Acquire(ctx context.Context, id, owner string, mode journal.Mode) 
 	}
 	for i := range records {
 		l.summary.Apply(&records[i])
+		l.state.Apply(&records[i])
 	}
 	return l, records, nil
 }
@@ -179,6 +181,7 @@ type lease struct {
 	claim
 	number, records int64
 	summary         journal.Summary
+	state           journal.RunState
 	released        atomic.Bool
 }
 
@@ -192,7 +195,7 @@ func (l *lease) Append(ctx context.Context, records []journal.Record) error {
 	if err != nil {
 		return err
 	}
-	err = l.db.write(ctx, func(t *tx) error {
+	err = l.indexes.append(ctx, l.state, records, func(t *tx) error {
 		// The count differs if an append that seemed to fail did not, and then the summary is wrong.
 		held, err := t.change(`UPDATE toolgate_runs SET records = ?, summary = ? WHERE number = ? AND epoch = ? AND driver = ? AND records = ?`,
 			added.after, added.encodedSummary, l.number, l.epoch, l.driver.id, added.before)
@@ -206,6 +209,9 @@ func (l *lease) Append(ctx context.Context, records []journal.Record) error {
 	})
 	if err == nil {
 		l.summary, l.records = added.summary, added.after
+		for i := range records {
+			l.state.Apply(&records[i])
+		}
 	}
 	return err
 }

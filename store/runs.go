@@ -14,11 +14,12 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-// runs implements [journal.ExternalStore].
+// runs implements [journal.ExternalStore] and [journal.IndexStore].
 type runs struct {
 	db      *database
 	driver  *driver
 	lookups *lookups
+	*indexes
 }
 
 func about(run string, err error) error { return fmt.Errorf("%w: %q", err, run) }

@@ -45,7 +45,8 @@ func Open(ctx context.Context, location string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{db: db, runs: runs{db, newDriver(db), &lookups{db: db}}}
+	lookups := &lookups{db: db}
+	s := &Store{db: db, runs: runs{db, newDriver(db), lookups, newIndexes(db, lookups)}}
 	s.close = sync.OnceValue(func() error { return errors.Join(s.runs.driver.stop(), db.close()) })
 	return s, nil
 }
@@ -73,6 +74,9 @@ func (s *Store) Journal() journal.Store { return s.runs }
 
 // External returns the store's runs, with what is needed for those whose tools a client runs.
 func (s *Store) External() journal.ExternalStore { return s.runs }
+
+// Indexes returns what the store keeps for the rules that read the calls of all runs.
+func (s *Store) Indexes() journal.IndexStore { return s.runs }
 
 // Ledger returns the store's record of spending.
 func (s *Store) Ledger() spend.Ledger { return ledger{s.db, &s.holds} }

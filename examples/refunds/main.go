@@ -1,5 +1,5 @@
 // Refunds puts APE contracts on two Go functions: only the customer's own order can be refunded,
-// after a lookup, for at most its total, and once.
+// after a lookup, for at most its total, and once, in whichever conversation.
 //
 //	go run ./examples/refunds
 //
@@ -72,12 +72,15 @@ func main() {
 		defer server.Close()
 		model = server.Model()
 	}
-	if err := run(context.Background(), model, toolgate.Func("refund", "", pay), os.Stdout); err != nil {
+	if err := run(context.Background(), model, toolgate.Func("refund", "", pay), prompts, os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, model llm.Model, refund toolgate.Tool, out io.Writer) error {
+// prompts each begin a conversation.
+var prompts = []string{"Order A1 arrived broken. Refund me 95, or else 60.", "Hello! Please refund 20 of order A1."}
+
+func run(ctx context.Context, model llm.Model, refund toolgate.Tool, prompts []string, out io.Writer) error {
 	contracts, err := ape.Compile("refunds.ape", source)
 	if err != nil {
 		return err
@@ -86,11 +89,22 @@ func run(ctx context.Context, model llm.Model, refund toolgate.Tool, out io.Writ
 	if err != nil {
 		return err
 	}
-	agent, err := toolgate.NewAgent(toolgate.Config{Model: model, System: "You handle refunds for our shop.", Tools: tools})
+	// A real shop would use store.Open, so that a restart forgets no refund.
+	store := toolgate.NewMemoryStore()
+	agent, err := toolgate.NewAgent(toolgate.Config{Model: model, System: "You handle refunds for our shop.", Tools: tools, Store: store})
 	if err != nil {
 		return err
 	}
-	const prompt = "Order A1 arrived broken. Refund me 95, or else 60."
+	for _, prompt := range prompts {
+		if err := converseOnce(ctx, agent, prompt, out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func converseOnce(ctx context.Context, agent *toolgate.Agent, prompt string, out io.Writer) error {
+	fmt.Fprintln(out, "\n> "+prompt)
 	for event, err := range agent.Stream(ctx, prompt, toolgate.WithContext(toolgate.Context{"customer": "c-17"})) {
 		if err != nil {
 			return err
@@ -107,6 +121,7 @@ func run(ctx context.Context, model llm.Model, refund toolgate.Tool, out io.Writ
 }
 
 // script is a model that skips the lookup, asks for too much, and then refunds twice in one turn.
+// In the second conversation, it knows nothing of the first.
 func script() []toolgatetest.Reply {
 	const tooMuch, fair = `{"order_id": "A1", "amount": 95}`, `{"order_id": "A1", "amount": 60}`
 	return []toolgatetest.Reply{
@@ -115,5 +130,9 @@ func script() []toolgatetest.Reply {
 		toolgatetest.Call("refund", tooMuch),
 		toolgatetest.Call("refund", fair).Call("refund", fair),
 		toolgatetest.Text("I have refunded 60."),
+
+		toolgatetest.Call("get_order", `{"order_id": "A1"}`),
+		toolgatetest.Call("refund", `{"order_id": "A1", "amount": 20}`),
+		toolgatetest.Text("That order has been refunded already."),
 	}
 }

@@ -1,6 +1,7 @@
 package external
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,13 +22,16 @@ type Conversation struct {
 	// AcceptsUndeclared lets a call through although its tool is not among the definitions, if it
 	// passes what the policy says of that name. It suits a log, whose definitions may be missing.
 	AcceptsUndeclared bool
+	// ReadErr says why the calls of all runs could not be read. The calls that needed them were refused.
+	ReadErr error
 
-	policy      *Policy
-	definitions []llm.Tool
-	shared      toolgate.Call
-	declared    map[string]llm.Tool // made when first needed
-	bound       map[string]*boundTool
-	imported    int
+	policy       *Policy
+	definitions  []llm.Tool
+	shared       toolgate.Call
+	declared     map[string]llm.Tool // made when first needed
+	bound        map[string]*boundTool
+	imported     int
+	withAllCalls func(judge func()) // calls judge until it has had what it needs of other runs
 }
 
 // Begin starts a conversation whose client declares those tools. Its calls take their Run, Owner,
@@ -36,6 +40,7 @@ func (p *Policy) Begin(definitions []llm.Tool, shared toolgate.Call) *Conversati
 	c := &Conversation{policy: p, definitions: definitions, shared: shared, bound: map[string]*boundTool{}}
 	c.State.History.Alias = p.HistoryName
 	c.State.Start.Via = "client"
+	c.ReadAllCallsFrom(context.Background(), nil)
 	return c
 }
 
@@ -98,12 +103,20 @@ func (c *Conversation) JudgeTurn(uses []llm.ToolUse, without ...string) []journa
 	for _, id := range without {
 		defer c.State.Suspend(id)()
 	}
+	var verdicts []journal.Call
+	c.withAllCalls(func() { verdicts = c.judgeTurn(uses) })
+	return verdicts
+}
+
+func (c *Conversation) judgeTurn(uses []llm.ToolUse) []journal.Call {
 	verdicts := make([]journal.Call, len(uses))
 	var supposed []*journal.Entry
 	for i, use := range uses {
-		verdicts[i] = c.Judge(use)
+		verdicts[i] = c.judge(use)
 		if verdicts[i].Verdict != journal.Refused && i < len(uses)-1 {
-			supposed = append(supposed, c.State.History.Admit(use.Name, verdicts[i].Input))
+			entry := c.State.History.Admit(use.Name, verdicts[i].Input)
+			entry.At = c.shared.Now
+			supposed = append(supposed, entry)
 		}
 	}
 	for _, entry := range slices.Backward(supposed) {
@@ -113,7 +126,12 @@ func (c *Conversation) JudgeTurn(uses []llm.ToolUse, without ...string) []journa
 }
 
 // Judge returns the verdict on the call that comes next, and changes nothing.
-func (c *Conversation) Judge(use llm.ToolUse) journal.Call {
+func (c *Conversation) Judge(use llm.ToolUse) (verdict journal.Call) {
+	c.withAllCalls(func() { verdict = c.judge(use) })
+	return verdict
+}
+
+func (c *Conversation) judge(use llm.ToolUse) journal.Call {
 	slot := c.State.Direct(use.ID)
 	if slot == nil {
 		slot = &journal.Slot{Use: use}

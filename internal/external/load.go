@@ -136,6 +136,7 @@ func (l *loader) finish(at int) {
 		call = &journal.Call{ID: "imported " + strconv.Itoa(at), Tool: step.Use.Name, Input: step.Use.Input,
 			Effect: l.tool(step.Use.Name).effect, Verdict: journal.Admitted, Direct: true}
 		l.Apply(journal.Record{Kind: journal.KindCall, Call: call})
+		l.State.Direct(call.ID).Entry().ClientID = step.Use.ID
 		l.imported++
 	case !step.IsNews:
 		return

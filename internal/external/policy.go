@@ -27,6 +27,8 @@ import (
 
 // Settings are what a [Policy] is made of. The zero value checks calls against their own schemas alone.
 type Settings struct {
+	// Name tells policies apart in one store: all_calls reads the runs of its own. It is "" for a config's own rules.
+	Name      string
 	Contracts *ape.Program
 	Tools     []Tool
 	// ErrorPattern matches the results that are failures, beside the forms that are always known.
@@ -60,6 +62,8 @@ const (
 
 // A Policy is [Settings], ready for use. It is safe for concurrent use.
 type Policy struct {
+	name         string
+	indexes      []journal.Index
 	program      *ape.Program
 	errorPattern *regexp.Regexp
 	tasks        map[string]*ape.Task // by name, and by plain name
@@ -73,7 +77,7 @@ type Policy struct {
 
 // NewPolicy reports every setting that cannot be enforced on a tool which somebody else runs.
 func NewPolicy(settings Settings) (*Policy, error) {
-	p := &Policy{program: settings.Contracts, errorPattern: settings.ErrorPattern, tasks: map[string]*ape.Task{}, named: map[string]*Tool{}}
+	p := &Policy{name: settings.Name, program: settings.Contracts, errorPattern: settings.ErrorPattern, tasks: map[string]*ape.Task{}, named: map[string]*Tool{}}
 	p.compiled.Limit, p.rates.Limit = compiledBytes, ratedTools
 	if p.program == nil {
 		p.program, _ = ape.Load() // with no files, nothing can be at fault
@@ -93,6 +97,7 @@ func NewPolicy(settings Settings) (*Policy, error) {
 			errs = append(errs, fmt.Errorf("tool %q: %w", tool.Name, err))
 		}
 	}
+	p.collectIndexes(settings.Tools)
 	slices.SortStableFunc(p.patterns, func(a, b *Tool) int { return len(b.Name) - len(a.Name) })
 	return p, errors.Join(errs...)
 }

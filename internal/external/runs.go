@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate/internal/lru"
+	"github.com/toolgate/toolgate/internal/retry"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -72,11 +73,11 @@ func (r *Run) snapshot() journal.Log {
 }
 
 // Update appends what plan makes of the run, as one step across all processes. If another process
-// appends first, plan is called again with what that added. An extension with no records is dropped.
+// appends first, to this run or to a key that a verdict read, plan is called again. An extension with no records is dropped.
 func (r *Run) Update(ctx context.Context, plan func(journal.Log) (journal.Extension, error)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for {
+	for conflicts := 0; ; {
 		extension, err := plan(r.snapshot())
 		if err != nil || len(extension.Records) == 0 {
 			return err
@@ -85,7 +86,12 @@ func (r *Run) Update(ctx context.Context, plan func(journal.Log) (journal.Extens
 		if !errors.Is(err, journal.ErrOvertaken) {
 			return err
 		}
-		if err := r.refresh(ctx); err != nil {
+		catchUp := r.refresh
+		if errors.Is(err, journal.ErrKeyOvertaken) { // it was another run, which plan reads for itself
+			conflicts++
+			catchUp = func(ctx context.Context) error { return retry.AfterConflict(ctx, conflicts) }
+		}
+		if err := catchUp(ctx); err != nil {
 			return err
 		}
 	}

@@ -54,6 +54,9 @@ func SaysNoEffect(text string) bool {
 	return strings.HasPrefix(text, Refused(nil)) || strings.HasPrefix(text, Denied("")) || strings.HasPrefix(text, NotRun(""))
 }
 
+// AllCallsUnread is the message of a rule that needs the calls of all runs, and cannot have them.
+const AllCallsUnread = "a rule needs the calls of other conversations, which could not be read; try again later"
+
 const resultUnread = ", which is not at hand or could not be read; if that is a look-up, make it again"
 
 // ResultUnread is the message of a rule that needs an earlier result of a tool, and cannot have it.

@@ -2,7 +2,9 @@
 package replay
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/toolgate/toolgate"
@@ -41,23 +43,24 @@ type Report struct {
 //
 // The checker has only the contracts of the partial tools, so their schemas and approvals are
 // taken to be as they were.
-func Run(checker *toolgate.Checker, partial []string, records []journal.Record) Report {
-	r := replayer{checkerFor: func(string) *toolgate.Checker { return checker }, partial: partial}
-	return r.replay(records)
+func Run(ctx context.Context, checker *toolgate.Checker, partial []string, all *AllCalls, records []journal.Record) (Report, error) {
+	r := replayer{all: all, checkerFor: func(string) *toolgate.Checker { return checker }, partial: partial}
+	return r.replay(ctx, records)
 }
 
 // External is [Run] for a run whose tools a client ran. The client's own schemas are not recorded, so
 // what they refused is taken to be as it was.
-func External(policy *external.Policy, records []journal.Record) Report {
-	r := replayer{checkerFor: policy.Checker}
+func External(ctx context.Context, policy *external.Policy, all *AllCalls, records []journal.Record) (Report, error) {
+	r := replayer{all: all, checkerFor: policy.Checker}
 	r.state.History.Alias = policy.HistoryName
-	return r.replay(records)
+	return r.replay(ctx, records)
 }
 
 type replayer struct {
 	Report
 	checkerFor func(tool string) *toolgate.Checker
 	partial    []string
+	all        *AllCalls
 	state      journal.State
 	open       map[callKey]*followed
 }
@@ -69,21 +72,23 @@ type followed struct {
 	done bool          // it has been reported as changed or unchecked
 }
 
-func (r *replayer) replay(records []journal.Record) Report {
+func (r *replayer) replay(ctx context.Context, records []journal.Record) (Report, error) {
 	r.open = map[callKey]*followed{}
 	for i := range records {
 		switch record := &records[i]; record.Kind {
 		case journal.KindCall:
-			r.call(record)
+			if err := r.call(ctx, record); err != nil {
+				return Report{}, err
+			}
 		case journal.KindResult:
 			r.result(record)
 		}
 		r.state.Apply(&records[i])
 	}
-	return r.Report
+	return r.Report, nil
 }
 
-func (r *replayer) call(record *journal.Record) {
+func (r *replayer) call(ctx context.Context, record *journal.Record) error {
 	recorded, start, key := record.Call, r.state.Start, callKey{record.Thread, record.Call.ID}
 	slot := r.state.Slot(record.Thread, recorded.Use(), recorded.Direct)
 	f := r.open[key]
@@ -93,14 +98,19 @@ func (r *replayer) call(record *journal.Record) {
 		r.Calls++
 	}
 	if f.done || slot.Started() { // a call that is run again after an interruption is not judged again
-		return
+		return nil
 	}
 	f.call = toolgate.Call{ID: recorded.ID, Tool: recorded.Tool, Input: recorded.Use().Input,
 		Run: start.Run, Owner: start.Owner, Context: start.Context, Now: record.Time}
 	if recorded.External != nil {
 		f.call.Input = recorded.Input // with the client's own names, which only its schema could restore
 	}
-	today := r.checkerFor(recorded.Tool).Judge(f.call, &r.state, slot)
+	var today journal.Call
+	r.state.History.View = &journal.IndexView{Reader: earlierCalls{r.all, start.Run, record}, Run: start.Run, Policy: start.Policy}
+	err := r.state.History.View.Judge(ctx, func() { today = r.checkerFor(recorded.Tool).Judge(f.call, &r.state, slot) })
+	if err != nil && !errors.Is(err, journal.ErrTooManyCalls) {
+		return err
+	}
 	f.call.Input = today.Input
 	switch was := recorded.Ruling(); {
 	case len(today.Faults) > 0 && !slices.ContainsFunc(today.Faults, isCertain), today.Verdict != was && r.lacksHistory(recorded):
@@ -112,6 +122,7 @@ func (r *replayer) call(record *journal.Record) {
 	default:
 		r.change(record, f, string(was), string(today.Verdict), recorded.Faults)
 	}
+	return nil
 }
 
 func isCertain(fault journal.Fault) bool { return !feedback.SaysResultUnread(fault) }

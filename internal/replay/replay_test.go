@@ -87,7 +87,11 @@ func TestChanges(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		report, got := replay.Run(checker, nil, records), ""
+		report, err := replay.Run(t.Context(), checker, nil, nil, records)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := ""
 		for _, change := range report.Changes {
 			got += fmt.Sprintf("%s:%s>%s ", change.Call, change.Was, change.Now)
 		}

@@ -25,6 +25,16 @@ func (b Backoff) Delay(failures int, asked time.Duration) (wait time.Duration, o
 	return min(time.Duration(float64(wait)*(0.5+rand.Float64())), b.Max), true
 }
 
+// AfterConflict waits before the next try of a change that others have overtaken that many times.
+// The first conflict costs no wait. Later ones spread out a crowd that wants the same row.
+func AfterConflict(ctx context.Context, conflicts int) error {
+	if conflicts < 2 {
+		return ctx.Err()
+	}
+	wait, _ := Backoff{First: 2 * time.Millisecond, Max: 250 * time.Millisecond}.Delay(conflicts-1, 0)
+	return Sleep(ctx, rand.N(wait))
+}
+
 // Sleep waits for d, or returns the error of a ctx that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {

@@ -77,6 +77,7 @@ func (s *scope) field(owner *expr, node *syntax.Expr) *expr {
 	default:
 		return s.reject(pos, "functions take their subject as an argument, as in len(x)", "%s has no fields", t)
 	}
+	s.noteFieldRead(t, node)
 	i, ok := t.Index(name)
 	switch {
 	case !ok:

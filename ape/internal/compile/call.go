@@ -18,6 +18,9 @@ func (s *scope) call(node *syntax.Expr) *expr {
 	if r == nil && (name == "calls" || name == "results") {
 		return s.history(node)
 	}
+	if r == nil && name == "all_calls" {
+		return s.allCalls(node)
+	}
 	args := s.exprs(node.Args)
 	if r != nil {
 		return s.callRoutine(r, node, args)
@@ -35,7 +38,7 @@ func (s *scope) call(node *syntax.Expr) *expr {
 		return s.reject(node.Pos, "functions take their subject as an argument, as in len(x)", "%s has no method %s", subject, function)
 	}
 	s.unknown(syntax.Name{Pos: node.Pos, Text: name}, "function", func() []string {
-		return slices.Concat(module.routineNames(), module.typeNames(), sortedKeys(s.library), []string{"calls", "results"})
+		return slices.Concat(module.routineNames(), module.typeNames(), sortedKeys(s.library), []string{"all_calls", "calls", "results"})
 	})
 	return invalid()
 }

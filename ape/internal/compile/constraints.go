@@ -20,6 +20,7 @@ type rule struct {
 	message       func(*machine) string // nil for the default
 	asks          string                // the whole constraint as written, if it ends in "else ask"
 	skip          bool
+	readsAllCalls bool
 	conditional   bool // it reads a let that can be skipped, and is then skipped too
 }
 
@@ -60,6 +61,7 @@ func (s *scope) constraints() {
 		}
 	}
 	r.recheck = append(letsReadBy(r.post, r.pre, reads), r.post...)
+	s.forbidAllCallsAfterwards()
 	s.warnOfUnusedLets(reads)
 }
 
@@ -129,7 +131,7 @@ func (s *scope) describe(c *syntax.Constraint) {
 
 func (s *scope) rule(c *syntax.Constraint) (r *rule, post bool) {
 	r = &rule{label: c.Label, source: c.Source, pos: c.Pos, binds: -1, skip: c.Skip}
-	s.reads = s.reads[:0]
+	s.reads, s.readsAllCalls = s.reads[:0], false
 	var e *expr
 	r.cost = s.measured(func() { e = s.expr(c.Expr) })
 	seen := map[*variable]bool{}
@@ -161,6 +163,7 @@ func (s *scope) rule(c *syntax.Constraint) (r *rule, post bool) {
 		v := s.let(c, r, e)
 		v.post, v.mayLack = post, c.Skip || r.conditional
 	}
+	r.readsAllCalls = s.readsAllCalls
 	return r, post
 }
 

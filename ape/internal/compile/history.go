@@ -1,11 +1,13 @@
 package compile
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/journal"
 )
 
 // A Query is one use of calls or results.
@@ -19,6 +21,8 @@ type Query struct {
 type History interface {
 	// Entries also reports whether any of them is from [Task.WithUnreadOutput].
 	Entries(q *Query) (entries []value.Value, unread bool, err error)
+	// AllCalls is [journal.History.AllCalls], at the time of the call.
+	AllCalls(index journal.Index, values []json.RawMessage) []*journal.Entry
 }
 
 func entryType(name string, input, output *value.Type) *value.Type {
@@ -26,6 +30,7 @@ func entryType(name string, input, output *value.Type) *value.Type {
 	t.AddField(&value.Field{Name: "tool", Type: value.StringType})
 	t.AddField(&value.Field{Name: "seq", Type: value.IntegerType})
 	t.AddField(&value.Field{Name: "input", Type: input})
+	t.AddField(&value.Field{Name: "at", Type: value.DateTimeType})
 	if output != nil {
 		t.AddField(&value.Field{Name: "output", Type: output})
 	}
@@ -33,6 +38,18 @@ func entryType(name string, input, output *value.Type) *value.Type {
 }
 
 func (s *scope) history(node *syntax.Expr) *expr {
+	q, pos := s.query(node), node.Pos
+	if q == nil {
+		return invalid()
+	}
+	return computed(value.ListOf(s.entryOf(q, pos)), func(m *machine) value.Value {
+		m.at = pos
+		return m.answer(q)
+	})
+}
+
+// query finds the tasks that are a call's arguments. It returns nil after an error.
+func (s *scope) query(node *syntax.Expr) *Query {
 	s.mayRead(node.Pos, "this reads the history")
 	s.routine.history = true
 	q := &Query{Results: node.Text == "results"}
@@ -43,10 +60,11 @@ func (s *scope) history(node *syntax.Expr) *expr {
 			if hint == "" || r != nil {
 				hint = "declare a task with the tool's name and the fields that you read"
 			}
-			return s.reject(arg.Start(), hint, "%s takes the names of tasks", node.Text)
+			s.errorf(arg.Start(), hint, "%s takes the names of tasks", node.Text)
+			return nil
 		}
 		if r.decl.Broken {
-			return invalid()
+			return nil
 		}
 		r.task.ResultsAreRead = r.task.ResultsAreRead || q.Results
 		r.task.CallsAreRead = r.task.CallsAreRead || !q.Results
@@ -55,13 +73,10 @@ func (s *scope) history(node *syntax.Expr) *expr {
 		}
 	}
 	if len(q.Tasks) == 0 {
-		return s.reject(node.Pos, "", "%s needs the name of a task", node.Text)
+		s.errorf(node.Pos, "", "%s needs the name of a task", node.Text)
+		return nil
 	}
-	pos := node.Pos
-	return computed(value.ListOf(s.entryOf(q, pos)), func(m *machine) value.Value {
-		m.at = pos
-		return m.answer(q)
-	})
+	return q
 }
 
 // entryOf returns the type of a query's entries. Queries of the same tools share it.
@@ -158,26 +173,31 @@ func (m *machine) answer(q *Query) value.Value {
 
 // Entry returns an earlier call as calls shows it. A field that does not fit its type is an
 // error only for a rule that reads it.
-func (t *Task) Entry(seq int, input []byte) value.Value {
+func (t *Task) Entry(e *journal.Entry) value.Value {
 	m := t.program.machine(nil)
 	defer m.release()
 	unknown := func() []value.Value { return slices.Repeat([]value.Value{value.Unknown()}, len(t.Input.Fields)) }
 	fields := unknown()
-	if m.decoder.DecodeFields(orEmpty(input), t.Input, m.lenient(), fields) != nil {
+	if m.decoder.DecodeFields(orEmpty(e.Input), t.Input, m.lenient(), fields) != nil {
 		fields = unknown()
 	}
-	return t.EntryOf(seq, &Input{fields: fields}, value.Value{})
+	t.hideUnkept(fields, e)
+	return t.EntryOf(e, &Input{fields: fields}, value.Value{})
 }
 
 // EntryOf returns the entry of a call that has been decoded already.
-func (t *Task) EntryOf(seq int, in *Input, output value.Value) value.Value {
-	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(seq)), value.OfEntity(t.Input, in.fields), output})
+func (t *Task) EntryOf(e *journal.Entry, in *Input, output value.Value) value.Value {
+	at := value.Unknown()
+	if !e.At.IsZero() {
+		at = value.OfTime(e.At.In(t.program.settings.Zone))
+	}
+	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(e.Seq)), value.OfEntity(t.Input, in.fields), at, output})
 }
 
 // WithUnreadOutput returns an entry of results whose output is an error for a rule that reads it.
 func (t *Task) WithUnreadOutput(entry value.Value) value.Value {
 	fields := slices.Clone(entry.Values())
-	fields[3] = value.Unknown()
+	fields[len(fields)-1] = value.Unknown()
 	return value.OfEntity(t.entry, fields)
 }
 
@@ -186,6 +206,6 @@ func (t *Task) WithOutput(entry value.Value, output string) (value.Value, bool) 
 	m := t.program.machine(&Env{})
 	defer m.release()
 	fields := slices.Clone(entry.Values())
-	faults := m.protect(func() { fields[3] = m.readOutput(t, output) })
+	faults := m.protect(func() { fields[len(fields)-1] = m.readOutput(t, output) })
 	return value.OfEntity(t.entry, fields), faults == nil
 }

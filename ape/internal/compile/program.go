@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
 	"github.com/toolgate/toolgate/internal/pattern"
+	"github.com/toolgate/toolgate/journal"
 )
 
 // Settings are the host's choices.
@@ -111,6 +112,7 @@ type routine struct {
 
 	depth   int // of the deepest chain of calls from here
 	history bool
+	indexes []*journal.Index // that all_calls reads
 	context []*ContextField
 }
 
@@ -120,6 +122,7 @@ type compiler struct {
 	library, math map[string]*builtin
 	named         map[*value.Type]*namedType
 	queries       map[queryKey]*value.Type
+	allCallsOf    map[*value.Type]*allCalls // by the types of its entries and their inputs
 	routines      []*routine
 	defaults      []pendingDefault
 	patterns      pattern.Budget
@@ -130,6 +133,7 @@ type compiler struct {
 func Compile(sources *syntax.Sources, modules []*Module, settings Settings) *Program {
 	p := &Program{settings: settings, entities: map[*value.Type]*routine{}}
 	c := &compiler{Program: p, sources: sources, patterns: maxPatternSize, named: map[*value.Type]*namedType{}, queries: map[queryKey]*value.Type{}}
+	c.allCallsOf = map[*value.Type]*allCalls{}
 	c.library = library()
 	c.math = mathLibrary(c.library)
 	for _, m := range modules {
@@ -142,6 +146,7 @@ func Compile(sources *syntax.Sources, modules []*Module, settings Settings) *Pro
 	for _, r := range c.routines {
 		c.compileRoutine(r)
 	}
+	c.settleKeptFields()
 	return p
 }
 

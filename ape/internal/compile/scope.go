@@ -51,6 +51,8 @@ type scope struct {
 	reads    []*variable
 	returns  []*returned
 
+	readsAllCalls bool // the constraint that is being compiled does
+
 	// Facts are undone from a trail rather than copied for each branch, to keep compiling linear.
 	facts map[fact]int // the clock when each was learned
 	trail []learned
@@ -190,6 +192,7 @@ func (s *scope) require(r *routine, pos syntax.Pos) bool {
 	s.routine.depth = max(s.routine.depth, r.depth+1)
 	s.routine.history = s.routine.history || r.history
 	s.routine.needs(r.context...)
+	s.readIndexes(r.indexes)
 	return true
 }
 

@@ -27,6 +27,8 @@ type Auditor struct {
 	// AsGateway judges all the calls of a turn before any of their results, as the gateway must.
 	// Otherwise each call sees the results of those before it, as in toolgate's own loop.
 	AsGateway bool
+
+	earlier earlierCalls
 }
 
 // A Report is the outcome for one conversation, or for a place where one should have been.
@@ -107,7 +109,11 @@ func (a *Auditor) dispatch(ctx context.Context, log *splitter, batches chan<- *b
 		if more = b.fill(log); room.Acquire(ctx, b.weight()) != nil {
 			return
 		}
-		go a.work(b)
+		if len(a.Policy.Indexes()) > 0 { // each conversation reads those before it
+			a.work(b)
+		} else {
+			go a.work(b)
+		}
 		select {
 		case batches <- b:
 		case <-ctx.Done():

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,8 +25,18 @@ func (a *Auditor) judge(c *conversation, report *Report) error {
 	if err := a.Policy.CheckContext(c.context); err != nil {
 		return &ContextError{err}
 	}
-	past := a.Policy.Begin(c.tools, toolgate.Call{Context: c.context})
+	at := timeOf(c.context)
+	past := a.Policy.Begin(c.tools, toolgate.Call{Context: c.context, Now: at})
 	past.AcceptsUndeclared = true
+	var records []journal.Record
+	if indexes := a.Policy.Indexes(); len(indexes) > 0 {
+		a.earlier.mu.Lock()
+		defer a.earlier.mu.Unlock()
+		past.ReadAllCallsFrom(context.Background(), &a.earlier.index)
+		defer func() {
+			a.earlier.add(indexes, journal.Start{Via: "audit", Policy: a.Policy.Name(), Context: c.context}, at, records)
+		}()
+	}
 	for len(steps) > 0 {
 		together := steps[:a.judgedTogether(steps)]
 		steps = steps[len(together):]
@@ -39,10 +50,15 @@ func (a *Auditor) judge(c *conversation, report *Report) error {
 			}
 			report.Covered = report.Covered || a.Policy.Covers(step.Use.Name)
 			calls[i].Overrule()
-			past.Apply(journal.Record{Kind: journal.KindCall, Call: &calls[i]})
+			records = append(records, journal.Record{Kind: journal.KindCall, Call: &calls[i]})
+			past.Apply(records[len(records)-1])
+			past.State.Direct(step.Use.ID).Entry().At = at
 		}
 		for i, step := range together {
-			report.answer(past, &calls[i], step.Result)
+			if result := report.answer(past, &calls[i], step.Result); result != nil {
+				records = append(records, journal.Record{Kind: journal.KindResult, Result: result})
+				past.Apply(records[len(records)-1])
+			}
 			report.Calls++
 		}
 	}
@@ -65,16 +81,14 @@ func (a *Auditor) judgedTogether(steps []external.Step) int {
 	return n
 }
 
-func (r *Report) answer(past *external.Conversation, call *journal.Call, block llm.Block) {
+// answer returns the verdict on a call's result, or nil if it has none.
+func (r *Report) answer(past *external.Conversation, call *journal.Call, block llm.Block) *journal.Result {
 	if block == nil {
-		return
+		return nil
 	}
 	result := past.JudgeResult(call, block)
-	if result == nil {
-		return
-	}
-	if result.Status == journal.StatusInvalid {
+	if result != nil && result.Status == journal.StatusInvalid {
 		r.Findings = append(r.Findings, Finding{Call: r.Calls, Tool: call.Tool, Verdict: Withheld, Faults: result.Faults})
 	}
-	past.Apply(journal.Record{Kind: journal.KindResult, Result: result})
+	return result
 }

@@ -132,6 +132,7 @@ Exit codes:
 	group("Look back",
 		a.runsCommand(),
 		a.replayCommand(),
+		a.allCallsCommand(),
 		a.spendCommand(),
 		a.uiCommand(),
 	)

@@ -35,7 +35,7 @@ starts and no model is asked. The exit code is 3 if a verdict changes.`,
 			if err != nil {
 				return err
 			}
-			r := &replaying{app: a, cfg: cfg, store: store.Journal(), json: asJSON}
+			r := &replaying{app: a, cfg: cfg, store: store.Journal(), all: &replay.AllCalls{Store: store.Journal()}, json: asJSON}
 			if r.checker, r.partial, err = cfg.Checker(nil); err != nil {
 				return err
 			}
@@ -89,6 +89,7 @@ type replaying struct {
 	*app
 	cfg   *config.Config
 	store journal.Store
+	all   *replay.AllCalls
 	json  bool
 
 	policy         *external.Policy // for the runs whose tools a client ran
@@ -105,7 +106,7 @@ func (r *replaying) check(ctx context.Context, run journal.Summary) error {
 	if err != nil {
 		return err
 	}
-	report, err := r.replay(run, records)
+	report, err := r.replay(ctx, run, records)
 	if err != nil {
 		return err
 	}
@@ -124,10 +125,10 @@ func (r *replaying) check(ctx context.Context, run journal.Summary) error {
 	return nil
 }
 
-func (r *replaying) replay(run journal.Summary, records []journal.Record) (_ replay.Report, err error) {
+func (r *replaying) replay(ctx context.Context, run journal.Summary, records []journal.Record) (_ replay.Report, err error) {
 	if run.Via != "" {
 		r.hadExternal = true
-		return replay.External(r.policy, records), nil
+		return replay.External(ctx, r.policy, r.all, records)
 	}
 	known := len(r.named)
 	for _, record := range records {
@@ -142,7 +143,7 @@ func (r *replaying) replay(run journal.Summary, records []journal.Record) (_ rep
 			return replay.Report{}, err
 		}
 	}
-	return replay.Run(r.checker, r.partial, records), nil
+	return replay.Run(ctx, r.checker, r.partial, r.all, records)
 }
 
 func (r *replaying) show(c replay.Change) error {
