@@ -3,10 +3,12 @@ package gateway
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -154,7 +156,12 @@ func (x *exchange) declareToolsetCalls(t *turn) {
 // takeRates counts a turn's calls against their tools' rate limits, and refuses the first that is over.
 func (x *exchange) takeRates(ctx context.Context, t *turn) {
 	for ; t.ratesTaken < len(t.uses); t.ratesTaken++ {
-		if err := x.settings.policy.Rate(t.uses[t.ratesTaken].Name).Take(ctx); err != nil {
+		err := x.settings.policy.TakeRate(ctx, x.gateway.store, t.uses[t.ratesTaken].Name)
+		if errors.Is(err, guard.ErrStartLog) {
+			x.gateway.log.Error("a rate limit was not checked", "run", x.run.journal.ID, "error", err)
+			err = guard.ErrStartLog // the store's own words are no business of the model's
+		}
+		if err != nil {
 			refuse(&t.verdicts[t.ratesTaken], external.RuleRate, err.Error())
 			return
 		}

@@ -115,7 +115,7 @@ func (g *guarded) takeTurn(ctx context.Context, round breakerRound) error {
 		err = g.Breaker.recheck(round)
 	}
 	if err == nil {
-		err = g.Rate.Take(ctx)
+		err = g.Rate.take(ctx)
 	}
 	if err != nil {
 		g.Concurrency.leave()

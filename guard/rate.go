@@ -53,13 +53,18 @@ func (r *RateLimit) maxWait() time.Duration {
 	return r.MaxWait
 }
 
-// Take counts one attempt, after waiting up to MaxWait for room. The error says that there is none.
+// take counts one attempt, after waiting up to MaxWait for room. The error says that there is none.
 // A nil limit always has room.
-func (r *RateLimit) Take(ctx context.Context) error {
+func (r *RateLimit) take(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}
 	wait, full := r.reserve()
+	return r.await(ctx, wait, full)
+}
+
+// await sits out the wait that a full window causes, unless it is too long.
+func (r *RateLimit) await(ctx context.Context, wait time.Duration, full Window) error {
 	if wait > r.MaxWait {
 		return holdBack("the rate limit of %v is reached; %s", full, tryAgain(wait))
 	}
@@ -67,6 +72,24 @@ func (r *RateLimit) Take(ctx context.Context) error {
 		return holdBack("it ended while waiting for the rate limit of %v", full)
 	}
 	return nil
+}
+
+// waitForRoom returns the wait until every window has room, and the window that causes it. ageOf
+// gives the time since the n-th latest start, if there is one.
+func (r *RateLimit) waitForRoom(ageOf func(n int) (time.Duration, bool)) (wait time.Duration, full Window) {
+	for _, w := range r.Windows {
+		if age, exists := ageOf(w.Calls); exists && w.Per-age > wait {
+			wait, full = w.Per-age, w
+		}
+	}
+	return wait, full
+}
+
+func (r *RateLimit) longest() (span time.Duration) {
+	for _, w := range r.Windows {
+		span = max(span, w.Per)
+	}
+	return span
 }
 
 // reserve returns the wait for the next start and the window that causes it. It books that
@@ -77,13 +100,13 @@ func (r *RateLimit) reserve() (wait time.Duration, full Window) {
 	if r.starts == nil {
 		r.epoch = time.Now()
 	}
-	now, longest := time.Since(r.epoch), time.Duration(0)
-	for _, w := range r.Windows {
-		longest = max(longest, w.Per)
-		if i := len(r.starts) - w.Calls; i >= 0 && r.starts[i]-now+w.Per > wait {
-			wait, full = r.starts[i]-now+w.Per, w
+	now, longest := time.Since(r.epoch), r.longest()
+	wait, full = r.waitForRoom(func(n int) (time.Duration, bool) {
+		if n > len(r.starts) {
+			return 0, false
 		}
-	}
+		return now - r.starts[len(r.starts)-n], true
+	})
 	if wait <= r.MaxWait {
 		for len(r.starts) > 0 && now-r.starts[0] >= longest {
 			r.starts = r.starts[1:]

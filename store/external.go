@@ -216,6 +216,9 @@ func jsonList(texts []string) list {
 // run stay in the statistics.
 func (r runs) Sweep(ctx context.Context) error {
 	const perTransaction = 50
+	if err := sweepStarts(ctx, r.db); err != nil {
+		return err
+	}
 	for more := true; more; {
 		var err error
 		more, err = r.sweepSome(ctx)

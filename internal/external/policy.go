@@ -12,10 +12,12 @@ package external
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -43,7 +45,7 @@ type Tool struct {
 	Name string
 	// Schema is a JSON Schema that the input must pass, as well as the client's own.
 	Schema []byte
-	// Rate limits the calls that are delivered. With a * in Name, each tool has a limit of its own.
+	// Rate limits the calls that are delivered, by all that share the store. With a * in Name, each tool has a limit of its own.
 	Rate *guard.RateLimit
 	// Options may set the effect, the price, an approval condition and checks. A tool that is named
 	// in full is a write unless they say otherwise.
@@ -55,10 +57,7 @@ func (t *Tool) isPattern() bool { return strings.HasSuffix(t.Name, "*") }
 // DefaultErrorPattern matches the way in which most programs report a failure.
 const DefaultErrorPattern = "^Error"
 
-const (
-	compiledBytes = 32 << 20
-	ratedTools    = 10_000
-)
+const compiledBytes = 32 << 20
 
 // A Policy is [Settings], ready for use. It is safe for concurrent use.
 type Policy struct {
@@ -72,13 +71,12 @@ type Policy struct {
 	readsResults bool                 // a check written in Go reads history, and so may read any tool's results
 
 	compiled lru.Cache[string, *boundTool]
-	rates    lru.Cache[string, *guard.RateLimit] // of the tools that a pattern matches
 }
 
 // NewPolicy reports every setting that cannot be enforced on a tool which somebody else runs.
 func NewPolicy(settings Settings) (*Policy, error) {
 	p := &Policy{name: settings.Name, program: settings.Contracts, errorPattern: settings.ErrorPattern, tasks: map[string]*ape.Task{}, named: map[string]*Tool{}}
-	p.compiled.Limit, p.rates.Limit = compiledBytes, ratedTools
+	p.compiled.Limit = compiledBytes
 	if p.program == nil {
 		p.program, _ = ape.Load() // with no files, nothing can be at fault
 	}
@@ -156,18 +154,18 @@ func (p *Policy) CheckContext(values toolgate.Context) error {
 	return nil
 }
 
-// Rate returns the limit on a tool's calls, or nil if it has none.
-func (p *Policy) Rate(tool string) *guard.RateLimit {
+// TakeRate counts a call against its tool's rate limit, which all that use the log share. An error
+// refuses the call; see [guard.RateLimit.TakeShared].
+func (p *Policy) TakeRate(ctx context.Context, log guard.StartLog, tool string) error {
 	settings := p.settingsFor(tool)
-	switch {
-	case settings == nil:
+	if settings == nil || settings.Rate == nil {
 		return nil
-	case settings.Rate == nil || !settings.isPattern():
-		return settings.Rate
 	}
-	return p.rates.GetOrPut(plainName(tool), 1, func() *guard.RateLimit {
-		return &guard.RateLimit{Windows: settings.Rate.Windows, MaxWait: settings.Rate.MaxWait}
-	})
+	name := settings.Name
+	if settings.isPattern() {
+		name = plainName(tool)
+	}
+	return settings.Rate.TakeShared(ctx, log, strconv.Quote(p.name)+name)
 }
 
 // effectOf returns a tool's effect, given what its options state. A client does not say what its

@@ -30,3 +30,13 @@ CREATE TABLE toolgate_released_calls (
 	seq bigint NOT NULL,
 	PRIMARY KEY (slot, seq)
 );
+
+-- When the latest calls under each rate limit started. See rates.go.
+CREATE TABLE toolgate_rate_starts (
+	name text COLLATE "C" NOT NULL,
+	number bigint NOT NULL, -- counts the name's starts
+	at bigint NOT NULL, -- milliseconds, by the store's clock
+	expires bigint NOT NULL,
+	PRIMARY KEY (name, number)
+);
+CREATE INDEX toolgate_rate_starts_expires ON toolgate_rate_starts (expires);

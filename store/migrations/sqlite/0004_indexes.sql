@@ -30,3 +30,13 @@ CREATE TABLE toolgate_released_calls (
 	seq INTEGER NOT NULL,
 	PRIMARY KEY (slot, seq)
 ) STRICT, WITHOUT ROWID;
+
+-- When the latest calls under each rate limit started. See rates.go.
+CREATE TABLE toolgate_rate_starts (
+	name TEXT NOT NULL,
+	number INTEGER NOT NULL, -- counts the name's starts
+	at INTEGER NOT NULL, -- milliseconds, by the store's clock
+	expires INTEGER NOT NULL,
+	PRIMARY KEY (name, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX toolgate_rate_starts_expires ON toolgate_rate_starts (expires);
