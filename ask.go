@@ -59,7 +59,7 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 	}
 	o := newRunOptions(options)
 	if !llm.IsBlank(prompt) {
-		prompt += form.request
+		prompt, o.ownWords = prompt+form.request, len(form.request)
 	}
 	for try := 1; ; try++ {
 		result, err := form.agent.drive(ctx, prompt, o, nil)
@@ -69,6 +69,7 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 			if err != nil {
 				return none, result, err
 			}
+			o.ownWords = len(form.request)
 			result, err = form.agent.drive(ctx, form.request, o, nil)
 		}
 		if err != nil {
@@ -85,6 +86,7 @@ func askFor[T any](ctx context.Context, agent *Agent, raw json.RawMessage, err e
 			return none, result, fmt.Errorf("%w in %d tries:\n%w", ErrNoAnswer, try, feedback.Faults(faults))
 		}
 		prompt = "That answer was refused:\n" + feedback.Faults(faults).Error() + "\nAnswer again, with only the JSON."
+		o.ownWords = len(prompt)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -36,6 +37,7 @@ type Call struct {
 
 	decoded   *decoded
 	execution *execution
+	origin    *origin.View // set for checks
 }
 
 type callKey struct{}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/internal/suggest"
 	"github.com/toolgate/toolgate/journal"
@@ -30,6 +31,8 @@ type checkedTool struct {
 	schema        *schema.Schema // nil accepts any object
 	readsHistory  bool
 	readsAllCalls bool
+	readsOrigin   bool
+	trust         origin.Trust
 	handler       Handler // with its middleware; set by a Gate
 }
 
@@ -54,9 +57,11 @@ func (c *Checker) add(tools []Tool) ([]*checkedTool, error) {
 	for _, tool := range tools {
 		t := &checkedTool{Tool: tool, schema: compiled[string(tool.Schema)]}
 		t.Effect = cmp.Or(t.Effect, Write)
-		t.readsHistory = t.needsHistory()
+		t.readsHistory, t.readsOrigin = t.needsHistory(), t.needsOrigin()
 		t.readsAllCalls = slices.ContainsFunc(t.Checks, func(c Check) bool { return len(c.Indexes) > 0 })
-		err := t.err
+		var err error
+		t.trust, err = origin.NewTrust(t.Trusted...)
+		err = errors.Join(t.err, err)
 		if err == nil && t.schema == nil && t.Schema != nil {
 			t.schema, err = schema.Compile(t.Schema)
 			compiled[string(t.Schema)] = t.schema
@@ -170,7 +175,7 @@ func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.C
 	if t == nil || len(t.Checks) == 0 && t.Approval == nil {
 		return
 	}
-	view := call.forChecks()
+	view := t.viewFor(call, history)
 	if verdict.Verdict == journal.Refused {
 		t.explain(view, history, verdict)
 		return
@@ -179,7 +184,7 @@ func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.C
 	faults := failClosed(t.Name, func() (faults []Fault) {
 		for _, check := range t.Checks {
 			if check.Before != nil {
-				faults = append(faults, unlessMissed(check.Before(view, history), history)...)
+				faults = append(faults, unlessMissed(t.runBefore(check, view, history), history)...)
 			}
 		}
 		needsApproval = len(faults) == 0 && t.Approval != nil && t.Approval(view)

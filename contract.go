@@ -29,10 +29,13 @@ type Check struct {
 	History bool
 	// Indexes are those that Before gives to [journal.History.AllCalls]. See [RequireAcrossRuns].
 	Indexes []journal.Index
+	// Origin says that the check also asks where values came from, or reads a past call's Turn. A
+	// gateway keeps what that takes only if some check does. See [WithOrigin].
+	Origin bool
 }
 
 func (t Tool) needsHistory() bool {
-	return slices.ContainsFunc(t.Checks, func(c Check) bool { return c.History })
+	return slices.ContainsFunc(t.Checks, func(c Check) bool { return c.History || c.Origin })
 }
 
 // Require adds a precondition. The model is shown the error, so it should say what to do instead.

@@ -23,6 +23,7 @@ type Gate struct {
 	definitions  []llm.Tool
 	secrets      redact.Secrets
 	readsHistory bool
+	readsOrigin  bool
 	indexes      []journal.Index // that its rules read, and those of its sub-agents
 	needStore    []*checkedTool  // sub-agents with lasting caps
 	prices       spend.Prices    // of sub-agents, for a Session, which has none of its own
@@ -60,6 +61,7 @@ func (g *Gate) with(tools []Tool) (*Gate, error) {
 		wider.definitions = append(wider.definitions, definition)
 		wider.readsHistory = wider.readsHistory || t.readsHistory || t.inner != nil && t.inner.readsHistory
 		wider.indexes = slices.Concat(wider.indexes, t.Indexes())
+		wider.readsOrigin = wider.readsOrigin || t.readsOrigin || t.inner != nil && t.inner.readsOrigin
 		secrets = append(secrets, t.Secrets...)
 		if t.store != nil {
 			wider.needStore = append(slices.Clip(wider.needStore), t)

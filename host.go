@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
 
@@ -53,6 +54,7 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 		shared.secrets = shared.secrets.With(a.gate.secrets...)
 		shared.readsHistory = shared.readsHistory || a.gate.readsHistory
 		shared.indexes = append(shared.indexes, a.gate.indexes...)
+		shared.readsOrigin = shared.readsOrigin || a.gate.readsOrigin
 		shared.needStore = append(shared.needStore, a.gate.needStore...)
 	}
 	maps.Copy(prices, config.Prices)
@@ -63,6 +65,7 @@ func NewHost(config Config, agents ...*Agent) (*Host, error) {
 		shared.secrets = shared.secrets.With(t.Secrets...)
 		shared.readsHistory = shared.readsHistory || t.needsHistory()
 		shared.indexes = append(shared.indexes, t.Indexes()...)
+		shared.readsOrigin = shared.readsOrigin || t.needsOrigin()
 	}
 	if err := errors.Join(prices.Validate(), h.opener.checkBudgets(config.Budgets)); err != nil {
 		return nil, err
@@ -142,6 +145,14 @@ func (s *SharedRun) Past() []Event { return s.past }
 func (s *SharedRun) Note(note journal.Note) {
 	s.main.record(Event{Kind: journal.KindNote, Note: &note})
 	s.main.notifyListener()
+}
+
+// Hear tells rules about origin of text that enters the conversation, and of who wrote it. It changes
+// no transcript. Give the text to participants with [Participant.Relay].
+func (s *SharedRun) Hear(author journal.Author, text string) {
+	if !llm.IsBlank(text) {
+		s.main.record(passageBy(author, text))
+	}
 }
 
 // Save makes all that was recorded durable.

@@ -23,7 +23,7 @@ type loop struct {
 
 // drive opens a run, advances it as far as it goes, and leaves it at rest.
 func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listener func(Event)) (result Result, err error) {
-	message, err := userMessage(prompt, o.attachments)
+	message, err := o.promptMessage(prompt)
 	if err != nil {
 		return Result{}, err
 	}
@@ -49,7 +49,7 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 		return Result{}, err
 	}
 	l := a.newLoop(d, request)
-	if len(message) == 0 && len(l.transcript.Messages) == 0 {
+	if len(message.Content) == 0 && len(l.transcript.Messages) == 0 {
 		return Result{}, errors.Join(errors.New("the prompt is empty"), d.run.release(ctx))
 	}
 
@@ -60,23 +60,34 @@ func (a *Agent) drive(ctx context.Context, prompt string, o *runOptions, listene
 		result, err = d.stopRun(ctx, stop, l.transcript.Text())
 		result.Messages = l.transcript.Messages
 	}()
-	if len(message) > 0 {
+	if len(message.Content) > 0 {
 		l.dispatcher.supersede()
 	}
 	stop = l.advance(ctx, message)
 	return
 }
 
-func userMessage(prompt string, attachments llm.Content) (llm.Content, error) {
-	for i, block := range attachments {
+// promptMessage returns the record of a prompt and its attachments. It has no content if they are blank.
+func (o *runOptions) promptMessage(prompt string) (Event, error) {
+	for i, block := range o.attachments {
 		if !isBlock(block) {
-			return nil, fmt.Errorf("attachment %d is not a content block", i+1)
+			return Event{}, fmt.Errorf("attachment %d is not a content block", i+1)
 		}
 		if kind := block.Type(); kind == "tool_result" || kind == "tool_use" {
-			return nil, fmt.Errorf("attachment %d is a %s block, which only the loop may add", i+1, kind)
+			return Event{}, fmt.Errorf("attachment %d is a %s block, which only the loop may add", i+1, kind)
 		}
 	}
-	return slices.DeleteFunc(append(slices.Clone(attachments), llm.Text(prompt)), wire.IsBlankText), nil
+	message := messageBy(journal.ByUser, slices.DeleteFunc(slices.Clone(o.attachments), wire.IsBlankText)...)
+	message.Authorship.Attached = len(message.Content)
+	if o.ownWords >= len(prompt) && o.ownWords > 0 {
+		message.Authorship.By = journal.ByRuntime
+	} else {
+		message.Authorship.Appended = o.ownWords
+	}
+	if text := llm.Text(prompt); !wire.IsBlankText(text) {
+		message.Content = append(message.Content, text)
+	}
+	return message, nil
 }
 
 func (a *Agent) newLoop(d *dispatcher, request *template) *loop {
@@ -87,22 +98,22 @@ func (a *Agent) newLoop(d *dispatcher, request *template) *loop {
 }
 
 // advance adds the message, if any, and takes turns until there is a reason to stop.
-func (l *loop) advance(ctx context.Context, message llm.Content) *halt {
+func (l *loop) advance(ctx context.Context, message Event) *halt {
 	t := l.transcript
 	if len(t.Early) > 0 {
 		l.dispatcher.record(Event{Kind: journal.KindRetract, Text: "the program stopped before the reply ended"})
 	}
 	l.recordSetup()
-	if len(message) == 0 && len(t.Open) == 0 {
+	if len(message.Content) == 0 && len(t.Open) == 0 {
 		if t.Last != nil && isAnswer(t.Last.StopReason) {
 			return &halt{reason: StopDone}
 		}
 		if !t.Sendable() {
-			message = llm.Content{llm.Text("Your last reply was cut off, and no tool call in it ran. Go on from there.")}
+			message = messageBy(journal.ByRuntime, llm.Text("Your last reply was cut off, and no tool call in it ran. Go on from there."))
 		}
 	}
-	if len(message) > 0 {
-		l.dispatcher.record(Event{Kind: journal.KindMessage, Content: message})
+	if len(message.Content) > 0 {
+		l.dispatcher.record(message)
 	}
 	for {
 		if err := l.turn(ctx); err != nil {
@@ -113,6 +124,7 @@ func (l *loop) advance(ctx context.Context, message llm.Content) *halt {
 
 // recordSetup notes the models, system prompt and tools, unless the thread last had the same.
 func (l *loop) recordSetup() {
+	l.recordSystemPrompt()
 	if l.transcript.Setup != l.request.digest {
 		l.dispatcher.record(Event{Kind: journal.KindSetup, Text: l.request.digest})
 	}

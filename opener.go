@@ -73,7 +73,7 @@ func (op *runOpener) open(ctx context.Context, gate *Gate, o *runOptions, listen
 		}
 	}
 	r := &run{id: id, owner: o.owner, lease: lease, pause: o.pause, abandoned: gate.abandoned, readsHistory: gate.readsHistory,
-		state: journal.Replay(records), executions: map[*journal.Slot]*execution{}}
+		readsOrigin: gate.readsOrigin, state: journal.Replay(records), executions: map[*journal.Slot]*execution{}}
 	r.indexes = op.indexReader()
 	r.state.History.View = &journal.IndexView{} // refuses a check that reads an index without declaring it
 	r.nextSeq, r.noChangesUntil = r.state.NextSeq(), endOfInterrupted(r.state)

@@ -30,6 +30,7 @@ type runOptions struct {
 	approver     Approver
 	observer     Observer
 	attachments  llm.Content
+	ownWords     int // how many bytes at the end of the prompt toolgate wrote
 	pause        func() bool
 	precondition func(records []Event) error // may refuse a run once its lease is held
 }

@@ -43,7 +43,14 @@ func (p *Participant) newLoop() *loop {
 }
 
 // Tell gives the agent what it has to answer next. Calls of its last reply that have not run are dropped.
-func (p *Participant) Tell(content llm.Content) error {
+// Rules about origin take the content for an outsider's.
+func (p *Participant) Tell(content llm.Content) error { return p.tell(journal.ByOutsider, content) }
+
+// Relay is [Participant.Tell] for content that is made of what the run already has: replies, results,
+// and text that was given to [SharedRun.Hear]. It neither taints the run nor vouches for a value.
+func (p *Participant) Relay(content llm.Content) error { return p.tell(journal.ByModel, content) }
+
+func (p *Participant) tell(author journal.Author, content llm.Content) error {
 	if err := p.checkAgent(); err != nil {
 		return err
 	}
@@ -52,10 +59,10 @@ func (p *Participant) Tell(content llm.Content) error {
 		l.dispatcher.supersede()
 	}
 	if len(content) == 0 && (l.transcript.Last != nil || len(l.transcript.Messages) == 0) {
-		content = llm.Content{llm.Text("It is your turn.")} // a request must end with the user's turn
+		author, content = journal.ByRuntime, llm.Content{llm.Text("It is your turn.")} // a request must end with the user's turn
 	}
 	if len(content) > 0 {
-		l.dispatcher.record(Event{Kind: journal.KindMessage, Content: content})
+		l.dispatcher.record(messageBy(author, content...))
 	}
 	return nil
 }
@@ -70,8 +77,8 @@ func (p *Participant) Reply(ctx context.Context) (text string, calls []llm.ToolU
 	for len(t.Open) == 0 && (t.Last == nil || !isAnswer(t.Last.StopReason)) {
 		l.recordSetup()
 		if !t.Sendable() {
-			l.dispatcher.record(Event{Kind: journal.KindMessage, Content: llm.Content{llm.Text(
-				"Your last reply was cut off. Nobody saw it and nothing in it ran. Give it again from the start, more briefly.")}})
+			l.dispatcher.record(messageBy(journal.ByRuntime, llm.Text(
+				"Your last reply was cut off. Nobody saw it and nothing in it ran. Give it again from the start, more briefly.")))
 		}
 		err := l.turn(ctx)
 		if h, ok := errors.AsType[*halt](err); err != nil && (!ok || h.reason != StopDone) {

@@ -25,13 +25,13 @@ func Prepare(ctx context.Context, store Store, prompt string, options ...RunOpti
 	if err := o.reject("Prepare", "WithTools", "WithApprover", "PauseWhen", "Finish"); err != nil {
 		return "", fmt.Errorf("%w, which cannot be recorded; that is for the agent that takes up the run", err)
 	}
-	message, err := userMessage(prompt, o.attachments)
+	message, err := o.promptMessage(prompt)
 	switch {
 	case err != nil:
 		return "", err
 	case store == nil:
 		return "", errors.New("a prepared run needs a Store")
-	case len(message) == 0 && o.mode != journal.Resume:
+	case len(message.Content) == 0 && o.mode != journal.Resume:
 		return "", errors.New("the prompt is empty")
 	}
 	o.context, err = recordable(o.context)
@@ -44,12 +44,12 @@ func Prepare(ctx context.Context, store Store, prompt string, options ...RunOpti
 	}
 	o.precondition = func(records []Event) error {
 		if once && len(records) > 0 {
-			if !beganWith(records, message, o.context) {
+			if !beganWith(records, message.Content, o.context) {
 				return fmt.Errorf("%w, with another prompt or context: %q", journal.ErrExists, o.id)
 			}
-			message = nil
+			message.Content = nil
 		}
-		if len(message) == 0 {
+		if len(message.Content) == 0 {
 			return unlessEnded(records)
 		}
 		return nil
@@ -65,9 +65,9 @@ func Prepare(ctx context.Context, store Store, prompt string, options ...RunOpti
 	if d == nil {
 		return o.id, err
 	}
-	if len(message) > 0 {
+	if len(message.Content) > 0 {
 		d.supersede()
-		d.record(Event{Kind: journal.KindMessage, Content: message})
+		d.record(message)
 	}
 	return d.run.id, d.run.stop(ctx, &journal.Stop{Reason: StopPaused, Detail: pausedText})
 }

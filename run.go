@@ -39,6 +39,7 @@ type run struct {
 	unended   sync.WaitGroup // counts the executions that have not ended
 
 	readsHistory bool // some contract does, so results are kept whole
+	readsOrigin  bool // some contract does, so system prompts are recorded
 	// noChangesUntil is when the calls that a crash interrupted can no longer be running.
 	noChangesUntil time.Time
 

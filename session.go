@@ -65,6 +65,7 @@ func (s *Session) Call(ctx context.Context, use llm.ToolUse) (*journal.Result, e
 // [llm.Content.WithoutDeclined] gives it.
 func (s *Session) Answer(ctx context.Context, reply *llm.Reply) (llm.Content, error) {
 	uses := reply.Content.WithoutDeclined().ToolUses()
+	s.hearServerResults(reply)
 	results := make([]*journal.Result, len(uses))
 	var err error
 	why := fmt.Sprintf("the reply was cut off (%s)", reply.StopReason)
@@ -147,6 +148,16 @@ func (s *Session) Decide(ctx context.Context, d Decision) error {
 func (s *Session) Note(ctx context.Context, note journal.Note) error {
 	note.Text, note.Data = s.dispatcher.secrets.Hide(note.Text), s.dispatcher.secrets.HideBytes(note.Data)
 	if err := s.dispatcher.run.recordIfOpen(Event{Kind: journal.KindNote, Note: &note}); err != nil {
+		return err
+	}
+	return s.dispatcher.run.save(ctx)
+}
+
+// Hear tells rules about origin of text that your loop gives the model, and of who wrote it: the user's
+// messages ([journal.ByUser]), the system prompt ([journal.ByOperator]), and whatever an outsider may have
+// written ([journal.ByOutsider]). The session already knows the results of its own calls.
+func (s *Session) Hear(ctx context.Context, author journal.Author, text string) error {
+	if err := s.dispatcher.run.recordIfOpen(passageBy(author, s.dispatcher.secrets.Hide(text))); err != nil {
 		return err
 	}
 	return s.dispatcher.run.save(ctx)

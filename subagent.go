@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -31,9 +32,9 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 		caller, thread := call.execution.dispatcher, name+"/"+call.IdempotencyKey()[:12]
 		l := a.newLoop(&dispatcher{run: caller.run, gate: a.gate, account: caller.account.Part(thread, a.opener.budgets...),
 			secrets: caller.secrets, approver: caller.approver, thread: thread}, a.request)
-		var message llm.Content
+		var message Event
 		if len(l.transcript.Messages) == 0 {
-			message = llm.Content{llm.Text(in.Task)}
+			message = messageBy(journal.ByModel, llm.Text(in.Task))
 		}
 		switch stop := l.advance(ctx, message); stop.reason {
 		case StopDone:

@@ -43,6 +43,8 @@ type Tool struct {
 	Defaults func(input json.RawMessage) json.RawMessage
 	// Checks are the tool's contracts. All must pass.
 	Checks []Check
+	// Trusted names the results that [Call.Origin] trusts; see [WithOrigin].
+	Trusted []string
 	// Approval, if set, reports whether a valid call must wait for someone's decision.
 	Approval func(*Call) bool
 	// Middleware wraps Handler, outermost first. It sees only calls that the gate admitted.

@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape/internal/compile"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -18,6 +19,9 @@ func (p *Program) env(env *Env, seq int) *compile.Env {
 	e := &compile.Env{Context: env.Context, Now: env.Now}
 	if env.History != nil {
 		e.History = &historyView{history: env.History, before: seq, limit: p.maxHistory, now: env.Now}
+	}
+	if p.compiled.ReadsOrigin {
+		e.Origin = origin.Of(env.History, p.trust, env.Context)
 	}
 	return e
 }

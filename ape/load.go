@@ -220,6 +220,7 @@ func (l *loader) compile() (*Program, error) {
 	for _, compiled := range p.compiled.SharedRules {
 		p.rules = append(p.rules, newRule(&Task{compiled, p}))
 	}
+	p.declareTrusted(l.modules)
 	if l.sources.Failed() {
 		return nil, &CompileError{p.diagnostics(l.sources.Errors())}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/ape/internal/compile"
 	"github.com/toolgate/toolgate/ape/internal/syntax"
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/journal"
 )
@@ -23,6 +24,8 @@ type Program struct {
 	rules      []*Rule
 	byName     map[string]*Task
 	maxHistory int
+	trusted    []string
+	trust      origin.Trust
 }
 
 // Tasks returns the tasks of the files that were loaded, and the contracts of those that they import.

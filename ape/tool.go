@@ -64,6 +64,7 @@ func (t *Task) Check() toolgate.Check { return t.check(compile.UnknownSchema) }
 
 func (t *Task) check(passed compile.InputSchema) toolgate.Check {
 	check := toolgate.Check{History: t.compiled.ReadsHistory(), Indexes: t.compiled.Indexes()}
+	check.Origin = check.History && t.program.ReadsOrigin()
 	check.Before = func(call *toolgate.Call, history *toolgate.History) []toolgate.Fault {
 		return t.before(call, history, passed)
 	}

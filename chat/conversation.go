@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -201,7 +202,7 @@ func (c *conversation) news(m *member) (content llm.Content) {
 func (c *conversation) summarise() (passage, error) {
 	switch s := c.Summary; {
 	case s.Func != nil:
-		text, err := c.run.outside(stepHost, "", func() (string, error) { return s.Func(c.run.ctx, slices.Clip(c.history)) })
+		text, err := c.run.outside(stepHost, "", journal.ByOutsider, func() (string, error) { return s.Func(c.run.ctx, slices.Clip(c.history)) })
 		return written(text), err
 	case s.Method == Reflection:
 		name := c.summariser.Name

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -44,7 +45,7 @@ func (c *conversation) nextSpeaker() (*member, End, error) {
 	switch candidates := c.candidates(); {
 	case len(candidates) == 0:
 	case c.Group.Select != nil:
-		name, err = c.run.outside(stepHost, "", func() (string, error) {
+		name, err = c.run.outside(stepHost, "", journal.ByRuntime, func() (string, error) {
 			name, err := c.Group.Select(c.run.ctx, slices.Clip(c.history), slices.Clone(candidates))
 			if err == nil && name != "" && !slices.Contains(candidates, name) {
 				err = fmt.Errorf("the group's Select chose %q, who is not among %s", name, strings.Join(candidates, ", "))

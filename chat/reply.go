@@ -40,7 +40,7 @@ func (c *conversation) intervene(m *member, received Message) (source Source, te
 	}
 	// The host's function is held to the same limits, or two of them could talk for ever.
 	if m.Reply != nil && end == "" {
-		text, err = c.run.outside(stepHost, m.Name, func() (string, error) { return m.Reply(c.run.ctx, slices.Clip(c.history)) })
+		text, err = c.run.outside(stepHost, m.Name, journal.ByOutsider, func() (string, error) { return m.Reply(c.run.ctx, slices.Clip(c.history)) })
 		if !llm.IsBlank(text) || err != nil {
 			m.autoReplies++
 			return FromHost, text, "", err

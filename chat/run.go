@@ -55,7 +55,7 @@ func (r *run) converse(shared *toolgate.SharedRun, plans []*plan) (string, error
 }
 
 func (r *run) prompt(fallback string) (string, error) {
-	return r.text(stepPrompt, "", func() (string, error) {
+	return r.heard(stepPrompt, "", journal.ByUser, func() (string, error) {
 		message := cmp.Or(r.takeMessage(), fallback)
 		if llm.IsBlank(message) {
 			return "", errors.New("the chat needs a message to open with")
@@ -106,7 +106,7 @@ func (r *run) newParticipant(name string, model *toolgate.Agent) *toolgate.Parti
 
 // ask returns a person's answer, without the white space around it.
 func (r *run) ask(q Question) (string, error) {
-	answer, err := r.outside(stepInput, q.Agent, func() (string, error) {
+	answer, err := r.outside(stepInput, q.Agent, journal.ByUser, func() (string, error) {
 		answer, err := r.answer(q)
 		if errors.Is(err, ErrNoHuman) {
 			err = toolgate.Pause(toolgate.StopInput, q.Prompt)

@@ -118,9 +118,20 @@ func (r *run) text(kind, who string, take func() (string, error)) (string, error
 	return m.Text, err
 }
 
+// heard is a step that brings text into the run, which rules about origin must know the author of.
+func (r *run) heard(kind, who string, author journal.Author, take func() (string, error)) (string, error) {
+	return r.text(kind, who, func() (string, error) {
+		text, err := take()
+		if err == nil {
+			r.shared.Hear(author, text)
+		}
+		return text, err
+	})
+}
+
 // outside is a step that waits for a person or the host, which a crash may interrupt and should not repeat.
-func (r *run) outside(kind, who string, take func() (string, error)) (string, error) {
-	text, err := r.text(kind, who, func() (string, error) {
+func (r *run) outside(kind, who string, author journal.Author, take func() (string, error)) (string, error) {
+	text, err := r.heard(kind, who, author, func() (string, error) {
 		if err := r.shared.Save(r.ctx); err != nil {
 			return "", err
 		}
@@ -135,7 +146,7 @@ func (r *run) outside(kind, who string, take func() (string, error)) (string, er
 // tell adds to a transcript once. The words and the step are saved together.
 func (r *run) tell(participant *toolgate.Participant, who string, content func() llm.Content) error {
 	_, err := r.step(stepHear, who, func() (Message, error) {
-		return Message{}, participant.Tell(content())
+		return Message{}, participant.Relay(content())
 	})
 	return err
 }

@@ -182,7 +182,7 @@ func (x *exchange) awaitDecisions(ctx context.Context) (*turn, *failure) {
 func (x *exchange) stillPending(call *journal.Call) *failure {
 	run := x.run.journal.ID
 	failed := refusal(http.StatusConflict, "approval_pending", "the call %s to %s, in the run %s, is waiting for a person: %s. Send the same request again once it is decided",
-		call.ID, call.Tool, run, call.Reason)
+		call.ID, call.Tool, run, strings.TrimSuffix(call.Reason, "."))
 	failed.members = map[string]string{"run": run, "call": call.ID}
 	failed.Retryable = x.gateway.draining.Err() != nil // another instance can go on waiting
 	return failed

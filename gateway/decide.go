@@ -57,6 +57,7 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 		t.outcome = held
 		return x.takeUp(d, earlier), nil
 	}
+	d.hear(t.content)
 	x.judge(ctx, d, t)
 	switch {
 	case t.callless || t.has(journal.Refused):
@@ -221,6 +222,7 @@ func (d *draft) addRefused(t *turn) {
 func (x *exchange) addDelivered(d *draft, t *turn, earlier earlierAnswer) {
 	reply, _ := x.answer(t)
 	shown := x.responder.shown(reply.Content)
+	d.hear(shown) // a stream may also have shown the text of earlier attempts
 	place := len(x.request.Messages)
 	for _, id := range x.withdrawnBy(t) {
 		d.end(d.conversation.State.Direct(id).Call, journal.StatusNotRun, feedback.NotRun("a person approved its repeat"))

@@ -18,12 +18,13 @@ const maxReasks = 2
 
 // An exchange is one request of a client, with all the attempts that it takes.
 type exchange struct {
-	gateway  *Gateway
-	settings *settings
-	conn     *connection
-	key      *store.Key
-	began    time.Time
-	bodySize int // what the body counts against the limits on memory
+	gateway   *Gateway
+	settings  *settings
+	conn      *connection
+	key       *store.Key
+	keySecret string
+	began     time.Time
+	bodySize  int // what the body counts against the limits on memory
 
 	request   *request
 	responder responder
@@ -54,7 +55,7 @@ func (x *exchange) serve(route string, handle func(context.Context) *failure) {
 	defer g.metrics.open.Dec()
 	defer x.countBody(0)
 	var failed *failure
-	x.key, failed = g.admit(x.conn.request)
+	x.key, x.keySecret, failed = g.admit(x.conn.request)
 	if failed == nil {
 		failed = handle(ctx)
 	}

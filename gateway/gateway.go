@@ -169,7 +169,7 @@ func (g *Gateway) serveReady(w http.ResponseWriter, r *http.Request) {
 
 func (g *Gateway) serveMetrics(c *connection, open bool) {
 	if !open {
-		if _, failed := g.admit(c.request); failed != nil {
+		if _, _, failed := g.admit(c.request); failed != nil {
 			c.fail(failed)
 			return
 		}

@@ -27,26 +27,26 @@ const (
 const RunBudgetPrefix = "run:"
 
 // admit finds the request's key and counts the request against its rate limit.
-func (g *Gateway) admit(r *http.Request) (*store.Key, *failure) {
-	key, err := findKey(g.keys, r)
+func (g *Gateway) admit(r *http.Request) (_ *store.Key, secret string, _ *failure) {
+	key, secret, err := findKey(g.keys, r)
 	if errors.Is(err, store.ErrNoKey) {
-		return nil, refusal(http.StatusUnauthorized, "invalid_api_key",
+		return nil, "", refusal(http.StatusUnauthorized, "invalid_api_key",
 			`the key is missing, unknown or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
 	} else if err != nil {
-		return nil, unavailable(err)
+		return nil, "", unavailable(err)
 	}
 	wait, err := g.keys.Pace(r.Context(), key)
 	if err != nil {
-		return key, unavailable(err)
+		return key, secret, unavailable(err)
 	}
 	if wait > 0 {
-		return key, tooMany(wait, "this key may make %d requests a minute", key.PerMinute)
+		return key, secret, tooMany(wait, "this key may make %d requests a minute", key.PerMinute)
 	}
-	return key, nil
+	return key, secret, nil
 }
 
 // findKey tries both headers, since a client may fill one of them from its own environment.
-func findKey(keys *store.Keys, r *http.Request) (*store.Key, error) {
+func findKey(keys *store.Keys, r *http.Request) (_ *store.Key, secret string, _ error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		token = ""
@@ -56,10 +56,10 @@ func findKey(keys *store.Keys, r *http.Request) (*store.Key, error) {
 			continue
 		}
 		if key, err := keys.Find(r.Context(), secret); !errors.Is(err, store.ErrNoKey) {
-			return key, err
+			return key, secret, err
 		}
 	}
-	return nil, store.ErrNoKey
+	return nil, "", store.ErrNoKey
 }
 
 // contextFor returns what contracts know of a request: the policy's values, then the key's, then the header's.

@@ -103,6 +103,9 @@ func (x *exchange) newDraft() *draft {
 			brought(journal.Record{Kind: journal.KindMessage, Content: words})
 		}
 	}
+	for _, record := range r.passages {
+		brought(record)
+	}
 	x.closeRepeatsOf(d, answered)
 	d.Records = append(d.Records, r.unsaved...)
 	return d

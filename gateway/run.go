@@ -34,8 +34,10 @@ type run struct {
 	past    []journal.Record // their delivered calls, results and turns
 	opening bool             // neither a name nor an anchor leads to the run
 
-	steps   []external.Step
-	digests digests
+	steps    []external.Step
+	digests  digests
+	quoted   []string         // see [external.Transcript.Quotes]
+	passages []journal.Record // those of the request that the log lacks
 
 	// The conversation is the fold of log and steps. It is nil once it no longer matches the log.
 	log          journal.Log
@@ -61,7 +63,9 @@ func (x *exchange) openRun(ctx context.Context) *failure {
 	if err := x.findRun(ctx, name); err != nil {
 		return storeFailure(err)
 	}
-	x.load(x.run.log)
+	if err := x.loadWithQuotes(ctx); err != nil {
+		return storeFailure(err)
+	}
 	return nil
 }
 
@@ -203,7 +207,7 @@ func (x *exchange) readEarlierRuns(ctx context.Context) error {
 			}
 		}
 		for _, record := range log.Records { // what waits in another run is that run's business
-			if record.Call != nil && record.Call.External.Anchor != "" || record.Result != nil || record.Turn != nil {
+			if record.Call != nil && record.Call.External.Anchor != "" || record.Result != nil || record.Turn != nil || record.Passage != nil {
 				r.past = append(r.past, record)
 			}
 		}
@@ -260,6 +264,11 @@ func (r *run) records() []journal.Record {
 
 // load folds the conversation afresh.
 func (x *exchange) load(log journal.Log) {
+	x.loadCalls(log)
+	x.run.passages = x.transcript().Reconcile(x.run.steps, x.run.quoted)
+}
+
+func (x *exchange) loadCalls(log journal.Log) {
 	r := x.run
 	r.log = log
 	r.conversation = x.settings.policy.Begin(x.request.declared, toolgate.Call{Run: r.journal.ID, Owner: x.key.Name, Context: r.context, Now: x.began})

@@ -48,6 +48,8 @@ func (r *Record) complete() bool {
 		return r.Result != nil
 	case KindNote:
 		return r.Note != nil
+	case KindPassage:
+		return r.Passage != nil
 	case KindStop:
 		return r.Stop != nil
 	case KindTurn:

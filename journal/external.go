@@ -57,6 +57,8 @@ func (r *Record) Anchors() (anchors []string) {
 	switch {
 	case r.Call != nil && r.Call.External != nil && r.Call.External.Anchor != "":
 		return []string{r.Call.External.Anchor}
+	case r.Passage != nil && r.Passage.Trace != nil:
+		return r.Passage.Trace.Quotes
 	case r.Turn == nil:
 		return nil
 	case r.Turn.Anchor != "" && len(r.Turn.Calls) == 0:

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+
+	"github.com/toolgate/toolgate/llm"
 )
 
 // History is what contracts know about a run's earlier calls. The zero value is empty, and so
@@ -22,6 +24,10 @@ type History struct {
 	size               int
 	missed             *Entry          // see TakeMissed
 	withdrawn          map[string]bool // the ids of recorded calls that were withdrawn
+
+	passages     []Passage
+	passageIndex any
+	turn         int // how many of the passages are certainly the user's
 }
 
 // An Entry is one admitted call.
@@ -29,6 +35,7 @@ type Entry struct {
 	Seq   int // counts the run's admitted calls, from 1
 	Tool  string
 	Input json.RawMessage
+	Turn  int       // how many user messages came before it
 	At    time.Time // when it was admitted; zero if that is not known
 
 	// Kept is set on an entry from an index. It names the members that Input has if the call had them.
@@ -144,13 +151,16 @@ func (h *History) Admit(tool string, input json.RawMessage) *Entry {
 	h.admitted++
 	h.size++
 	tool = h.nameOf(tool)
-	e := &Entry{Seq: h.admitted, Tool: tool, Input: input}
+	e := &Entry{Seq: h.admitted, Tool: tool, Input: input, Turn: h.turn}
 	h.calls[tool] = append(h.calls[tool], e)
 	return e
 }
 
 // Succeed gives an admitted call its valid result.
-func (h *History) Succeed(e *Entry, output string) { h.succeed(e, func() string { return output }) }
+func (h *History) Succeed(e *Entry, output string) {
+	h.succeed(e, func() string { return output })
+	h.readResult(&Call{Tool: e.Tool, Input: e.Input}, &Result{Status: StatusOK, Block: llm.ToolResult{Text: output}.Block()})
+}
 
 func (h *History) succeed(e *Entry, output func() string) {
 	if e.finished != 0 {

@@ -226,6 +226,8 @@ func (r *Record) Size() int {
 		size += len(r.Result.Block) + len(r.Result.Output)
 	case r.Note != nil:
 		size += len(r.Note.Text) + len(r.Note.Data)
+	case r.Passage != nil:
+		size += r.Passage.Size()
 	case r.Stop != nil:
 		size += len(r.Stop.Text)
 	case r.Turn != nil:

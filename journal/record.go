@@ -35,7 +35,10 @@ type Record struct {
 	Result   *Result     `json:"result,omitempty"`
 	Note     *Note       `json:"note,omitempty"`
 	Stop     *Stop       `json:"stop,omitempty"`
-	Turn     *Turn       `json:"turn,omitempty"`
+
+	Authorship *Authorship `json:"authorship,omitempty"`
+	Passage    *Passage    `json:"passage,omitempty"`
+	Turn       *Turn       `json:"turn,omitempty"`
 }
 
 // A Kind says what a record reports. The comment on each names the fields that it sets.
@@ -45,7 +48,8 @@ type Kind string
 const (
 	KindStart    Kind = "start"    // Start: the run began, or the host replaced its context or budgets
 	KindSetup    Kind = "setup"    // Text: a digest of the system prompt and tools from here on
-	KindMessage  Kind = "message"  // Content: the user wrote
+	KindMessage  Kind = "message"  // Content, Authorship: the user's turn, whoever wrote it
+	KindPassage  Kind = "passage"  // Passage: text that rules about origin need, and that no other record has
 	KindText     Kind = "text"     // Text: a piece of the reply in progress; never stored
 	KindThinking Kind = "thinking" // Text: a piece of the model's thinking; never stored
 	KindAttempt  Kind = "attempt"  // Attempt: a request ended, with its cost

@@ -70,6 +70,7 @@ func Replay(records []Record) *State {
 // Apply advances the state by one record.
 func (s *State) Apply(r *Record) {
 	s.Seq = r.Seq
+	s.readPassages(r)
 	if r.Kind != KindDecision { // a run that waits for approval is decided while at rest
 		s.Stop = r.Stop
 	}

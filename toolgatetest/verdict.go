@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -15,6 +16,9 @@ type Case struct {
 	Context     toolgate.Context
 	Now         time.Time
 	History     []Past // oldest first
+	// System and UserMessages are what rules about origin read. They come before the history.
+	System       string
+	UserMessages []string
 	// Output, if set, is the call's result, which postconditions then judge too.
 	Output string
 }
@@ -82,6 +86,10 @@ func judge(t TB, tools []toolgate.Tool, c Case) []toolgate.Fault {
 		return nil
 	}
 	var history toolgate.History
+	history.Read(journal.Passage{Author: journal.ByOperator, Content: llm.Content{llm.Text(c.System)}})
+	for _, text := range c.UserMessages {
+		history.Read(journal.Passage{Author: journal.ByUser, Content: llm.Content{llm.Text(text)}})
+	}
 	for _, past := range c.History {
 		if entry := history.Admit(past.Tool, llm.SafeInput([]byte(past.Input))); !past.NoResult {
 			history.Succeed(entry, past.Output)

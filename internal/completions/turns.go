@@ -6,9 +6,9 @@ import (
 	"github.com/toolgate/toolgate/llm"
 )
 
-// emptyUserTurn stands for a user's turn with nothing in it. Claude needs one wherever it is to speak,
+// EmptyUserTurn stands for a user's turn with nothing in it. Claude needs one wherever it is to speak,
 // and it is put back in the same place on later requests, so that their history matches.
-const emptyUserTurn = "(no message)"
+const EmptyUserTurn = "(no message)"
 
 // turns arranges messages as the Messages API demands: user and assistant in turn, starting and
 // ending with the user, and each call answered at the start of the next turn.
@@ -87,7 +87,7 @@ func (t *turns) endUserTurn() {
 	}
 	content = append(content, t.said...)
 	if len(content) == 0 {
-		content = llm.Content{llm.Text(emptyUserTurn)}
+		content = llm.Content{llm.Text(EmptyUserTurn)}
 	}
 	t.done = append(t.done, llm.Message{Role: llm.User, Content: content})
 	t.calls, t.said, t.heard = t.calls[:0], t.said[:0], false
@@ -95,3 +95,6 @@ func (t *turns) endUserTurn() {
 
 // StrayResult begins the text that stands for a result whose call is not in the messages.
 const StrayResult = "Result of an earlier tool call: "
+
+// LateSystemLabel begins the text of a system message that is not among the first messages.
+const LateSystemLabel = "System: "

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -32,6 +33,9 @@ type Conversation struct {
 	bound        map[string]*boundTool
 	imported     int
 	withAllCalls func(judge func()) // calls judge until it has had what it needs of other runs
+
+	key       origin.Key // see [Conversation.Trace]
+	keepsText bool
 }
 
 // Begin starts a conversation whose client declares those tools. Its calls take their Run, Owner,

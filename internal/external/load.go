@@ -46,7 +46,7 @@ func (l *loader) match(records []journal.Record, byContent bool) {
 	before := make([]int, len(l.steps))        // the same for the step before with that anchor
 	for i := range l.steps {
 		step := &l.steps[i]
-		step.Recorded, step.Outcome, step.IsNews = nil, nil, false
+		step.Recorded, step.Outcome, step.IsNews, step.imported = nil, nil, false, nil
 		before[i], last[step.Anchor] = last[step.Anchor], i+1
 	}
 	var unmatched []*journal.Call
@@ -138,6 +138,8 @@ func (l *loader) finish(at int) {
 		l.Apply(journal.Record{Kind: journal.KindCall, Call: call})
 		l.State.Direct(call.ID).Entry().ClientID = step.Use.ID
 		l.imported++
+		calls := l.State.History.Calls(call.Tool)
+		step.imported = calls[len(calls)-1]
 	case !step.IsNews:
 		return
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/lru"
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -69,6 +70,7 @@ type Policy struct {
 	named        map[string]*Tool     // by plain name
 	patterns     []*Tool              // longest first
 	readsResults bool                 // a check written in Go reads history, and so may read any tool's results
+	trusts       []origin.Trust       // one for each set of rules that reads origin
 
 	compiled lru.Cache[string, *boundTool]
 }
@@ -88,6 +90,9 @@ func NewPolicy(settings Settings) (*Policy, error) {
 	}
 	for _, task := range p.program.Tasks() { // of two tasks with one plain name, each keeps its own spelling
 		p.tasks[task.Name()] = task
+	}
+	if p.program.ReadsOrigin() {
+		p.addTrust(p.program.Trusted())
 	}
 	var errs []error
 	for _, tool := range settings.Tools {
@@ -116,6 +121,9 @@ func (p *Policy) add(tool *Tool) error {
 		p.named[tool.Name] = tool
 	}
 	p.readsResults = p.readsResults || slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.History })
+	if slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.Origin }) {
+		p.addTrust(sample.Trusted)
+	}
 	_, err := toolgate.NewChecker(sample)
 	return cmp.Or(err, tool.Rate.Validate())
 }

@@ -126,7 +126,7 @@ func (r *Run) change(add func(*journal.Log) error) error {
 	}
 	for _, record := range log.Records {
 		switch record.Kind {
-		case journal.KindStart, journal.KindCall, journal.KindDecision, journal.KindResult, journal.KindTurn:
+		case journal.KindStart, journal.KindCall, journal.KindDecision, journal.KindResult, journal.KindTurn, journal.KindPassage:
 			kept = append(kept, record)
 			r.size += record.Size()
 		}

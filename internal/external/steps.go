@@ -22,6 +22,8 @@ type Step struct {
 	Recorded *journal.Call   // the call as it was delivered; nil if it came from elsewhere
 	Outcome  *journal.Result // the verdict on Result; nil if there is none, or no rule has a use for it
 	IsNews   bool            // the journal has the call and lacks its result
+
+	imported *journal.Entry // the call in the history, if it came from elsewhere
 }
 
 // Steps returns the calls in messages, in order. A result answers the latest call with its id, so

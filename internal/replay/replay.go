@@ -10,7 +10,9 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
 )
 
 // A Change is a call that today's rules judge differently.
@@ -42,9 +44,14 @@ type Report struct {
 // recorded, so a change in one verdict does not spill into those after it.
 //
 // The checker has only the contracts of the partial tools, so their schemas and approvals are
-// taken to be as they were.
-func Run(ctx context.Context, checker *toolgate.Checker, partial []string, all *AllCalls, records []journal.Record) (Report, error) {
+// taken to be as they were. Today's system prompts stand in for those of a run that recorded none.
+func Run(ctx context.Context, checker *toolgate.Checker, partial []string, all *AllCalls, records []journal.Record, systemPrompts ...string) (Report, error) {
 	r := replayer{all: all, checkerFor: func(string) *toolgate.Checker { return checker }, partial: partial}
+	if !slices.ContainsFunc(records, func(r journal.Record) bool { return r.Passage != nil && r.Passage.Author == journal.ByOperator }) {
+		for _, text := range systemPrompts {
+			r.state.History.Read(journal.Passage{Author: journal.ByOperator, Content: llm.Content{llm.Text(text)}})
+		}
+	}
 	return r.replay(ctx, records)
 }
 
@@ -63,6 +70,7 @@ type replayer struct {
 	all        *AllCalls
 	state      journal.State
 	open       map[callKey]*followed
+	lacksText  bool // a passage so far was stored without its text, or a message without its author
 }
 
 type callKey struct{ thread, id string }
@@ -82,6 +90,10 @@ func (r *replayer) replay(ctx context.Context, records []journal.Record) (Report
 			}
 		case journal.KindResult:
 			r.result(record)
+		case journal.KindMessage:
+			r.lacksText = r.lacksText || record.Authorship == nil && r.state.Start.Via == ""
+		case journal.KindPassage:
+			r.lacksText = r.lacksText || len(record.Passage.Content) == 0
 		}
 		r.state.Apply(&records[i])
 	}
@@ -112,8 +124,9 @@ func (r *replayer) call(ctx context.Context, record *journal.Record) error {
 		return err
 	}
 	f.call.Input = today.Input
+	lacksOrigin := origin.TakeAsked(&r.state.History) && (r.lacksText || recorded.External != nil && len(r.state.History.Passages()) == 0)
 	switch was := recorded.Ruling(); {
-	case len(today.Faults) > 0 && !slices.ContainsFunc(today.Faults, isCertain), today.Verdict != was && r.lacksHistory(recorded):
+	case len(today.Faults) > 0 && !slices.ContainsFunc(today.Faults, isCertain), today.Verdict != was && r.lacksHistory(recorded), lacksOrigin:
 		f.done = true
 		r.UncheckedCalls++
 	case today.Verdict == was, today.Verdict != journal.Refused && r.standsAsRecorded(recorded):

@@ -76,6 +76,9 @@ func (w rewriter) record(r journal.Record) journal.Record {
 			turn.Messages[i].Content = w.content(message.Content)
 		}
 	})
+	r.Passage = edit(r.Passage, func(p *journal.Passage) {
+		p.Content, p.Input, p.Output = w.content(p.Content), w.json(p.Input), w(p.Output)
+	})
 	r.Stop = edit(r.Stop, func(s *journal.Stop) {
 		s.Detail, s.Text, s.Pending = w(s.Detail), w(s.Text), slices.Clone(s.Pending)
 		for i := range s.Pending {

@@ -30,7 +30,7 @@ type Filter struct {
 }
 
 func filterMatches(pattern, name string) bool {
-	return glob(pattern, name) || glob(pattern, Valid(name))
+	return Glob(pattern, name) || Glob(pattern, Valid(name))
 }
 
 // Allows reports whether something that goes by any of the names is included, and by none of them excluded.

@@ -50,9 +50,9 @@ func Selects(on, except []string, tool string) bool {
 	return slices.ContainsFunc(readings(tool), func(own string) bool {
 		matches := func(pattern string) bool {
 			if hasMCPPrefix(pattern) {
-				return glob(Plain(pattern), Plain(tool))
+				return Glob(Plain(pattern), Plain(tool))
 			}
-			return glob(Plain(pattern), Plain(own))
+			return Glob(Plain(pattern), Plain(own))
 		}
 		return slices.ContainsFunc(on, matches) && !slices.ContainsFunc(except, matches)
 	})
@@ -63,8 +63,8 @@ func MatchesAny(pattern string, tools []string) bool {
 	return slices.ContainsFunc(tools, func(tool string) bool { return Matches(pattern, tool) })
 }
 
-// glob differs from path.Match in that only * is special, and it matches "/" too.
-func glob(pattern, text string) bool {
+// Glob reports whether a pattern matches text. It differs from path.Match in that only * is special, and it matches "/" too.
+func Glob(pattern, text string) bool {
 	part, pattern, more := strings.Cut(pattern, "*")
 	if !more {
 		return part == text

@@ -8,6 +8,7 @@ import (
 )
 
 func (s *scope) member(node *syntax.Expr) *expr {
+	s.noteMember(node.Text)
 	if e := s.qualified(node); e != nil {
 		return e
 	}

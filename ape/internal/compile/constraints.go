@@ -21,6 +21,7 @@ type rule struct {
 	asks          string                // the whole constraint as written, if it ends in "else ask"
 	skip          bool
 	readsAllCalls bool
+	readsOrigin   bool
 	conditional   bool // it reads a let that can be skipped, and is then skipped too
 }
 
@@ -50,7 +51,9 @@ func (s *scope) constraints() {
 		if c.Let.Text == "" || c.Message.Pos != 0 {
 			s.Constraints = append(s.Constraints, Constraint{c.Label, c.Source, c.Pos})
 		}
+		originReads := r.originReads
 		rule, post := s.rule(c)
+		rule.readsOrigin = r.originReads > originReads
 		if reads[rule] = slices.Clone(s.reads); post {
 			r.post = append(r.post, rule)
 			continue
@@ -62,6 +65,7 @@ func (s *scope) constraints() {
 	}
 	r.recheck = append(letsReadBy(r.post, r.pre, reads), r.post...)
 	s.forbidAllCallsAfterwards()
+	s.refuseOriginIn(r.recheck)
 	s.warnOfUnusedLets(reads)
 }
 

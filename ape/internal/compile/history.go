@@ -29,6 +29,7 @@ func entryType(name string, input, output *value.Type) *value.Type {
 	t := &value.Type{Kind: value.Entity, Name: name}
 	t.AddField(&value.Field{Name: "tool", Type: value.StringType})
 	t.AddField(&value.Field{Name: "seq", Type: value.IntegerType})
+	t.AddField(&value.Field{Name: "turn", Type: value.IntegerType})
 	t.AddField(&value.Field{Name: "input", Type: input})
 	t.AddField(&value.Field{Name: "at", Type: value.DateTimeType})
 	if output != nil {
@@ -191,7 +192,7 @@ func (t *Task) EntryOf(e *journal.Entry, in *Input, output value.Value) value.Va
 	if !e.At.IsZero() {
 		at = value.OfTime(e.At.In(t.program.settings.Zone))
 	}
-	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(e.Seq)), value.OfEntity(t.Input, in.fields), at, output})
+	return value.OfEntity(t.entry, []value.Value{value.OfString(t.Name), value.OfInt(int64(e.Seq)), value.OfInt(int64(e.Turn)), value.OfEntity(t.Input, in.fields), at, output})
 }
 
 // WithUnreadOutput returns an entry of results whose output is an error for a rule that reads it.

@@ -27,6 +27,7 @@ func library() map[string]*builtin {
 	maps.Copy(all, textLibrary())
 	maps.Copy(all, collectionLibrary())
 	maps.Copy(all, timeLibrary())
+	maps.Copy(all, originLibrary())
 	return all
 }
 
@@ -53,7 +54,7 @@ func (c *compiler) findBuiltin(m *Module, name string) *builtin {
 func (s *scope) callBuiltin(b *builtin, node *syntax.Expr, args []*expr) *expr {
 	params := strings.Fields(b.params)
 	usage := "it takes " + signature(params)
-	if params[len(params)-1] == "..." {
+	if strings.HasSuffix(b.params, "...") {
 		params = append(params[:len(params)-1], make([]string, max(len(args)-len(params)+1, 0))...)
 	}
 	ordered := make([]*expr, len(params))

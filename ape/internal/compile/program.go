@@ -41,6 +41,8 @@ type Program struct {
 	Context  []*ContextField
 	Warnings []syntax.Problem
 	Notes    []syntax.Problem
+	// ReadsOrigin says that some rule asks where a value came from, or may read the turn of a call.
+	ReadsOrigin bool
 
 	Constraints []Constraint // all that can fail
 	SharedRules []*Task      // the "rule on" blocks
@@ -114,6 +116,8 @@ type routine struct {
 	history bool
 	indexes []*journal.Index // that all_calls reads
 	context []*ContextField
+
+	originReads int // how many of its expressions read origin, directly or through a call
 }
 
 type compiler struct {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/ape/internal/value"
+	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -15,6 +16,7 @@ type Env struct {
 	Context map[string]any
 	Now     time.Time // context.now, unless Context has one
 	History History
+	Origin  *origin.View // set if the program reads origin
 	// Checked says that the call has just run with its history, which is no longer at hand, and
 	// passed. The constraints of tasks that read history are then not run again, nor are those that
 	// ask a person.

@@ -191,6 +191,7 @@ func (s *scope) require(r *routine, pos syntax.Pos) bool {
 	}
 	s.routine.depth = max(s.routine.depth, r.depth+1)
 	s.routine.history = s.routine.history || r.history
+	s.routine.originReads += min(r.originReads, 1)
 	s.routine.needs(r.context...)
 	s.readIndexes(r.indexes)
 	return true

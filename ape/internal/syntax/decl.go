@@ -18,6 +18,8 @@ func (p *parser) declaration() {
 		p.items(func() { e.Values = append(e.Values, p.nameOrString("a value")) })
 	case "context":
 		p.fields(&f.Context)
+	case "trusted":
+		p.items(p.trustedSource)
 	case "entity":
 		p.declare(&f.Entities, "the entity's name")
 		p.items(p.entityItem)
@@ -39,7 +41,7 @@ func (p *parser) declaration() {
 	case "rule":
 		p.sharedRule(word.Pos)
 	default:
-		hint := DidYouMean(word.Text, []string{"module", "import", "enum", "context", "entity", "fn", "task", "rule"})
+		hint := DidYouMean(word.Text, []string{"module", "import", "enum", "context", "entity", "fn", "task", "rule", "trusted"})
 		if slices.Contains(sections, word.Text) {
 			hint = "indent it under its task"
 		}

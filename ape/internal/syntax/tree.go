@@ -10,6 +10,7 @@ type File struct {
 	Tasks    []*Decl
 
 	SharedRules []*SharedRule
+	Trusted     []Name // TOOL or TOOL.FIELD
 }
 
 // A Name is an identifier, or a dotted path, and its place.

@@ -15,6 +15,7 @@ import (
 )
 
 type conversation struct {
+	system   llm.Content
 	messages []llm.Message
 	tools    []llm.Tool
 	context  toolgate.Context
@@ -40,6 +41,8 @@ func (a *Auditor) read(text []byte) (*conversation, error) {
 		switch string(name) {
 		case "messages":
 			messages = member
+		case "system":
+			c.system = readSystem(member)
 		case "tools", "functions":
 			err = c.addTools(member)
 		case "context":
@@ -56,6 +59,14 @@ func (a *Auditor) read(text []byte) (*conversation, error) {
 		c.tools = a.Tools
 	}
 	return c, c.readMessages(messages)
+}
+
+// readSystem ignores what is not a system prompt, since logs use the name for other things too.
+func readSystem(value rawjson.Value) (system llm.Content) {
+	if system.UnmarshalJSON(value) != nil {
+		return nil
+	}
+	return system
 }
 
 func endsLinesInCR(text []byte) bool {

@@ -37,7 +37,9 @@ func (a *Auditor) judge(c *conversation, report *Report) error {
 			a.earlier.add(indexes, journal.Start{Via: "audit", Policy: a.Policy.Name(), Context: c.context}, at, records)
 		}()
 	}
+	transcript := past.Transcript(c.system, c.messages, steps)
 	for len(steps) > 0 {
+		transcript.HearUpTo(steps[0].Message)
 		together := steps[:a.judgedTogether(steps)]
 		steps = steps[len(together):]
 		calls := make([]journal.Call, len(together))
@@ -56,6 +58,7 @@ func (a *Auditor) judge(c *conversation, report *Report) error {
 		}
 		for i, step := range together {
 			if result := report.answer(past, &calls[i], step.Result); result != nil {
+				together[i].Outcome = result
 				records = append(records, journal.Record{Kind: journal.KindResult, Result: result})
 				past.Apply(records[len(records)-1])
 			}

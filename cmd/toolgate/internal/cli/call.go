@@ -21,7 +21,7 @@ import (
 )
 
 func (a *app) callCommand() *cobra.Command {
-	var run string
+	var run, userMessage string
 	var pairs []string
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -51,12 +51,13 @@ Calls that name the same --run share the history that contracts read.`,
 			if err != nil {
 				return err
 			}
-			return a.call(ctx, cfg, llm.ToolUse{Name: args[0], Input: []byte(input)}, callFlags{asJSON, run != ""}, options)
+			return a.call(ctx, cfg, llm.ToolUse{Name: args[0], Input: []byte(input)}, callFlags{json: asJSON, named: run != "", userMessage: userMessage}, options)
 		},
 	}
 	cmd.Flags().StringVar(&run, "run", "", "make the call part of the run with this `ID`, new or not")
 	cmd.RegisterFlagCompletionFunc("run", a.completeRun(journal.Filter{}))
 	contextFlag(cmd, &pairs)
+	cmd.Flags().StringVar(&userMessage, "user-message", "", "the `TEXT` that the user wrote before the call, for rules about origin")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the outcome as JSON")
 	return cmd
 }
@@ -91,7 +92,7 @@ func (a *app) resumeCalls(ctx context.Context, cfg *config.Config, state *journa
 	}
 	var worst error
 	for _, slot := range unfinished {
-		worst = cmp.Or(a.call(ctx, cfg, slot.Use, callFlags{asJSON, true}, options), worst)
+		worst = cmp.Or(a.call(ctx, cfg, slot.Use, callFlags{json: asJSON, named: true}, options), worst)
 	}
 	return worst
 }
@@ -99,6 +100,8 @@ func (a *app) resumeCalls(ctx context.Context, cfg *config.Config, state *journa
 type callFlags struct {
 	json  bool
 	named bool // the run was named, so further calls are likely to follow
+
+	userMessage string
 }
 
 // call passes one call through the gate and reports on it.
@@ -123,6 +126,11 @@ func (a *app) call(ctx context.Context, cfg *config.Config, use llm.ToolUse, fla
 		return err
 	}); err != nil {
 		return err
+	}
+	if flags.userMessage != "" {
+		if err := session.Hear(ctx, journal.ByUser, flags.userMessage); err != nil {
+			return cmp.Or(err, session.Close(ctx))
+		}
 	}
 	result, err := session.Call(ctx, use)
 	report, pending := directReport{Run: session.ID()}, session.Pending()

@@ -143,7 +143,7 @@ func (r *replaying) replay(ctx context.Context, run journal.Summary, records []j
 			return replay.Report{}, err
 		}
 	}
-	return replay.Run(ctx, r.checker, r.partial, r.all, records)
+	return replay.Run(ctx, r.checker, r.partial, r.all, records, r.cfg.System)
 }
 
 func (r *replaying) show(c replay.Change) error {
@@ -169,7 +169,7 @@ func (r *replaying) conclude() error {
 		r.stderr.line(dim(fmt.Sprintf("Not checked: %s that the journal does not hold whole.", count(r.uncheckedResults, "result"))))
 	}
 	if r.uncheckedCalls > 0 {
-		r.stderr.line(dim(fmt.Sprintf("Not checked: %s whose rules read a result or a call that the journal does not hold.", count(r.uncheckedCalls, "call"))))
+		r.stderr.line(dim(fmt.Sprintf("Not checked: %s whose rules read a message, a result or a call that the journal does not hold.", count(r.uncheckedCalls, "call"))))
 	}
 	if r.hadExternal {
 		r.stderr.line(dim(`Not checked: the schemas that clients declared. The gateway keeps results only with "record: full".`))

@@ -31,6 +31,7 @@ func (j *judge) knows(tool string) bool {
 
 func (j *judge) judge(_ context.Context, c *config.Case) (verdict string, faults []journal.Fault, _ error) {
 	r := j.start("case", c.RunContext, c.Now)
+	r.state.History.Read(journal.Passage{Author: journal.ByOperator, Content: llm.Content{llm.Text(c.System)}})
 	for _, past := range c.History {
 		r.add(past)
 	}
@@ -81,7 +82,7 @@ func (r *run) admit(use llm.ToolUse, at time.Time) {
 func (r *run) add(past config.Past) {
 	at := r.now.Add(-time.Duration(past.Ago))
 	if past.Tool == "" {
-		r.record(journal.Record{Kind: journal.KindMessage, Time: at, Content: llm.Content{llm.Text(past.User)}})
+		r.record(journal.Record{Kind: journal.KindMessage, Time: at, Content: llm.Content{llm.Text(past.User)}, Authorship: &journal.Authorship{By: journal.ByUser}})
 		return
 	}
 	use := llm.ToolUse{ID: "earlier-" + strconv.Itoa(len(r.records)), Name: past.Tool, Input: inputOf(past.Input)}
