@@ -18,7 +18,8 @@ func (a *app) demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Watch the gate refuse a bad call; needs no key",
-		Long: `Watch the gate refuse bad calls, and the model correct them.
+		Long: `Watch the gate refuse bad calls, and the model correct them. Then watch it hold, for a person,
+a call to an address that an outsider planted.
 
 The model is a script served on this machine, so the demo needs no key, config or network,
 costs nothing and writes no file. The loop, the gate and the meter are the real ones.`,
@@ -59,6 +60,10 @@ func (a *app) demo(ctx context.Context) error {
 	out.line()
 	out.line(plain(fmt.Sprintf("The model asked for a refund three times; the shop's code saw %s.", count(shop.refunds, "call"))))
 	out.line(dim("The cost is what " + toolgatetest.ModelName + " would charge for the script's tokens."))
+	out.line()
+	if err := a.demoOrigin(ctx); err != nil {
+		return err
+	}
 	out.line(dim("Next: "), plain("toolgate init"))
 	return nil
 }
