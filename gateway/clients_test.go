@@ -3,7 +3,6 @@ package gateway_test
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,8 +22,8 @@ import (
 type loop func(t *testing.T, r *rig, form string) string
 
 func script(t *testing.T, program string, env []string, args ...string) string {
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Env = append(env, "HOME="+t.TempDir()) // nothing of this machine's
+	cmd := testenv.Client(t, program, args...)
+	cmd.Env = append(cmd.Env, env...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, out)
@@ -81,6 +80,9 @@ func goRunner(t *testing.T, r *rig, form string) string {
 }
 
 func TestOfficialClients(t *testing.T) {
+	if !testenv.Isolate(t) {
+		return
+	}
 	for name, run := range map[string]loop{
 		"python anthropic": python("anthropic"), "python openai": python("openai"),
 		"typescript anthropic": typeScript("anthropic"), "typescript openai": typeScript("openai"), "go": goRunner,

@@ -8,8 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -238,8 +236,11 @@ func TestRunsAreKeptPerOwner(t *testing.T) {
 }
 
 func TestTheTypeScriptClient(t *testing.T) {
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "node"), "testdata/client.cjs", newShop(t, nil).listen(mcpserver.Token("dummy")), "dummy")
-	cmd.Env = []string{"NODE_PATH=" + testenv.NodeModules(t), "PATH=" + os.Getenv("PATH")}
+	if !testenv.Isolate(t) {
+		return
+	}
+	cmd := testenv.Client(t, testenv.Program(t, "node"), "testdata/client.cjs", newShop(t, nil).listen(mcpserver.Token("dummy")), "dummy")
+	cmd.Env = append(cmd.Env, "NODE_PATH="+testenv.NodeModules(t))
 	out, err := cmd.CombinedOutput()
 	want := `get_order pay photo refund
 refund error: The call was refused and did not run:

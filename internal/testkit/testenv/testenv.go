@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -65,13 +66,18 @@ func Variable(t testing.TB, name string) string {
 // TestMain in a package whose code reads them.
 func ClearCredentials() {
 	for _, entry := range os.Environ() {
-		name, _, _ := strings.Cut(entry, "=")
-		for _, prefix := range []string{"ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "OAI_", "OTEL_", "SERPAPI_", "TEMPORAL_", "TOOLGATE_STORE"} {
-			if strings.HasPrefix(name, prefix) {
-				os.Unsetenv(name)
-			}
+		if isCredential(entry) {
+			name, _, _ := strings.Cut(entry, "=")
+			os.Unsetenv(name)
 		}
 	}
 	// The SDK falls back on a saved login, so point it at a folder that holds none.
 	os.Setenv("ANTHROPIC_CONFIG_DIR", filepath.Join(Root(), "internal", "testkit", "testenv", "no-profiles"))
+	os.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+}
+
+// isCredential reports whether an entry of the environment may hold one of the machine's own keys or endpoints.
+func isCredential(entry string) bool {
+	prefixes := []string{"ANTHROPIC_", "CLAUDE", "OPENAI_", "AZURE_", "OAI_", "AWS_", "GOOGLE_", "OTEL_", "SERPAPI_", "TEMPORAL_", "TOOLGATE_STORE"}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 }

@@ -188,11 +188,14 @@ func TestMCPAppliesAChangeToAKeyFromTheNextCall(t *testing.T) {
 }
 
 func TestMCPDoesNotRepeatAWriteThatTheTypeScriptClientGaveUpOn(t *testing.T) {
+	if !testenv.Isolate(t) {
+		return
+	}
 	for _, overHTTP := range []bool{false, true} {
 		t.Run(fmt.Sprint("HTTP=", overHTTP), func(t *testing.T) {
 			script, err := filepath.Abs("testdata/mcp_reconnect.cjs")
-			client := exec.CommandContext(t.Context(), testenv.Program(t, "node"), script)
-			client.Env = []string{"NODE_PATH=" + testenv.NodeModules(t), "PATH=" + os.Getenv("PATH")}
+			client := testenv.Client(t, testenv.Program(t, "node"), script)
+			client.Env = append(client.Env, "NODE_PATH="+testenv.NodeModules(t))
 			p := newMCPProject(t)
 			p.check(err)
 			client.Dir, client.Env = p.dir, append(client.Env, "HOME="+p.dir)
