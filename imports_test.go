@@ -12,7 +12,7 @@ const module = "github.com/toolgate/toolgate"
 // layers lists folders, lowest first. A package is in the layer of the longest folder that holds it.
 var layers = []string{
 	"llm internal internal/wire/rawjson",
-	"spend journal internal/feedback internal/mcpcontent internal/origin internal/retry internal/schema internal/wire internal/completions internal/timeline",
+	"spend journal internal/feedback internal/mcpcontent internal/origin internal/retry internal/schema internal/wire internal/completions internal/responses internal/timeline",
 	". claude openai modellist cache store",
 	"ape guard tools",
 	"chat gateway mcpserver durable telemetry toolgatetest internal/external internal/replay internal/testgen",

@@ -46,6 +46,26 @@ func (r *Request) ShownText(content llm.Content) string {
 	return text
 }
 
+// A TextFilter gives the text of [Request.ShownText] for an answer that arrives in pieces.
+type TextFilter struct{ filter *textFilter }
+
+// TextFilter returns one for an answer to the request.
+func (r *Request) TextFilter() TextFilter { return TextFilter{newTextFilter(r.textRules)} }
+
+// Write returns the text that can be passed on now.
+func (f TextFilter) Write(piece string) string { return f.filter.write(piece) }
+
+// Flush returns the text that was held back.
+func (f TextFilter) Flush(beforeCalls bool) string { return f.filter.flush(beforeCalls) }
+
+// CustomInput returns the text of a call, and whether its tool is a custom one, which takes that for JSON.
+func (r *Request) CustomInput(use llm.ToolUse) (text string, isCustom bool) {
+	if !r.customTools[use.Name] {
+		return "", false
+	}
+	return customText(use), true
+}
+
 func (r *Request) filterText(text string, beforeCalls bool) (shown string, stopped bool) {
 	filter := newTextFilter(r.textRules)
 	shown = filter.write(text)

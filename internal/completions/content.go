@@ -30,6 +30,8 @@ func (d *decoder) content(value rawjson.Value, mediaAllowed bool) (llm.Content, 
 			blocks = d.appendText(blocks, part)
 		case kind == "text", kind == "refusal":
 			blocks = d.appendText(blocks, part.Get(kind))
+		case kind == "input_text", kind == "output_text": // as the Responses API has it
+			blocks = d.appendText(blocks, part.Get("text"))
 		default:
 			block, err := media(kind, part)
 			if err == nil && !mediaAllowed {
@@ -52,6 +54,8 @@ func isParts(value rawjson.Value) bool {
 		switch kind := part.Get("type").Text(); kind {
 		case "text", "image_url", "file", "input_audio":
 			found = part.Get(kind) != nil
+		case "input_text", "output_text", "input_image", "input_file":
+			found = true
 		default:
 			found = false
 		}
@@ -93,20 +97,24 @@ func label(name string, content llm.Content) llm.Content {
 
 func media(kind string, part rawjson.Value) (llm.Block, error) {
 	switch kind {
-	case "image_url":
-		url := part.Get(kind)
+	case "image_url", "input_image":
+		url := part.Get("image_url")
 		if url.IsObject() {
 			url = url.Get("url")
 		}
-		if text := url.Bytes(); bytes.HasPrefix(text, []byte("https://")) || bytes.HasPrefix(text, []byte("http://")) {
+		if text := url.Bytes(); isWebURL(text) {
 			return llm.ImageURL(string(text)), nil
 		}
 		if block := inline(url.Bytes()); block != nil {
 			return block, nil
 		}
 		return nil, errors.New("an image must be an http(s) URL, or a base64 data URL of a PNG, JPEG, GIF or WebP")
-	case "file":
-		data := part.Get(kind).Get("file_data").Bytes()
+	case "file", "input_file":
+		file := details(part)
+		if url := file.Get("file_url").Bytes(); isWebURL(url) {
+			return llm.PDFURL(string(url)), nil
+		}
+		data := file.Get("file_data").Bytes()
 		if block := inline(data); block != nil {
 			return block, nil
 		}
@@ -116,6 +124,10 @@ func media(kind string, part rawjson.Value) (llm.Block, error) {
 		return nil, errors.New("a file must have file_data that is a PDF, an image or a text/* data URL, in base64")
 	}
 	return nil, fmt.Errorf("content of type %.40q is not supported", kind)
+}
+
+func isWebURL(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("https://")) || bytes.HasPrefix(text, []byte("http://"))
 }
 
 // splitDataURL returns the stated media type and the base64 data. Text that is no data URL is taken for the data itself.

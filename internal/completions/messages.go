@@ -140,8 +140,7 @@ func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, erro
 		if !custom.IsObject() {
 			return nil, errors.New("each of tool_calls must have a function, or be a call to a custom tool")
 		}
-		input := encode(object{customProperty: custom.Get("input").Text()})
-		content = append(content, d.toolUse(idText(id), custom.Get("name"), input))
+		content = append(content, d.customCall(idText(id), custom.Get("name"), custom.Get("input")))
 	}
 	if m.legacyCall.IsObject() {
 		content = append(content, d.call("", m.legacyCall))
@@ -152,6 +151,10 @@ func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, erro
 func (d *decoder) call(id string, function rawjson.Value) llm.Block {
 	given, input := pair(function, "name", "arguments")
 	return d.toolUse(id, given, arguments(input))
+}
+
+func (d *decoder) customCall(id string, name, input rawjson.Value) llm.Block {
+	return d.toolUse(id, name, encode(object{customProperty: input.Text()}))
 }
 
 func (d *decoder) toolUse(id string, givenName rawjson.Value, input []byte) llm.Block {

@@ -75,6 +75,16 @@ func parseRequest(body []byte) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newRequest(m, messages, messagesErr)
+}
+
+// NewRequest translates a request of another format, whose reader has given its members the names and
+// forms of a chat completion's, left out those that are null, and made its messages with a [Builder].
+func NewRequest(members map[string]rawjson.Value, messages []llm.Message) (*Request, error) {
+	return newRequest(members, messages, nil)
+}
+
+func newRequest(m members, messages []llm.Message, messagesErr error) (*Request, error) {
 	r := &Request{Model: m["model"].Text(), Stream: m["stream"].IsTrue()}
 	r.Fields, r.includeUsage = map[string]json.RawMessage{}, m["stream_options"].Get("include_usage").IsTrue()
 	if r.Model == "" {
@@ -119,7 +129,7 @@ func refuseUnsupported(m members) error {
 	}
 	for _, name := range []string{"container", "context_management", "fallbacks", "mcp_servers"} {
 		if m[name] != nil {
-			return fmt.Errorf("%s: a chat completion has no place for what it returns; use /v1/messages", name)
+			return fmt.Errorf("%s: an answer in this format has no place for what it returns; use /v1/messages", name)
 		}
 	}
 	return nil
