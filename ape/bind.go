@@ -17,29 +17,30 @@ import (
 // matches no tool, and each contract and rule that disagrees with a tool's schema.
 func (p *Program) Bind(tools ...toolgate.Tool) ([]toolgate.Tool, error) {
 	bound := slices.Clone(tools)
-	names := make([]string, len(tools))
 	var errs []error
 	for i, tool := range tools {
-		names[i] = tool.Name
 		if t := p.byName[tool.Name]; t != nil && t.IsContract() {
 			errs = append(errs, t.Agrees(tool.Schema))
 			bound[i] = t.bind(tool)
 		}
 		bound[i] = p.bindRules(bound[i])
 	}
-	for _, rule := range p.rules {
-		errs = append(errs, rule.agreesWithAll(bound))
-	}
-	for _, pattern := range p.UnmatchedPatterns(names) {
-		errs = append(errs, fmt.Errorf("%s: the pattern %s matches no tool%s", pattern.Position, pattern.Text, didYouMean(pattern.Text, names)))
-	}
+	errs = append(errs, p.CheckRules(bound...))
 	for _, t := range p.unmatched(tools) {
-		errs = append(errs, fmt.Errorf("%s: the contract %s matches no tool%s", t.Position(), t.Name(), didYouMean(t.Name(), names)))
+		errs = append(errs, fmt.Errorf("%s: the contract %s matches no tool%s", t.Position(), t.Name(), didYouMean(t.Name(), namesOf(tools))))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	return bound, nil
+}
+
+func namesOf(tools []toolgate.Tool) []string {
+	names := make([]string, len(tools))
+	for i, tool := range tools {
+		names[i] = tool.Name
+	}
+	return names
 }
 
 func (t *Task) bind(tool toolgate.Tool) toolgate.Tool {
@@ -53,7 +54,7 @@ func (t *Task) bind(tool toolgate.Tool) toolgate.Tool {
 		tool.Schema = t.Schema()
 	}
 	tool.Description = t.describe(cmp.Or(tool.Description, t.compiled.Description), fields)
-	tool.Checks = append(slices.Clip(tool.Checks), t.checkBeside(tool.Schema))
+	tool.Checks = append(slices.Clip(tool.Checks), t.CheckBeside(tool.Schema))
 	if own := tool.Defaults; hasDefaults(t.compiled.Input) {
 		tool.Defaults = func(input json.RawMessage) json.RawMessage {
 			if own != nil {
@@ -80,9 +81,9 @@ func (p *Program) Attach(tools ...toolgate.Tool) (attached []toolgate.Tool, unma
 	attached = slices.Clone(tools)
 	for i, tool := range tools {
 		if t := p.byName[tool.Name]; t != nil {
-			attached[i].Checks = append(slices.Clip(tool.Checks), t.checkBeside(tool.Schema))
+			attached[i].Checks = append(slices.Clip(tool.Checks), t.CheckBeside(tool.Schema))
 		}
-		attached[i].Checks = append(slices.Clip(attached[i].Checks), p.ruleChecks(tool)...)
+		attached[i].Checks = append(slices.Clip(attached[i].Checks), p.RuleChecks(tool)...)
 	}
 	return attached, p.unmatched(tools)
 }

@@ -73,7 +73,22 @@ func (p *Program) UnmatchedPatterns(tools []string) (unmatched []Pattern) {
 	return unmatched
 }
 
-func (p *Program) ruleChecks(tool toolgate.Tool) (checks []toolgate.Check) {
+// CheckRules reports each pattern that matches none of the tools, and each rule that disagrees with
+// their schemas. The tools must be all that there are.
+func (p *Program) CheckRules(tools ...toolgate.Tool) error {
+	var errs []error
+	for _, rule := range p.rules {
+		errs = append(errs, rule.agreesWithAll(tools))
+	}
+	names := namesOf(tools)
+	for _, pattern := range p.UnmatchedPatterns(names) {
+		errs = append(errs, fmt.Errorf("%s: the pattern %s matches no tool%s", pattern.Position, pattern.Text, didYouMean(pattern.Text, names)))
+	}
+	return errors.Join(errs...)
+}
+
+// RuleChecks returns the checks of the rules that apply to a tool.
+func (p *Program) RuleChecks(tool toolgate.Tool) (checks []toolgate.Check) {
 	for _, rule := range p.rules {
 		if rule.AppliesTo(tool.Name) {
 			checks = append(checks, rule.Check(tool))
@@ -96,7 +111,7 @@ func (p *Program) bindRules(tool toolgate.Tool) toolgate.Tool {
 	if !strings.Contains(tool.Description, text) { // a tool of [Program.Tools] has it already
 		tool.Description = strings.TrimSpace(tool.Description + "\n\n" + text)
 	}
-	tool.Checks = append(slices.Clip(tool.Checks), p.ruleChecks(tool)...)
+	tool.Checks = append(slices.Clip(tool.Checks), p.RuleChecks(tool)...)
 	return tool
 }
 

@@ -39,7 +39,7 @@ func (p *Program) Tool(name string) (toolgate.Tool, error) {
 func (t *Task) tool() toolgate.Tool {
 	schema := t.Schema()
 	return t.program.bindRules(toolgate.Tool{Name: t.Name(), Description: t.Description(), Schema: schema,
-		Effect: toolgate.Read, Checks: []toolgate.Check{t.checkBeside(schema)}, Handler: t.handle})
+		Effect: toolgate.Read, Checks: []toolgate.Check{t.CheckBeside(schema)}, Handler: t.handle})
 }
 
 func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, error) {
@@ -74,9 +74,9 @@ func (t *Task) check(passed compile.InputSchema) toolgate.Check {
 	return check
 }
 
-// checkBeside is the check for a tool with the given schema. Once the types fit, the task's own
-// schema only restates preconditions, so they report its faults: all of them, by label and message.
-func (t *Task) checkBeside(schema json.RawMessage) toolgate.Check {
+// CheckBeside is [Task.Check] for a tool with the given schema, which may be nil. Once the types fit, the
+// task's own schema only restates preconditions, so they report its faults: all of them, by label and message.
+func (t *Task) CheckBeside(schema json.RawMessage) toolgate.Check {
 	if schema == nil {
 		return t.Check()
 	}

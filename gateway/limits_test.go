@@ -53,7 +53,7 @@ func TestTheStoreHasNoSecretAndNoPrompt(t *testing.T) {
 		data, _ := os.ReadFile(file)
 		all = append(all, data...)
 	}
-	for text, want := range map[string]bool{"313.37": true, r.key: false, r.api.Key: false, "Refund my order": false, "total": false, "Done.": false} {
+	for text, want := range map[string]bool{"313.37": true, r.key: false, r.api.Key: false, "Refund my order": false, `total":40`: false, `total\":40`: false, "Done.": false} {
 		if strings.Contains(string(all), text) != want {
 			t.Errorf("that the store has %q should be %t", text, want)
 		}

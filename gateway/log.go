@@ -19,7 +19,7 @@ func (g *Gateway) logAlert(alert spend.Alert) {
 	g.log.Warn("a budget is nearly spent", "budget", alert.Budget, "period", alert.Period, "cap_usd", alert.Cap, "spent_usd", alert.Spent)
 }
 
-// noteUnmatched counts the contracts and settings that apply to none of the request's tools, and
+// noteUnmatched counts the contracts, patterns and settings that apply to none of the request's tools, and
 // logs each of them once for a key.
 func (x *exchange) noteUnmatched() {
 	if len(x.request.declared) == 0 || x.settings.policy.IsEmpty() {

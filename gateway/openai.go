@@ -53,7 +53,7 @@ var strayStart = bytes.TrimSuffix(llm.Text(completions.StrayResult), []byte(`"}`
 // withholdStrays keeps such a result from the model where rules apply, since without its call it
 // cannot be checked. A client that trims its messages would otherwise undo a replacement.
 func (s *settings) withholdStrays(r *request) {
-	covered := func(tool llm.Tool) bool { return s.policy.Covers(tool.Name()) }
+	covered := func(tool llm.Tool) bool { return s.policy.ChecksResults(tool.Name()) }
 	if s.Policy.Observe || s.policy.IsEmpty() || !slices.ContainsFunc(r.declared, covered) {
 		return
 	}

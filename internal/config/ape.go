@@ -142,6 +142,11 @@ func (s *Toolset) bindContracts() {
 		all = append(all, toolgate.Tool{Name: contract.Name()})
 		s.checkUnmatched(contract)
 	}
+	if !s.hasEveryTool() { // a tool that is named like a pattern matches it
+		for _, pattern := range c.program.UnmatchedPatterns(nil) {
+			all = append(all, toolgate.Tool{Name: pattern.Text})
+		}
+	}
 	for i, tool := range s.Tools {
 		task, err := c.program.Task(tool.Name)
 		if err == nil && !task.IsContract() && !s.entries[i].APE.holds(task) {
@@ -152,6 +157,17 @@ func (s *Toolset) bindContracts() {
 	if s.faults = append(s.faults, APEFaults(err)...); err == nil {
 		s.Tools, s.bound = bound[:len(s.Tools)], true
 	}
+}
+
+// hasEveryTool reports whether the set has all the tools that the config's rules will meet. A config that
+// lists none, or lists a client's, is for tools that are someone else's.
+func (s *Toolset) hasEveryTool() bool {
+	for i := range s.config.Tools {
+		if !slices.Contains(s.entries, &s.config.Tools[i]) {
+			return false
+		}
+	}
+	return len(s.config.Tools) > 0
 }
 
 // checkUnmatched reports a contract that guards nothing, since its tool may be running under another spelling.

@@ -193,7 +193,7 @@ func (c *Conversation) JudgeResult(call *journal.Call, block llm.Block) *journal
 		return result
 	}
 	var faults []journal.Fault
-	if c.policy.Covers(call.Tool) {
+	if c.policy.ChecksResults(call.Tool) {
 		output := toolgate.Output{Text: reported.Text, Media: reported.Media}
 		faults = c.tool(call.Tool).checker.CheckResult(c.callOf(llm.ToolUse{ID: call.ID, Name: call.Tool, Input: call.Input}), output, &c.State.History)
 	}

@@ -114,7 +114,7 @@ func (l *loader) judgeAgain(step *Step, recorded *journal.Result) *journal.Resul
 }
 
 func (l *loader) readsResultsOf(tool string) bool {
-	return l.policy.readsResults || l.policy.Covers(tool)
+	return l.policy.readsResults || l.policy.ChecksResults(tool)
 }
 
 func (l *loader) finishBefore(end int) {

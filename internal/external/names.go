@@ -1,47 +1,38 @@
 package external
 
 import (
-	"strings"
+	"slices"
 
 	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/internal/toolname"
 )
-
-// Clients spell one tool in several ways: refund, Refund, mcp__shop__refund. A contract or a setting
-// applies under all of them.
-
-// plainName returns a name without the differences that do not matter.
-func plainName(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
-
-// closest returns the value for a client's tool: under its whole plain name, or else under what
-// follows an MCP server's prefix. A server's name may itself hold "__", so each place is tried.
-func closest[T any](byPlainName map[string]*T, tool string) *T {
-	name := plainName(tool)
-	found := byPlainName[name]
-	rest, more := strings.CutPrefix(name, "mcp__")
-	for more && found == nil {
-		_, rest, more = strings.Cut(rest, "__")
-		found = byPlainName[rest]
-	}
-	return found
-}
 
 func (p *Policy) taskFor(tool string) *ape.Task {
 	if task := p.tasks[tool]; task != nil {
 		return task
 	}
-	return closest(p.tasks, tool)
+	return toolname.Find(p.tasks, tool)
 }
 
 func (p *Policy) settingsFor(tool string) *Tool {
-	if settings := closest(p.named, tool); settings != nil {
+	if settings := toolname.Find(p.named, tool); settings != nil {
 		return settings
 	}
 	for _, pattern := range p.patterns {
-		if strings.HasPrefix(plainName(tool), strings.TrimSuffix(pattern.Name, "*")) {
+		if pattern.matches(tool) {
 			return pattern
 		}
 	}
 	return nil
+}
+
+// matches is for a name that ends in *, which may also end inside a tool's mcp__SERVER__ prefix.
+func (t *Tool) matches(tool string) bool {
+	return toolname.Matches(t.Name, tool) || toolname.Glob(t.Name, toolname.Plain(tool))
+}
+
+func (p *Policy) hasRuleFor(tool string) bool {
+	return slices.ContainsFunc(p.rules, func(rule *ape.Rule) bool { return rule.AppliesTo(tool) })
 }
 
 // HistoryName returns the name under which contracts find a tool's calls. See [journal.History.Alias].
@@ -49,7 +40,7 @@ func (p *Policy) HistoryName(tool string) string {
 	if task := p.taskFor(tool); task != nil {
 		return task.Name()
 	}
-	if settings := closest(p.named, tool); settings != nil {
+	if settings := toolname.Find(p.named, tool); settings != nil {
 		return settings.Name
 	}
 	return tool

@@ -25,6 +25,7 @@ import (
 	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/lru"
 	"github.com/toolgate/toolgate/internal/origin"
+	"github.com/toolgate/toolgate/internal/toolname"
 	"github.com/toolgate/toolgate/journal"
 )
 
@@ -65,6 +66,7 @@ type Policy struct {
 	name         string
 	indexes      []journal.Index
 	program      *ape.Program
+	rules        []*ape.Rule
 	errorPattern *regexp.Regexp
 	tasks        map[string]*ape.Task // by name, and by plain name
 	named        map[string]*Tool     // by plain name
@@ -86,11 +88,12 @@ func NewPolicy(settings Settings) (*Policy, error) {
 		p.errorPattern = regexp.MustCompile(DefaultErrorPattern)
 	}
 	for _, task := range p.program.Tasks() {
-		p.tasks[plainName(task.Name())] = task
+		p.tasks[toolname.Plain(task.Name())] = task
 	}
 	for _, task := range p.program.Tasks() { // of two tasks with one plain name, each keeps its own spelling
 		p.tasks[task.Name()] = task
 	}
+	p.rules = p.program.Rules()
 	if p.program.ReadsOrigin() {
 		p.addTrust(p.program.Trusted())
 	}
@@ -106,7 +109,7 @@ func NewPolicy(settings Settings) (*Policy, error) {
 }
 
 func (p *Policy) add(tool *Tool) error {
-	tool.Name = plainName(tool.Name)
+	tool.Name = toolname.Plain(tool.Name)
 	sample := toolgate.Tool{Name: tool.Name, Schema: tool.Schema}.With(tool.Options...)
 	switch {
 	case tool.Name == "":
@@ -131,15 +134,18 @@ func (p *Policy) add(tool *Tool) error {
 // Program returns the contracts.
 func (p *Policy) Program() *ape.Program { return p.program }
 
-// IsEmpty reports whether there are neither contracts nor settings, so that no verdict depends on a run.
-func (p *Policy) IsEmpty() bool { return len(p.tasks)+len(p.named)+len(p.patterns) == 0 }
+// IsEmpty reports whether there are no contracts, rules or settings, so that no verdict depends on a run.
+func (p *Policy) IsEmpty() bool { return len(p.tasks)+len(p.rules)+len(p.named)+len(p.patterns) == 0 }
 
-// Covers reports whether a client's tool has a contract or settings.
-func (p *Policy) Covers(tool string) bool {
+// Covers reports whether a contract, a rule or a setting applies to a client's tool.
+func (p *Policy) Covers(tool string) bool { return p.ChecksResults(tool) || p.hasRuleFor(tool) }
+
+// ChecksResults reports whether a client's tool has a contract or settings, which alone can withhold a result.
+func (p *Policy) ChecksResults(tool string) bool {
 	return p.taskFor(tool) != nil || p.settingsFor(tool) != nil
 }
 
-// Unmatched returns the names of the contracts and settings that apply to none of the tools.
+// Unmatched returns the names of the contracts and settings, and the patterns of rules, that apply to none of the tools.
 func (p *Policy) Unmatched(tools []string) (names []string) {
 	for _, task := range p.program.Tasks() {
 		if task.IsContract() && !slices.ContainsFunc(tools, func(tool string) bool { return p.taskFor(tool) == task }) {
@@ -149,6 +155,11 @@ func (p *Policy) Unmatched(tools []string) (names []string) {
 	for name, settings := range p.named {
 		if !slices.ContainsFunc(tools, func(tool string) bool { return p.settingsFor(tool) == settings }) && !slices.Contains(names, name) {
 			names = append(names, name)
+		}
+	}
+	for _, pattern := range p.program.UnmatchedPatterns(tools) {
+		if !slices.Contains(names, pattern.Text) {
+			names = append(names, pattern.Text)
 		}
 	}
 	return names
@@ -171,7 +182,7 @@ func (p *Policy) TakeRate(ctx context.Context, log guard.StartLog, tool string) 
 	}
 	name := settings.Name
 	if settings.isPattern() {
-		name = plainName(tool)
+		name = toolname.Plain(tool)
 	}
 	return settings.Rate.TakeShared(ctx, log, strconv.Quote(p.name)+name)
 }

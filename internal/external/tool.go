@@ -2,7 +2,6 @@ package external
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -64,6 +63,7 @@ func (p *Policy) compile(name string, clientSchema []byte) (_ *boundTool, size i
 		tool.Checks = append(tool.Checks, alsoPassing(settings.Schema))
 	}
 	tool = p.withContract(tool)
+	tool.Checks = append(tool.Checks, p.program.RuleChecks(tool)...)
 	if settings != nil {
 		tool = tool.With(settings.Options...)
 	}
@@ -83,8 +83,7 @@ func (p *Policy) withContract(tool toolgate.Tool) toolgate.Tool {
 		tool.Checks = append(tool.Checks, Refusing(RuleUnusable, "this tool cannot be used, because "+text), toolgate.Check{After: task.Check().After})
 		return tool
 	}
-	attached, _ := p.program.Attach(toolgate.Tool{Name: task.Name(), Schema: tool.Schema})
-	tool.Checks = slices.Concat(tool.Checks, attached[0].Checks)
+	tool.Checks = append(tool.Checks, task.CheckBeside(tool.Schema))
 	return tool
 }
 

@@ -37,6 +37,21 @@ func readings(name string) []string {
 	return found
 }
 
+// Find returns the value for a tool: the one under its whole plain name, or else under what follows
+// its prefix. It returns nil if there is none.
+func Find[T any](byPlainName map[string]*T, tool string) *T {
+	name := Plain(tool)
+	if found := byPlainName[name]; found != nil {
+		return found
+	}
+	for _, own := range readings(name) {
+		if found := byPlainName[own]; found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
 // Matches reports whether a pattern, in which * stands for any text, matches a tool. The tool's
 // prefix counts only if the pattern starts with mcp__ too.
 func Matches(pattern, tool string) bool { return Selects([]string{pattern}, nil, tool) }

@@ -31,11 +31,20 @@ type Auditor struct {
 	earlier earlierCalls
 }
 
+// CheckRules reports the rules that do not fit the auditor's Tools. See [ape.Program.CheckRules].
+func (a *Auditor) CheckRules() error {
+	tools := make([]toolgate.Tool, len(a.Tools))
+	for i, definition := range a.Tools {
+		tools[i] = toolgate.Tool{Name: definition.Name(), Schema: definition.Schema()}
+	}
+	return a.Policy.Program().CheckRules(tools...)
+}
+
 // A Report is the outcome for one conversation, or for a place where one should have been.
 type Report struct {
 	Line     int // where it starts in its log, from 1
 	Calls    int
-	Covered  bool // some call had a contract or settings
+	Covered  bool // some call had a contract, a rule or settings
 	Findings []Finding
 	Err      error // why it could not be audited
 }

@@ -113,6 +113,9 @@ func (a *app) newAuditor(flags auditFlags) (*audit.Auditor, error) {
 		if err != nil {
 			return nil, usagef("--tools %s: %v", flags.tools, err)
 		}
+		if err := auditor.CheckRules(); err != nil {
+			return nil, config.APEFaults(err)
+		}
 	}
 	return auditor, nil
 }
@@ -253,7 +256,7 @@ func (r *auditRun) showTotals() {
 	if r.calls == 0 && r.unread == 0 {
 		r.warn("no tool call was found, so nothing was checked")
 	} else if r.calls > 0 && !r.covered {
-		r.warn("no call was to a tool that has a contract; compare the names")
+		r.warn("no call was to a tool that has a contract or a rule; compare the names")
 	}
 	if r.unread > 0 {
 		r.stderr.line(red("error: "), plain(fmt.Sprintf("the audit is incomplete: %d could not be read", r.unread)))
