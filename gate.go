@@ -35,6 +35,12 @@ func NewGate(tools ...Tool) (*Gate, error) {
 	return (&Gate{abandoned: &abandonedHandlers{}}).with(tools)
 }
 
+// Successor returns a gate with other tools, to take g's place. It knows of the handlers that g gave
+// up on and that still run, so a run's next write waits for them as it would have with g.
+func (g *Gate) Successor(tools ...Tool) (*Gate, error) {
+	return (&Gate{abandoned: g.abandoned}).with(tools)
+}
+
 // Definitions returns what the model must be sent about the tools, the same bytes every time.
 func (g *Gate) Definitions() []llm.Tool { return slices.Clone(g.definitions) }
 

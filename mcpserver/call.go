@@ -59,7 +59,7 @@ func (s *Server) handleCall(ctx context.Context, request *mcp.CallToolRequest) *
 }
 
 func (s *Server) newCall(x *exchange, request *mcp.CallToolRequest) *call {
-	c := &call{server: s, conn: x.conn, request: request, caller: x.caller, runName: x.runName, tool: s.tools[request.Params.Name],
+	c := &call{server: s, conn: x.conn, request: request, caller: x.caller, runName: x.runName, tool: s.served.Load().byName[request.Params.Name],
 		use: llm.ToolUse{ID: "call_" + rand.Text()[:16], Name: request.Params.Name, Input: request.Params.Arguments}}
 	if string(c.use.Input) == "null" {
 		c.use.Input = nil

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate"
@@ -19,7 +20,7 @@ import (
 
 // A run is opened at its first call, and stays open until it has been idle for a while. Connections
 // that name the same run share its session, and so its history and its order of calls. A session
-// keeps the context and budgets that it was opened with, so a call that brings others waits for the
+// keeps the tools, context and budgets that it was opened with, so a call that brings others waits for the
 // calls in progress and opens the run again.
 //
 // Take run.sessionLock before runs.mu, never after.
@@ -53,7 +54,7 @@ func CheckRunName(name string) error {
 
 // runs are those that this process holds.
 type runs struct {
-	gate    *toolgate.Gate
+	served  *atomic.Pointer[servedTools]
 	store   toolgate.Store
 	options []toolgate.RunOption
 
@@ -71,6 +72,7 @@ type run struct {
 
 	sessionLock chan struct{} // guards the rest; a channel, so that a wait can be cancelled
 	session     *toolgate.Session
+	gate        *toolgate.Gate // that the session was opened with
 	settings    string         // the session's context and budgets, as JSON
 	inSession   sync.WaitGroup // those who are using the session
 }
@@ -131,10 +133,12 @@ func (r *run) enterSession(ctx context.Context, options []toolgate.RunOption) (*
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if r.settings != string(settings) {
+	gate := r.runs.served.Load().gate
+	if r.settings != string(settings) || r.gate != gate {
 		err = r.closeSession()
 	}
 	if err == nil && r.session == nil {
+		r.gate = gate
 		r.session, err = r.openSession(ctx, options)
 	}
 	if err != nil {
@@ -148,7 +152,7 @@ func (r *run) enterSession(ctx context.Context, options []toolgate.RunOption) (*
 func (r *run) openSession(ctx context.Context, options []toolgate.RunOption) (*toolgate.Session, error) {
 	deadline := time.Now().Add(busyWait)
 	for {
-		session, err := r.runs.gate.Open(ctx, r.runs.store, options...)
+		session, err := r.gate.Open(ctx, r.runs.store, options...)
 		if !errors.Is(err, journal.ErrBusy) {
 			return session, err
 		}

@@ -8,19 +8,22 @@ package mcpserver
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/tools/mcptool"
 )
 
 // Config says what to serve.
 type Config struct {
 	Tools []toolgate.Tool
+	// Upstreams are MCP servers whose instructions, resources and prompts are passed on to every
+	// caller, without passing the gate. Their tools are served only if they are among Tools.
+	Upstreams []*mcptool.Client
 	// Store keeps the runs. If it is nil, they are kept in memory, where the oldest are forgotten.
 	Store toolgate.Store
 	// Options apply to every run, for example [toolgate.WithContext] and [toolgate.WithBudgets].
@@ -31,12 +34,15 @@ type Config struct {
 
 // A Server answers MCP clients. It is safe for concurrent use.
 type Server struct {
-	version string
-	tools   map[string]toolgate.Tool // by the name under which each is offered
-	offers  []*mcp.Tool
-	runs    *runs
-	logs    *writeLogs
-	calls   *callGroup
+	version   string
+	upstreams upstreams
+	runs      *runs
+	logs      *writeLogs
+	calls     *callGroup
+
+	mu         sync.Mutex // held to replace the tools, and to read or change sdkServers
+	served     atomic.Pointer[servedTools]
+	sdkServers map[*mcp.Server]bool // one for each stdio connection and HTTP handler
 
 	open       context.Context // ends when Close has seen the last call answered
 	markClosed context.CancelFunc
@@ -48,6 +54,10 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	served, err := newServedTools(gate, config.Tools)
+	if err != nil {
+		return nil, err
+	}
 	if config.Store == nil {
 		if slices.ContainsFunc(config.Tools, func(t toolgate.Tool) bool { return len(t.Indexes()) > 0 }) {
 			return nil, toolgate.ErrNeedsStore
@@ -55,56 +65,43 @@ func New(config Config) (*Server, error) {
 		config.Store = toolgate.NewMemoryStore()
 	}
 	s := &Server{
-		version: config.Version,
-		tools:   map[string]toolgate.Tool{},
-		runs:    &runs{gate: gate, store: config.Store, options: config.Options, held: map[string]*run{}},
-		logs:    &writeLogs{journal: config.Store.Journal(), held: map[string]chan struct{}{}},
-		calls:   newCallGroup(),
+		version:    config.Version,
+		upstreams:  slices.Clone(config.Upstreams),
+		logs:       &writeLogs{journal: config.Store.Journal(), held: map[string]chan struct{}{}},
+		calls:      newCallGroup(),
+		sdkServers: map[*mcp.Server]bool{},
 	}
-	var errs []error
-	for i, definition := range gate.Definitions() {
-		s.tools[definition.Name()] = config.Tools[i]
-		offer, err := offerOf(definition, config.Tools[i].Effect)
-		s.offers, errs = append(s.offers, offer), append(errs, err)
-	}
-	err = errors.Join(errs...)
-	if err != nil {
-		return nil, err
-	}
+	s.served.Store(served)
+	s.runs = &runs{served: &s.served, store: config.Store, options: config.Options, held: map[string]*run{}}
 	s.open, s.markClosed = context.WithCancel(context.Background())
+	for _, upstream := range s.upstreams {
+		upstream.OnChange(s.announce)
+	}
 	return s, nil
 }
 
-// offerOf lists the schema that was adapted for the API, since the host passes it on to a model.
-func offerOf(definition llm.Tool, effect toolgate.Effect) (offer *mcp.Tool, err error) {
-	if definition.Schema() == nil {
-		return nil, fmt.Errorf("tool %q is one that the API defines, so it has no schema to serve", definition.Name())
-	}
-	offer = &mcp.Tool{Name: definition.Name(), Description: definition.Description(), InputSchema: definition.Schema(),
-		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: effect == toolgate.Read, IdempotentHint: effect == toolgate.Idempotent}}
-	defer func() { // a panic is the SDK's only way to refuse a tool
-		p := recover()
-		if p != nil {
-			err = fmt.Errorf("tool %q cannot be served: %v", offer.Name, p)
-		}
-	}()
-	mcp.NewServer(&mcp.Implementation{}, nil).AddTool(offer, nil)
-	return offer, nil
-}
-
-// newSDKServer returns a server whose transport must attach an [exchange] to each call.
+// newSDKServer returns a server whose transport must attach an [exchange] to each call. It is told
+// of changes until it is given to dropSDKServer.
 func (s *Server) newSDKServer() *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: "toolgate", Version: s.version}, &mcp.ServerOptions{
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	options := &mcp.ServerOptions{
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 		// Later versions have no sessions, and so nothing that ties a client's calls into a run.
 		SupportedProtocolVersions: slices.DeleteFunc(mcp.SupportedProtocolVersions(), func(v string) bool { return v > "2025-11-25" }),
-	})
-	for _, offer := range s.offers {
-		server.AddTool(offer, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			return s.handleCall(ctx, request), nil
-		})
 	}
+	s.upstreams.describe(options)
+	server := mcp.NewServer(&mcp.Implementation{Name: "toolgate", Version: s.version}, options)
+	server.AddReceivingMiddleware(s.upstreams.relay)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.offer(server, s.served.Load(), &servedTools{})
+	s.sdkServers[server] = true
 	return server
+}
+
+func (s *Server) dropSDKServer(server *mcp.Server) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.sdkServers, server)
 }
 
 // Close turns new calls away, lets the writes in progress finish and be answered, and then ends the

@@ -24,7 +24,9 @@ func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer, run str
 		return err
 	}
 	transport := &stdioTransport{sdk: &mcp.IOTransport{Reader: io.NopCloser(in), Writer: unclosed{out}}, conn: newConnection(), runName: run}
-	session, err := s.newSDKServer().Connect(ctx, transport, nil)
+	server := s.newSDKServer()
+	defer s.dropSDKServer(server)
+	session, err := server.Connect(ctx, transport, nil)
 	if err != nil {
 		return err
 	}

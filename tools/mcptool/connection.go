@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 
@@ -25,19 +26,28 @@ import (
 // SDK in the ctx. Write notes the request's id in it, the HTTP transport notes how the POST ended,
 // and Read stores the response. The caller then reads the outcome, and ignores what the SDK decoded.
 
-// statelessVersion is the first version of the protocol that has no sessions.
-const statelessVersion = "2026-07-28"
+// The last version of the protocol that has sessions, and the first that has none.
+const (
+	lastSessionVersion = "2025-11-25"
+	statelessVersion   = "2026-07-28"
+)
 
 // A connection is one session with a server. Once it is lost, the [Client] makes another.
 type connection struct {
 	mcp.Connection
 	transport mcp.Transport
 	session   *mcp.ClientSession
-	program   *program // nil over HTTP
+	program   *program     // nil over HTTP
+	http      *http.Client // nil over stdio
+	overSSE   bool
+
+	notified      func(method string, params json.RawMessage) // must not block
+	stopListening context.CancelFunc
 
 	lost    atomic.Bool
 	version atomic.Pointer[string] // of the protocol, once agreed
 	waiting sync.Map               // jsonrpc.ID to *exchange
+	streams sync.Map               // the ids of the requests for a stateless server's notifications
 }
 
 // An exchange is a request in progress.
@@ -58,31 +68,63 @@ type outcome struct {
 	result         json.RawMessage
 	serverError    *jsonrpc.Error
 	httpError      error // the HTTP request failed, or its status was no success
+	httpStatus     int   // if it was no success
 	sessionExpired bool  // the server did not read it, having forgotten the session
 }
 
 type exchangeKey struct{}
 
-func dial(ctx context.Context, server Server) (*connection, error) {
-	c := &connection{}
+// dial tries SSE if the server refuses streamable HTTP in one of the ways that the protocol lists for that.
+func dial(ctx context.Context, server Server, notified func(string, json.RawMessage)) (*connection, error) {
+	c, status, err := shakeHands(ctx, server, notified)
+	refused := status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed
+	if err == nil || server.SSE || !refused {
+		return c, err
+	}
+	server.SSE = true
+	c, _, sseErr := shakeHands(ctx, server, notified)
+	if sseErr != nil {
+		return nil, fmt.Errorf("%w; and over SSE: %v", err, sseErr)
+	}
+	return c, nil
+}
+
+// shakeHands also returns the HTTP status with which the handshake was refused, if it was.
+func shakeHands(ctx context.Context, server Server, notified func(string, json.RawMessage)) (*connection, int, error) {
+	listening, stopListening := context.WithCancel(context.Background())
+	c := &connection{notified: notified, stopListening: stopListening, overSSE: server.SSE}
 	if server.URL != "" {
 		c.transport = c.overHTTP(server)
 	} else {
 		c.program = newProgram(server)
 		c.transport = c.program
 	}
-	// With no capabilities, a server can ask nothing of the model, the user or the file system.
-	client := mcp.NewClient(&mcp.Implementation{Name: "toolgate", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	client := mcp.NewClient(&mcp.Implementation{Name: "toolgate", Version: "1"}, &mcp.ClientOptions{
+		// With no capabilities, a server can ask nothing of the model, the user or the file system.
+		Capabilities: &mcp.ClientCapabilities{},
+		// Read handles the notifications. The SDK asks a stateless server for them only if it has handlers.
+		ToolListChangedHandler:     func(context.Context, *mcp.ToolListChangedRequest) {},
+		PromptListChangedHandler:   func(context.Context, *mcp.PromptListChangedRequest) {},
+		ResourceListChangedHandler: func(context.Context, *mcp.ResourceListChangedRequest) {},
+	})
+	options := &mcp.ClientSessionOptions{}
+	if server.SSE {
+		options.ProtocolVersion = lastSessionVersion
+	}
 	handshake, err := c.do(ctx, &exchange{}, func(ctx context.Context) (err error) {
-		c.session, err = client.Connect(ctx, c, nil)
+		c.session, err = client.Connect(ctx, c, options)
 		return err
 	})
 	if err != nil {
 		c.end() // first, so that all that the server wrote has been read
-		return nil, c.explain(handshake, err)
+		return nil, handshake.httpStatus, c.explain(handshake, err)
 	}
-	c.version.Store(&c.session.InitializeResult().ProtocolVersion)
-	return c, nil
+	agreed := c.session.InitializeResult()
+	c.version.Store(&agreed.ProtocolVersion)
+	if server.URL != "" && !server.SSE && !c.stateless() && sendsNotifications(agreed.Capabilities) {
+		go c.listen(listening, server.URL)
+	}
+	return c, 0, nil
 }
 
 // do calls ask, and returns the outcome of the last request that ask made.
@@ -133,6 +175,7 @@ func describe(e *jsonrpc.Error) string { return fmt.Sprintf("%s (error %d)", e.M
 
 // end closes the connection without waiting for its calls.
 func (c *connection) end() {
+	c.stopListening()
 	if c.Connection != nil {
 		c.Close()
 	}
@@ -150,6 +193,9 @@ func (c *connection) Connect(ctx context.Context) (_ mcp.Connection, err error) 
 func (c *connection) Write(ctx context.Context, message jsonrpc.Message) error {
 	x, _ := ctx.Value(exchangeKey{}).(*exchange)
 	request, _ := message.(*jsonrpc.Request)
+	if request != nil && request.Method == "subscriptions/listen" && c.program == nil {
+		c.streams.Store(request.ID, true)
+	}
 	if x == nil || request == nil || !request.IsCall() {
 		return c.Connection.Write(context.WithValue(ctx, exchangeKey{}, nil), message)
 	}
@@ -165,9 +211,21 @@ func (c *connection) Write(ctx context.Context, message jsonrpc.Message) error {
 	x.mu.Unlock()
 	c.waiting.Store(request.ID, x)
 	if c.program == nil {
-		return c.Connection.Write(ctx, message)
+		return c.post(ctx, x, message)
 	}
 	return c.writeToProgram(ctx, x, message)
+}
+
+// post notes a response that the SDK cannot read. The SDK then sends no more requests, but does not
+// close the connection while a stream of notifications is open.
+func (c *connection) post(ctx context.Context, x *exchange, message jsonrpc.Message) error {
+	err := c.Connection.Write(ctx, message)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if err != nil && x.httpError == nil && ctx.Err() == nil && c.version.Load() != nil {
+		c.lost.Store(true)
+	}
+	return err
 }
 
 // writeToProgram gives up when ctx ends, since a pipe that nobody reads would block for ever.
@@ -196,7 +254,13 @@ func (c *connection) Read(ctx context.Context) (jsonrpc.Message, error) {
 		c.lost.Store(true)
 		return nil, err
 	}
+	if request, ok := message.(*jsonrpc.Request); ok && !request.IsCall() {
+		c.notified(request.Method, request.Params)
+	}
 	if response, ok := message.(*jsonrpc.Response); ok {
+		if _, ended := c.streams.LoadAndDelete(response.ID); ended {
+			c.lost.Store(true) // so that the next call connects again, and misses no change
+		}
 		x, awaited := c.waiting.LoadAndDelete(response.ID)
 		if awaited {
 			c.receive(x.(*exchange), response)
@@ -222,5 +286,9 @@ func (c *connection) receive(x *exchange, response *jsonrpc.Response) {
 		response.Result = json.RawMessage(`{"tools":[]}`)
 	case "tools/call":
 		response.Result = json.RawMessage(`{"content":[]}`)
+	default:
+		if relayed[x.method] != nil {
+			response.Result = json.RawMessage(`{}`)
+		}
 	}
 }

@@ -17,16 +17,22 @@ import (
 	"github.com/toolgate/toolgate/tools/internal/web"
 )
 
+const sessionHeader = "Mcp-Session-Id"
+
 // maxErrorBody is how much is read of a response that is no success.
 const maxErrorBody = 64 << 10
 
 func (c *connection) overHTTP(server Server) mcp.Transport {
 	transport := roundTripper{conn: c, headers: server.Headers, secrets: redact.Secrets(nil).With(server.Secrets...)}
+	c.http = &http.Client{Transport: transport, CheckRedirect: web.SameOrigin}
+	if server.SSE {
+		return &sseTransport{client: c.http, address: server.URL}
+	}
 	return &mcp.StreamableClientTransport{
 		Endpoint:             server.URL,
-		HTTPClient:           &http.Client{Transport: transport, CheckRedirect: web.SameOrigin},
-		MaxRetries:           2, // these resume a broken answer; they do not send the call again
-		DisableStandaloneSSE: true,
+		HTTPClient:           c.http,
+		MaxRetries:           2,    // these resume a broken answer; they do not send the call again
+		DisableStandaloneSSE: true, // its failure would end the calls in progress; see listen
 	}
 }
 
@@ -68,6 +74,7 @@ func (t roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.sent = x.sent || connected.Load()
+	x.httpStatus = failed.httpStatus
 	x.serverError, x.httpError, x.sessionExpired = failed.serverError, failed.httpError, failed.sessionExpired
 	if err != nil {
 		x.httpError = web.Failure(err, x.sent)
@@ -90,7 +97,7 @@ func (t roundTripper) readFailure(request *http.Request, response *http.Response
 	// Not through the SDK's decoder, which refuses the null id that such errors often have.
 	var answer struct{ Error *jsonrpc.Error }
 	err := json.Unmarshal(body, &answer)
-	var failed outcome
+	failed := outcome{httpStatus: response.StatusCode}
 	var reason string
 	switch {
 	case err == nil && answer.Error != nil && answer.Error.Code != 0:
@@ -100,7 +107,7 @@ func (t roundTripper) readFailure(request *http.Request, response *http.Response
 	}
 	failed.httpError = web.Refusal(response, fmt.Sprintf("%.*s", maxShown, t.secrets.Hide(reason)))
 
-	hasSession := request.Header.Get("Mcp-Session-Id") != ""
+	hasSession := request.Method == http.MethodPost && (request.Header.Get(sessionHeader) != "" || t.conn.overSSE)
 	aboutTheCall := failed.serverError != nil &&
 		(failed.serverError.Code == jsonrpc.CodeInvalidParams || failed.serverError.Code == jsonrpc.CodeInternalError)
 	switch {

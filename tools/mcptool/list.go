@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/schema"
-	"github.com/toolgate/toolgate/internal/suggest"
+	"github.com/toolgate/toolgate/internal/toolname"
 )
 
 // maxListed bounds both the tools and the pages of a list, which a faulty server may never end.
@@ -24,6 +23,9 @@ const maxListed = 2000
 
 // list returns the definitions as the server wrote them, in order of name.
 func (c *connection) list(ctx context.Context) ([]gjson.Result, error) {
+	if offered := c.session.InitializeResult().Capabilities; offered != nil && offered.Tools == nil && (offered.Resources != nil || offered.Prompts != nil) {
+		return nil, nil
+	}
 	var listed []gjson.Result
 	var cursor gjson.Result // absent at first. Any string is a cursor, even an empty one.
 	var firstPage string
@@ -60,7 +62,9 @@ func sortedByName(tools []gjson.Result) []gjson.Result {
 	return tools
 }
 
-func (c *Client) importTools(ctx context.Context, conn *connection) ([]toolgate.Tool, error) {
+// listFirst fills the catalog, and returns its tools.
+func (c *Client) listFirst(ctx context.Context, conn *connection) ([]toolgate.Tool, error) {
+	c.catalog.stale.Store(false)
 	listed, err := conn.list(ctx)
 	if err != nil {
 		return nil, err
@@ -69,28 +73,45 @@ func (c *Client) importTools(ctx context.Context, conn *connection) ([]toolgate.
 	for i, definition := range listed {
 		names[i] = definition.Get("name").Str
 	}
-	included, includeErr := matching("include", c.server.Include, names)
-	excluded, excludeErr := matching("exclude", c.server.Exclude, names)
-	errs := []error{includeErr, excludeErr}
-	var tools []toolgate.Tool
-	for i, name := range names {
-		if excluded[name] || len(c.server.Include) > 0 && !included[name] {
+	errs := []error{c.filter().Check("tools", names)}
+	entries := c.importTools(listed, conn, func(name string, why error) {
+		if c.filter().Demands(name) {
+			errs = append(errs, fmt.Errorf("tool %.128q: %w", name, why))
+			return
+		}
+		c.skip(c.leftOut(name, why))
+	})
+	c.catalog.replace(entries)
+	return c.catalog.tools(), errors.Join(errs...)
+}
+
+func (c *Client) filter() toolname.Filter {
+	return toolname.Filter{Include: c.server.Include, Exclude: c.server.Exclude}
+}
+
+// importTools returns the listed tools that are wanted, and reports those of them that cannot be used.
+func (c *Client) importTools(listed []gjson.Result, conn *connection, unusable func(name string, why error)) map[string]entry {
+	entries := map[string]entry{}
+	for i, definition := range listed {
+		name := definition.Get("name").Str
+		if !c.filter().Allows(name) {
 			continue
 		}
-		tool, err := c.importTool(name, listed[i], c.server.URL != "" && conn.stateless())
-		if i > 0 && name == names[i-1] {
+		tool, err := c.importTool(name, definition, c.server.URL != "" && conn.stateless())
+		if i > 0 && name == listed[i-1].Get("name").Str {
 			err = errors.New("the server lists it twice, and the first is used")
 		}
-		switch {
-		case err == nil:
-			tools = append(tools, tool)
-		case slices.Contains(c.server.Include, name): // asked for by name, so not to be done without
-			errs = append(errs, fmt.Errorf("tool %.128q: %w", name, err))
-		default:
-			c.skip(fmt.Errorf("MCP server %q: tool %.128q is left out: %s", c.server.Name, name, c.secrets.Hide(err.Error())))
+		if err != nil {
+			unusable(name, err)
+			continue
 		}
+		entries[name] = entry{tool: tool, digest: digestOf(definition)}
 	}
-	return tools, errors.Join(errs...)
+	return entries
+}
+
+func (c *Client) leftOut(name string, why error) error {
+	return fmt.Errorf("MCP server %q: tool %.128q is left out: %s", c.server.Name, name, c.secrets.Hide(why.Error()))
 }
 
 func (c *Client) skip(why error) {
@@ -99,24 +120,6 @@ func (c *Client) skip(why error) {
 		return
 	}
 	slog.Warn("toolgate: " + why.Error())
-}
-
-// matching returns the names that some pattern matches. A pattern that matches none is most
-// likely a slip, and in an exclude list a dangerous one.
-func matching(list string, patterns, names []string) (map[string]bool, error) {
-	matched := map[string]bool{}
-	var errs []error
-	for _, pattern := range patterns {
-		expression, err := regexp.Compile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$")
-		if err != nil || !slices.ContainsFunc(names, expression.MatchString) {
-			errs = append(errs, fmt.Errorf("%s has %q, which matches none of its tools%s", list, pattern, suggest.Hint(pattern, names)))
-			continue
-		}
-		for _, name := range names {
-			matched[name] = matched[name] || expression.MatchString(name)
-		}
-	}
-	return matched, errors.Join(errs...)
 }
 
 func (c *Client) importTool(name string, definition gjson.Result, withHeaders bool) (toolgate.Tool, error) {
@@ -138,6 +141,7 @@ func (c *Client) importTool(name string, definition gjson.Result, withHeaders bo
 		Schema:      json.RawMessage(input.Raw),
 		Effect:      toolgate.Write,
 		Secrets:     slices.Clip(c.server.Secrets),
+		Checks:      []toolgate.Check{c.catalog.unchanged(name)},
 		Handler:     c.handler(name, inHeaders),
 	}
 	switch {

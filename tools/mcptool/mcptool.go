@@ -1,11 +1,11 @@
-// Package mcptool makes tools of those that an MCP server offers, over stdio or streamable HTTP.
+// Package mcptool makes tools of those that an MCP server offers, over stdio, streamable HTTP or SSE.
 //
 //	files, err := mcptool.Connect(ctx, mcptool.Server{Name: "files", Command: []string{"mcp-server-filesystem", "./docs"}})
 //	defer files.Close()
 //	agent, err := toolgate.NewAgent(toolgate.Config{Model: model, Tools: files.Tools()})
 //
-// They pass the same gate, contracts and guards as any other. The list is read once, and does not
-// change while the client lasts.
+// They pass the same gate, contracts and guards as any other. If the server later changes a tool's
+// definition, each call of that tool waits for approval.
 package mcptool
 
 import (
@@ -28,14 +28,17 @@ type Server struct {
 	Name string
 
 	// Command starts a server that speaks over stdio, in the folder Dir. Its environment is Env
-	// and the few variables that a program needs to start, such as PATH and HOME.
+	// and the few variables that a program needs to start, such as PATH and HOME, and those
+	// that name proxies and certificate authorities.
 	Command []string
 	Dir     string
 	Env     map[string]string
 
-	// URL is the endpoint of a server that speaks streamable HTTP.
+	// URL is the endpoint of a server that speaks streamable HTTP, or else the older transport, SSE.
 	URL     string
 	Headers map[string]string
+	// SSE skips the attempt at streamable HTTP.
+	SSE bool
 
 	// Include and Exclude choose tools by the server's names for them, in which * matches any
 	// text. An empty Include means all. A pattern that matches no tool is an error.
@@ -61,6 +64,8 @@ func (s Server) Check() error {
 		return errors.New("an MCP server needs either a command or a URL")
 	case s.URL == "" && len(s.Headers) > 0, s.URL != "" && len(s.Env) > 0:
 		return errors.New("an MCP server takes headers with a URL, and an environment with a command")
+	case s.URL == "" && s.SSE:
+		return errors.New("an MCP server that speaks SSE needs a URL")
 	case s.URL != "":
 		return web.CheckURL(s.URL)
 	}
@@ -72,7 +77,10 @@ func (s Server) Check() error {
 type Client struct {
 	server  Server
 	secrets redact.Secrets
-	tools   []toolgate.Tool // under the server's own names
+	offer   Offer
+	tools   []toolgate.Tool // as first listed, under the server's own names
+	catalog catalog
+	changes changes
 
 	open       context.Context // ends with Close
 	markClosed context.CancelFunc
@@ -91,16 +99,22 @@ func Connect(ctx context.Context, server Server) (*Client, error) {
 			server.Secrets = append(server.Secrets, web.Token(value))
 		}
 	}
+	if server.URL == "" {
+		server.Secrets = append(server.Secrets, proxyPasswords()...)
+	}
+	server.StartTimeout = cmp.Or(server.StartTimeout, time.Minute)
 	c := &Client{server: server, secrets: redact.Secrets(nil).With(server.Secrets...), connLock: make(chan struct{}, 1)}
+	c.catalog.listing, c.changes.wake = make(chan struct{}, 1), make(chan struct{}, 1)
 	c.open, c.markClosed = context.WithCancel(context.Background())
-	limit := cmp.Or(server.StartTimeout, time.Minute)
-	starting, cancel := context.WithTimeout(ctx, limit)
+	starting, cancel := context.WithTimeout(ctx, server.StartTimeout)
 	defer cancel()
 	conn, _, err := c.connect(starting)
 	if err == nil {
-		c.tools, err = c.importTools(starting, conn)
+		c.offer = c.offerOf(conn.session.InitializeResult())
+		c.tools, err = c.listFirst(starting, conn)
 	}
 	if err == nil {
+		go c.follow()
 		return c, nil
 	}
 	c.Close()
@@ -108,12 +122,15 @@ func Connect(ctx context.Context, server Server) (*Client, error) {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case starting.Err() != nil:
-		return nil, fmt.Errorf("MCP server %q did not answer within %v", server.Name, limit)
+		return nil, fmt.Errorf("MCP server %q did not answer within %v", server.Name, server.StartTimeout)
 	}
 	return nil, fmt.Errorf("MCP server %q: %s", server.Name, c.secrets.Hide(err.Error()))
 }
 
-// Tools returns the server's tools. To use several servers together, see [Merge].
+// Name returns the name that the server was given.
+func (c *Client) Name() string { return c.server.Name }
+
+// Tools returns the server's tools as it first listed them. To use several servers together, see [Merge].
 func (c *Client) Tools() []toolgate.Tool { return Merge(nil, c) }
 
 // Close ends the connection and the calls in progress, and stops a server that it started.
@@ -141,11 +158,16 @@ func (c *Client) connect(ctx context.Context) (conn *connection, isNew bool, err
 		return c.conn, false, nil
 	}
 	if c.conn != nil {
+		c.conn.stopListening()
 		go c.conn.session.Close() // which lets the calls that are still on it finish
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.open, cancel)()
-	c.conn, err = dial(ctx, c.server)
+	c.conn, err = dial(ctx, c.server, c.notified)
+	if err == nil {
+		c.catalog.stale.Store(true) // a server that has restarted may have other tools
+		go c.subscribeAgain(c.conn)
+	}
 	return c.conn, true, err
 }

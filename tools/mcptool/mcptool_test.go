@@ -219,7 +219,8 @@ func TestAnswers(t *testing.T) {
 func TestOverHTTP(t *testing.T) {
 	for _, stateless := range []bool{false, true} {
 		var ran, status atomic.Int32
-		server := mcp.NewServer(&mcp.Implementation{Name: "shop"}, nil)
+		// It announces no changes, so that every request is that of a call.
+		server := mcp.NewServer(&mcp.Implementation{Name: "shop"}, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
 		server.AddTool(&mcp.Tool{Name: "pay", InputSchema: map[string]any{"type": "object"}}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			ran.Add(1)
 			return &mcp.CallToolResult{StructuredContent: r.Params.Arguments}, nil

@@ -4,13 +4,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/toolname"
 )
-
-// maxName is the longest name that the API accepts.
-const maxName = 128
 
 // Merge returns your own tools followed by those of the clients, under distinct and valid names.
 //
@@ -24,10 +21,10 @@ func Merge(own []toolgate.Tool, clients ...*Client) []toolgate.Tool {
 	}
 	for _, c := range clients {
 		for _, tool := range c.tools {
-			prefixed := valid(c.server.Name + "_" + tool.Name)
+			prefixed := toolname.Valid(c.server.Name + "_" + tool.Name)
 			sum := sha256.Sum256([]byte(c.server.Name + "\x00" + tool.Name))
-			hashed := fmt.Sprintf("%.*s_%x", maxName-9, prefixed, sum[:4])
-			tools, choices = append(tools, tool), append(choices, [3]string{valid(tool.Name), prefixed, hashed})
+			hashed := fmt.Sprintf("%.*s_%x", toolname.MaxLength-9, prefixed, sum[:4])
+			tools, choices = append(tools, tool), append(choices, [3]string{toolname.Valid(tool.Name), prefixed, hashed})
 		}
 	}
 	settled, taken := make([]bool, len(tools)), map[string]bool{}
@@ -46,13 +43,4 @@ func Merge(own []toolgate.Tool, clients ...*Client) []toolgate.Tool {
 		}
 	}
 	return tools
-}
-
-func valid(name string) string {
-	return fmt.Sprintf("%.*s", maxName, strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
-			return r
-		}
-		return '_'
-	}, name))
 }

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -34,6 +36,31 @@ const (
 // inherited are the variables that a program needs in order to start, on Unix or Windows.
 var inherited = []string{"PATH", "HOME", "TMPDIR", "LANG", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP"}
 
+// proxies and authorities are the variables without which a program cannot reach the internet from
+// behind a company's proxy. Programs differ on the letter case of the first.
+var (
+	proxies     = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "NODE_USE_ENV_PROXY"}
+	authorities = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "NODE_USE_SYSTEM_CA", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "UV_NATIVE_TLS"}
+)
+
+// proxyPasswords returns those that a program inherits, and so might print.
+func proxyPasswords() (passwords []string) {
+	for _, name := range proxies {
+		value := os.Getenv(name)
+		if !strings.Contains(value, "://") {
+			value = "http://" + value
+		}
+		address, err := url.Parse(value)
+		if err != nil {
+			continue
+		}
+		if password, _ := address.User.Password(); len(password) >= 4 { // a shorter one would mask ordinary words
+			passwords = append(passwords, password)
+		}
+	}
+	return passwords
+}
+
 // A program is a server that speaks over stdio, one message to a line. It takes the place of the
 // SDK's transport, which ends the connection at the first line that is not a message.
 type program struct {
@@ -56,7 +83,7 @@ func newProgram(server Server) *program {
 	output := &recentOutput{secrets: redact.Secrets(nil).With(server.Secrets...)}
 	cmd := exec.CommandContext(context.Background(), server.Command[0], server.Command[1:]...)
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay, cmd.Env = server.Dir, output, exitTime, []string{}
-	for _, name := range inherited {
+	for _, name := range slices.Concat(inherited, proxies, authorities) {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
