@@ -134,7 +134,10 @@ func (x *execution) skip(why string) {
 // checkInput is the part of judging that needs no history, and so no lock.
 func (d *dispatcher) checkInput(slot *journal.Slot) (*Call, journal.Call) {
 	call := &Call{ID: slot.Use.ID, Tool: slot.Use.Name, Input: slot.Use.Input, Run: d.run.id, Owner: d.run.owner}
-	_, verdict := d.gate.checker.checkInput(call)
+	tool, verdict := d.gate.checker.checkInput(call)
+	if tool != nil && !slot.Started() {
+		tool.checkCaller(slot.Use, &verdict)
+	}
 	verdict.Direct = d.direct
 	return call, verdict
 }

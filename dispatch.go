@@ -120,7 +120,7 @@ func (d *dispatcher) enqueue(slot *journal.Slot) (x *execution, before []*execut
 	if x := r.executions[slot]; x != nil || slot.Result != nil {
 		return x, nil, false
 	}
-	x = &execution{dispatcher: d, slot: slot, tool: d.gate.checker.tools[slot.Use.Name], rerun: slot.Started(), done: make(chan struct{})}
+	x = &execution{dispatcher: d, slot: slot, tool: d.gate.checker.tools[slot.Use.Name], rerun: slot.Started(), byCode: slot.Use.ByCode, done: make(chan struct{})}
 	x.exclusive = x.tool != nil && x.tool.Effect != Read && !x.tool.Parallel
 	waitsForAll := x.exclusive || x.tool != nil && x.tool.readsHistory
 	// In a transcript, a call that stopped the run stays in the queue, so that it stops the later ones.

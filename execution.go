@@ -31,6 +31,7 @@ type execution struct {
 	slot       *journal.Slot
 	tool       *checkedTool // nil if there is no such tool
 	rerun      bool         // it was started before the run was interrupted
+	byCode     bool         // the result goes to code that the API is running
 	exclusive  bool         // later calls wait for it
 
 	done    chan struct{}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -108,6 +109,10 @@ func (t *checkedTool) define() (llm.Tool, []error) {
 	}
 	sent, err := t.schema.ForAPI(t.Strict)
 	demand(err == nil, "%w", err)
+	if allowsCode(t.Fields[allowedCallers]) {
+		demand(!t.Strict, "the API does not let code call a strict tool")
+		demand(!schema.IsRecursive(sent), "the API does not let code call a tool whose schema refers to itself")
+	}
 	fields := t.Fields
 	if t.Strict {
 		fields = map[string]json.RawMessage{"strict": json.RawMessage("true")}

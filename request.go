@@ -30,7 +30,7 @@ func newTemplate(config *Config, gate *Gate) (*template, error) {
 	if !llm.IsBlank(config.System) {
 		t.System = llm.Content{llm.Text(config.System)}
 	}
-	err := errors.Join(t.addServerTools(config.ServerTools), t.addFields(config))
+	err := errors.Join(t.addServerTools(config.ServerTools), t.addFields(config), t.checkCodeCallers())
 
 	// The last reply's count of tokens says nothing once another model may have made it, or the
 	// API stops trimming the context.

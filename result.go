@@ -57,6 +57,8 @@ func (x *execution) normalise(out Output) (Output, error) {
 			return out, InvalidResult(Fault{Rule: "result", Message: "the result holds something that is not a content block"})
 		case block.Type() == "text":
 			texts = append(texts, block.Text())
+		case x.byCode: // the API takes only text as the answer to running code
+			texts = append(texts, fmt.Sprintf("[%s content, which code cannot be given]", block.Type()))
 		default:
 			out.Media = append(out.Media, secrets.HideBytes(block))
 		}

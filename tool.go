@@ -53,8 +53,9 @@ type Tool struct {
 	// Secrets are values that the tool uses. They are masked in every result and error of the
 	// run before the model or the journal sees them.
 	Secrets []string
-	// Fields are further members of the definition, such as "defer_loading". With a "type", the
-	// tool is one that the API defines: Schema is then optional, and enforced but not sent.
+	// Fields are further members of the definition, such as "defer_loading" and "allowed_callers",
+	// which the gate enforces too. With a "type", the tool is one that the API defines: Schema is
+	// then optional, and enforced but not sent.
 	Fields map[string]json.RawMessage
 
 	decode decoder      // set by Func

@@ -64,6 +64,8 @@ type ToolUse struct {
 	ID    string          `json:"id"`
 	Name  string          `json:"name"`
 	Input json.RawMessage `json:"input"`
+	// ByCode means that the call was made by code that the API is running for the model.
+	ByCode bool `json:"-"`
 }
 
 // ToolUse returns the call in a tool_use block. Calls that the server runs are other kinds.
@@ -72,7 +74,9 @@ func (b Block) ToolUse() (ToolUse, bool) {
 		return ToolUse{}, false
 	}
 	o := object(b)
-	return ToolUse{ID: string(o.Get("id").Bytes()), Name: string(o.Get("name").Bytes()), Input: json.RawMessage(o.Get("input"))}, true
+	caller := o.Get("caller").Get("type").Text()
+	return ToolUse{ID: string(o.Get("id").Bytes()), Name: string(o.Get("name").Bytes()), Input: json.RawMessage(o.Get("input")),
+		ByCode: caller != "" && caller != "direct"}, true
 }
 
 // Block returns the call as a tool_use block, with its input passed through [SafeInput].

@@ -48,7 +48,7 @@ func (c *checker) check() {
 	// Tools, system and messages go in the order of the prompt, which the cache markers depend on.
 	for _, step := range []func(){
 		c.checkVersion, c.checkModel, c.checkLimits, c.checkSampling, c.checkThinking, c.checkFeatures,
-		c.checkTools, c.checkToolChoice, c.checkSystem, c.checkMessages, c.checkMarkers,
+		c.checkTools, c.checkToolChoice, c.checkDeferred, c.checkCallers, c.checkSystem, c.checkMessages, c.checkMarkers,
 	} {
 		if step(); c.failure != nil {
 			return

@@ -53,6 +53,7 @@ func (c *checker) checkMessages() {
 	}
 	c.checkSystemTurns(turns)
 	c.checkPairing(turns)
+	c.checkAnswersToCode(turns)
 	c.checkPrefill(turns[len(turns)-1])
 }
 
@@ -113,6 +114,12 @@ func (c *checker) checkBlock(path, role string, block object) {
 	case "tool_result":
 		only("user")
 		c.checkResult(at, block)
+	case "tool_reference":
+		c.checkReference(at, block)
+	case "tool_search_tool_result":
+		for _, reference := range as[[]any](as[object](block["content"])["tool_references"]) {
+			c.checkReference(at, as[object](reference))
+		}
 	case "document":
 		if c.newVersion {
 			only("user")

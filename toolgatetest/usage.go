@@ -3,6 +3,8 @@ package toolgatetest
 import (
 	"cmp"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -22,7 +24,9 @@ func (c *checker) inputTokens() int64 {
 		size += len(block)
 	}
 	for _, tool := range c.req.Tools {
-		size += len(tool)
+		if !gjson.GetBytes(tool, "defer_loading").Bool() {
+			size += len(tool)
+		}
 	}
 	for _, message := range c.req.Messages {
 		for _, block := range message.Content {
