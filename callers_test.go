@@ -15,7 +15,9 @@ import (
 var codeExecutionTool = []llm.Tool{llm.Tool(`{"type":"code_execution_20260120","name":"code_execution"}`)}
 
 func calledBy(callers string) toolgate.Option {
-	return func(t *toolgate.Tool) { t.Fields = map[string]json.RawMessage{"allowed_callers": json.RawMessage(callers)} }
+	return func(t *toolgate.Tool) {
+		t.Fields = map[string]json.RawMessage{"allowed_callers": json.RawMessage(callers)}
+	}
 }
 
 func TestAllowedCallersAreEnforced(t *testing.T) {

@@ -97,6 +97,7 @@ func (t *checkedTool) define() (llm.Tool, []error) {
 	demand(t.Handler != nil, "it has no handler")
 	demand(t.Effect == Read || t.Effect == Idempotent || t.Effect == Write, "the effect is %q; it must be read, idempotent or write", t.Effect)
 	demand(t.Timeout >= 0 && t.MaxResult >= 0 && t.Price >= 0, "Timeout, MaxResult and Price cannot be negative")
+	demand(t.Timeout == 0 || !t.IsAgent(), "an agent takes no timeout, since it may wait for approval; set one on each tool that it uses")
 	for _, key := range slices.Sorted(maps.Keys(t.Fields)) {
 		demand(json.Valid(t.Fields[key]), "Fields[%q] is not valid JSON", key)
 		demand(!slices.Contains([]string{"name", "description", "input_schema", "strict"}, key), "Fields cannot set %q; the Tool has a field for it", key)

@@ -19,7 +19,7 @@ import (
 // and so has no record to keep to, any Store of the caller's will do.
 //
 // If it must wait for approval or money, so does the caller, and a resume goes on where it left
-// off. It has no timeout beyond those of its own calls.
+// off. It has no timeout beyond those of its own calls, and to give it one is an error.
 func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 	type input struct {
 		Task string `json:"task" jsonschema:"pattern=\\S,description=What to do\\, with all that is needed to do it"`
@@ -51,6 +51,9 @@ func (a *Agent) AsTool(name, description string, options ...Option) Tool {
 	}
 	return tool.With(options...)
 }
+
+// IsAgent reports whether the tool was made by [Agent.AsTool].
+func (t Tool) IsAgent() bool { return t.inner != nil }
 
 // checkSubAgents refuses a sub-agent whose caps would be counted afresh in its caller's store.
 func (op *runOpener) checkSubAgents(gate *Gate) error {

@@ -63,7 +63,9 @@ func (p Policy) Apply(tool toolgate.Tool) (toolgate.Tool, error) {
 		return toolgate.Tool{}, fmt.Errorf("tool %q: %w", tool.Name, err)
 	}
 	backoff := retry.Backoff{First: cmp.Or(p.RetryWait, time.Second), Max: cmp.Or(p.RetryMaxWait, max(time.Minute, p.RetryWait))}
-	tool.Timeout = p.wholeCall(cmp.Or(tool.Timeout, toolgate.DefaultTimeout), backoff)
+	if !tool.IsAgent() {
+		tool.Timeout = p.wholeCall(cmp.Or(tool.Timeout, toolgate.DefaultTimeout), backoff)
+	}
 	return tool.With(toolgate.Use(func(tool toolgate.Tool, next toolgate.Handler) toolgate.Handler {
 		g := &guarded{Policy: p, backoff: backoff, verifier: verifier, effect: cmp.Or(tool.Effect, toolgate.Write), next: next}
 		return g.retry

@@ -98,6 +98,10 @@ func (s *Summary) setPrompt(text string) {
 	s.Prompt = strings.Clone(strings.ToValidUTF8(text[:min(len(text), promptBytes)], ""))
 }
 
+// WriteLogOwner owns the notes in which an MCP server remembers recent writes. They are stored as
+// runs are, but only a [Filter] that names this owner or their id selects them.
+const WriteLogOwner = "mcp-writes"
+
 // A Filter selects runs. Zero fields select everything.
 type Filter struct {
 	Run     string
@@ -133,9 +137,13 @@ func (c Cursor) compare(d Cursor) int {
 // SearchText returns the text in which [Filter.Text] is looked for, in lower case.
 func (s *Summary) SearchText() string { return strings.ToLower(s.Run + "\n" + s.Prompt) }
 
+// HidesWriteLogs reports whether the runs of [WriteLogOwner] are to be left out.
+func (f Filter) HidesWriteLogs() bool { return f.Run == "" && f.Owner == "" }
+
 func (f Filter) matches(s *Summary) bool {
 	return (f.Run == "" || f.Run == s.Run) &&
 		(f.Owner == "" || f.Owner == s.Owner) &&
+		(s.Owner != WriteLogOwner || !f.HidesWriteLogs()) &&
 		(f.Stop == "" || f.Stop == s.Stop) &&
 		(f.Text == "" || strings.Contains(s.SearchText(), strings.ToLower(f.Text))) &&
 		!s.Started.Before(f.Since) &&

@@ -155,6 +155,10 @@ func TestAnUndeliveredResultExpiresAndLeavesNothingBehind(t *testing.T) {
 		if err != nil || len(runs) != 1 {
 			t.Errorf("the store holds %+v, %v", runs, err)
 		}
+		logs, err := store.Journal().List(t.Context(), journal.Filter{Owner: journal.WriteLogOwner})
+		if err != nil || len(logs) != 0 {
+			t.Errorf("the store holds the logs %+v, %v", logs, err)
+		}
 	})
 }
 

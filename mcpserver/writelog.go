@@ -26,12 +26,8 @@ import (
 // there names a call whose result was not delivered, or that may have taken effect without
 // succeeding. That holds even if the process was killed. The result itself stays in the call's run.
 
-const (
-	// writeLogOwner owns the logs, which keeps them apart from real runs.
-	writeLogOwner = "mcp-writes"
-	// repeatWindow is how long after a write the same call is taken for a repeat of it.
-	repeatWindow = 10 * time.Minute
-)
+// repeatWindow is how long after a write the same call is taken for a repeat of it.
+const repeatWindow = 10 * time.Minute
 
 // The topics of a log's notes.
 const (
@@ -95,7 +91,7 @@ func (ls *writeLogs) open(ctx context.Context, id string) (*writeLog, error) {
 	}
 	log := &writeLog{logs: ls, id: id, run: id}
 	for {
-		log.lease, log.records, err = ls.journal.Acquire(ctx, log.run, writeLogOwner, journal.CreateOrResume)
+		log.lease, log.records, err = ls.journal.Acquire(ctx, log.run, journal.WriteLogOwner, journal.CreateOrResume)
 		switch {
 		case err == nil:
 			return log, nil
@@ -149,7 +145,7 @@ func (ls *writeLogs) sweep(ctx context.Context) error {
 	if !due {
 		return nil
 	}
-	logs, err := ls.journal.List(ctx, journal.Filter{Owner: writeLogOwner, Before: time.Now().Add(-repeatWindow)})
+	logs, err := ls.journal.List(ctx, journal.Filter{Owner: journal.WriteLogOwner, Before: time.Now().Add(-repeatWindow)})
 	for _, log := range logs {
 		if err == nil && time.Since(log.Updated) > repeatWindow {
 			err = ls.delete(ctx, log.Run)
@@ -160,7 +156,7 @@ func (ls *writeLogs) sweep(ctx context.Context) error {
 
 // delete leaves alone a log that another process has taken or deleted in the meantime.
 func (ls *writeLogs) delete(ctx context.Context, run string) error {
-	err := ls.journal.Delete(ctx, run, writeLogOwner)
+	err := ls.journal.Delete(ctx, run, journal.WriteLogOwner)
 	if errors.Is(err, journal.ErrBusy) || errors.Is(err, journal.ErrNotFound) {
 		return nil
 	}
@@ -212,7 +208,7 @@ func (l *writeLog) note(ctx context.Context, topic string, ref callRef) error {
 	}
 	var added []journal.Record
 	if len(l.records) == 0 {
-		added = append(added, journal.Record{Kind: journal.KindStart, Start: &journal.Start{Run: l.run, Owner: writeLogOwner}})
+		added = append(added, journal.Record{Kind: journal.KindStart, Start: &journal.Start{Run: l.run, Owner: journal.WriteLogOwner}})
 	}
 	// The stop keeps a list of runs from showing the log as one that is running or has died.
 	added = append(added,

@@ -102,6 +102,7 @@ func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summa
 	w.and(true, `started IS NOT NULL`)
 	w.and(f.Run != "", `id = ?`, f.Run)
 	w.and(f.Owner != "", `owner = ? AND owner <> ''`, f.Owner)
+	w.and(f.HidesWriteLogs(), `owner <> ?`, journal.WriteLogOwner)
 	// Most runs stop in the same way, so the expression keeps a planner off that index if there is a better.
 	selective := f.Owner != "" || f.Pending
 	w.and(f.Stop != "" && selective, `stop || '' = ?`, string(f.Stop))

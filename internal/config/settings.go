@@ -45,7 +45,11 @@ func (s *Toolset) configure(entry *Tool, tool *toolgate.Tool) error {
 	settings := entry.Settings.over(s.config.Defaults)
 	// What a kind knows of its own effect is better than a default for all tools.
 	tool.Effect = cmp.Or(toolgate.Effect(entry.Effect), tool.Effect, toolgate.Effect(settings.Effect))
-	if !entry.runsCode() { // which times its scripts itself, and needs longer to clean up
+	switch {
+	case entry.runsCode(): // it times its scripts itself, and needs longer to clean up
+	case tool.IsAgent(): // the default is for the tools that it uses, and the gate refuses a timeout of its own
+		tool.Timeout = time.Duration(entry.Timeout)
+	default:
 		tool.Timeout = cmp.Or(time.Duration(settings.Timeout), tool.Timeout)
 	}
 	tool.MaxResult = cmp.Or(int(settings.MaxResult), tool.MaxResult)
