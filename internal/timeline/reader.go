@@ -52,7 +52,7 @@ func (r *Reader) Apply(record *journal.Record) *Step {
 		step = r.judge(record, begin(Call))
 	case journal.KindDecision:
 		if step = r.calls[callKey{record.Thread, record.Decision.ID}]; step != nil {
-			step.Decision = record.Decision
+			step.Decision, step.Decided = record.Decision, record.Time
 		}
 	case journal.KindResult:
 		step = r.finish(record, begin(Call))
@@ -107,7 +107,7 @@ func (r *Reader) judge(record *journal.Record, fresh *Step) *Step {
 	}
 	step.Call, step.Judged, step.Start, step.Context = record.Call, record.Seq, record.Time, r.context
 	if record.Call.Verdict == journal.Pending {
-		step.Decision = nil
+		step.Decision, step.Decided = nil, time.Time{}
 	}
 	return step
 }

@@ -50,10 +50,10 @@ func (r *Run) count(charge spend.Charge) {
 	}
 }
 
-// add puts a request, which is recorded when it ends, before the reads that started during it.
+// add puts a request, which is recorded when it ends, before the reads and alerts that came during it.
 func (r *Run) add(step *Step) {
 	at := len(r.Steps)
-	for step.Kind == Model && at > 0 && r.Steps[at-1].Start.After(step.Start) && r.Steps[at-1].Kind == Call {
+	for step.Kind == Model && at > 0 && r.Steps[at-1].Start.After(step.Start) && (r.Steps[at-1].Kind == Call || r.Steps[at-1].Kind == Note) {
 		at--
 	}
 	r.Steps = slices.Insert(r.Steps, at, step)

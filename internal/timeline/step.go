@@ -45,6 +45,7 @@ type Step struct {
 	Judged   int64             `json:"-"`              // the record of that verdict
 	Context  journal.Context   `json:"-"`              // the run's, at that time
 	Decision *journal.Decision `json:"decision,omitempty"`
+	Decided  time.Time         `json:"decided,omitzero"`
 	Result   *journal.Result   `json:"result,omitempty"`
 	Notes    []journal.Note    `json:"notes,omitempty"`
 	// Dropped marks a read that started during a reply that was then void.

@@ -26,6 +26,9 @@ type card struct {
 	Asked   time.Time
 	Input   json.RawMessage
 	Masked  bool // Input is not all that would run
+	Context journal.Context
+	// Briefing is set while the call waits.
+	Briefing *journal.Briefing
 
 	Decision *journal.Decision
 	Decided  time.Time
@@ -54,24 +57,34 @@ func cardsOf(run *timeline.Run) (cards []*card) {
 			delete(unfinished, key)
 		}
 	}
-	requests := map[int64]*timeline.Request{}
+	waiting := map[int64]*timeline.Step{}
 	for _, step := range run.Waiting() {
-		requests[step.Judged] = step.Request
+		waiting[step.Judged] = step
 	}
+	var context journal.Context
 	for _, record := range run.Records {
 		switch record.Kind {
+		case journal.KindStart:
+			context = record.Start.Context
 		case journal.KindCall:
 			key := callKey{record.Thread, record.Call.ID}
-			if record.Call.Verdict == journal.Pending {
+			switch admitted := record.Call.Verdict == journal.Admitted; {
+			case record.Call.Verdict == journal.Pending:
 				finish(key, "asked again")
-				unfinished[key] = newCard(run, record, requests[record.Seq])
+				unfinished[key] = newCard(run, record, context, waiting[record.Seq])
 				cards = append(cards, unfinished[key])
-			} else if c := unfinished[key]; c != nil && record.Call.Verdict == journal.Admitted {
-				c.Status = "running"
+			case admitted && record.Call.External != nil: // its result may never be reported
+				finish(key, "delivered")
+			case admitted && unfinished[key] != nil:
+				unfinished[key].Status = "running"
 			}
 		case journal.KindDecision:
-			if c := unfinished[callKey{record.Thread, record.Decision.ID}]; c != nil {
+			key := callKey{record.Thread, record.Decision.ID}
+			if c := unfinished[key]; c != nil {
 				c.Decision, c.Decided, c.Status = record.Decision, record.Time, "decided"
+			}
+			if run.Via != "" && !record.Decision.Approved { // the client may never come back to hear of it
+				finish(key, string(journal.StatusDenied))
 			}
 		case journal.KindResult:
 			finish(callKey{record.Thread, record.Result.ID}, string(record.Result.Status))
@@ -80,12 +93,12 @@ func cardsOf(run *timeline.Run) (cards []*card) {
 	return cards
 }
 
-// newCard takes the request of a call that still waits. Any other shows its input fully redacted.
-func newCard(run *timeline.Run, record journal.Record, request *timeline.Request) *card {
+// newCard takes the step of a call that still waits. Any other shows its input fully redacted.
+func newCard(run *timeline.Run, record journal.Record, context journal.Context, waiting *timeline.Step) *card {
 	c := &card{Run: run, Verdict: verdictID(run.Run, record), Thread: record.Thread, Call: record.Call,
-		Asked: record.Time, Input: record.Call.Input, Status: "pending"}
-	if request != nil {
-		c.Input, c.Masked = request.Input, request.Masked
+		Asked: record.Time, Input: record.Call.Input, Context: context, Status: "pending"}
+	if waiting != nil && waiting.Request != nil {
+		c.Input, c.Masked, c.Briefing = waiting.Request.Input, waiting.Request.Masked, briefingOf(run, waiting)
 	}
 	return c
 }

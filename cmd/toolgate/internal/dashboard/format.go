@@ -9,6 +9,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/toolgate/toolgate/internal/escape"
+	"github.com/toolgate/toolgate/internal/timeline"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
 
@@ -40,12 +42,25 @@ func brief(data json.RawMessage) string {
 	return indented(data)
 }
 
+// subject returns what a run is called: its prompt or, if that was not recorded, its tools.
+func subject(run journal.Summary) string {
+	switch {
+	case run.Prompt != "":
+		return timeline.Line(run.Prompt)
+	case len(run.Tools) > 0:
+		return "Calls to " + timeline.Line(strings.Join(run.Tools, ", "))
+	}
+	return "A conversation with no calls"
+}
+
 func label(status string) string {
 	switch status {
 	case "approval", "pending":
 		return "needs approval"
 	case "input":
 		return "needs a reply"
+	case string(journal.StopClient):
+		return "with the client"
 	case "unknown":
 		return "outcome unknown"
 	}

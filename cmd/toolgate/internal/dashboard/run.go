@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -19,7 +18,6 @@ const stepsPerPage = 200
 type runPage struct {
 	Run              *timeline.Run
 	Status           string
-	Context          json.RawMessage
 	InModel, InTools journal.Duration
 	Cards            []*card
 	Rows             []row
@@ -70,15 +68,12 @@ func (s *Server) run(r *http.Request) (*view, error) {
 		return nil, err
 	}
 	p := &runPage{Run: run, Status: timeline.Status(run.Summary), Cards: s.openCards(run), CanResume: s.config.Resume != nil}
-	p.Decided = run.Stop == journal.StopApproval && len(run.Waiting()) == 0
+	p.Decided = run.Via == "" && run.Stop == journal.StopApproval && len(run.Waiting()) == 0
 	if p.Decided && resuming {
 		p.Status, p.Decided = "running", false
 	}
 	if failure != nil && p.Decided {
 		p.Failure = s.config.Policy.Text(failure.Error())
-	}
-	if len(run.Context) > 0 {
-		p.Context, _ = json.Marshal(run.Context) // it came from JSON
 	}
 	number, _ := strconv.Atoi(r.FormValue("page"))
 	p.layOut(number)

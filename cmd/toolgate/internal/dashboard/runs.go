@@ -24,6 +24,13 @@ type runList struct {
 func filterOf(query url.Values) (journal.Filter, error) {
 	filter := journal.Filter{Text: strings.TrimSpace(query.Get("q")), Owner: query.Get("owner"),
 		Stop: journal.StopReason(query.Get("stop")), Refused: query.Has("refused")}
+	for _, pair := range query["context"] {
+		name, value, _ := strings.Cut(pair, "=")
+		if filter.Context == nil {
+			filter.Context = map[string]string{}
+		}
+		filter.Context[name] = value
+	}
 	filter.After.Run = query.Get("after")
 	if filter.After.Run != "" {
 		if err := filter.After.Started.UnmarshalText([]byte(query.Get("started"))); err != nil {
