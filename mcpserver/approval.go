@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -25,7 +26,7 @@ const approvalForm = `{"type":"object","properties":{"approve":{"type":"boolean"
 func (c *call) ask(ctx context.Context, call journal.Call) toolgate.Decision {
 	denial := toolgate.Decision{ID: call.ID, By: "toolgate"}
 	if client := c.request.ClientCapabilities(); client == nil || client.Elicitation == nil {
-		denial.Reason = call.Reason + ", and this MCP client cannot ask its user: it does not support elicitation"
+		denial.Reason = strings.TrimSuffix(call.Reason, ".") + ", and this MCP client cannot ask its user: it does not support elicitation"
 		return denial
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTime)

@@ -175,6 +175,8 @@ func (s *scope) noteFieldRead(owner *value.Type, node *syntax.Expr) {
 	case owner == a.input:
 		a.fields = append(a.fields, node.Text)
 		a.inputs[node.Args[0]] = true
+	case node.Text == "turn":
+		s.errorf(node.Pos, "read it from calls", "all_calls has no turn, since turns are counted within one run")
 	case node.Text == "input" && !a.inputs[node]:
 		a.inputs[node] = false
 	}
