@@ -1,0 +1,63 @@
+package gateway_test
+
+import (
+	"database/sql"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
+	tt "github.com/toolgate/toolgate/toolgatetest"
+)
+
+// testdata/format2.json has a conversation as a client of release 0.1.0 had it, and the rows which
+// that release's gateway stored for it: a look-up and a refund, each after a hidden turn. It must never change.
+func TestAConversationOfAFormatTwoStoreGoesOn(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/format2.json")
+	ok(t, err)
+	storetest.Each(t, func(t *testing.T, location string) {
+		writeFormatTwo(t, location, gjson.GetBytes(fixture, "deliveries").Array())
+		r := &rig{t: t, api: tt.New(t), store: storetest.Open(t, location), key: "tg_UEUNETHIZEADT6SKH3PGAONLKT"}
+		r.config = gateway.Config{Store: r.store, APIKey: r.api.Key, BaseURL: r.api.URL, Policy: shopPolicy(t)}
+		c := r.another().chat(style{openAI: true})
+		c.messages = nil
+		for _, message := range gjson.GetBytes(fixture, "messages").Array() {
+			c.messages = append(c.messages, message.Raw)
+		}
+		withoutRefund := c.copy()
+		withoutRefund.messages = withoutRefund.messages[:3]
+
+		r.api.Add(done)
+		c.next()
+		contains(t, string(r.last().Body), "first", "313.37", "second", "third", "At most 40", "fourth")
+
+		r.api.Add(tt.Call("refund", `{"id":"A","amount":5}`), done)
+		withoutRefund.next().want(t, 200, "Done.")
+		contains(t, r.last().Results()[0].Text, "Already refunded.")
+	})
+}
+
+func writeFormatTwo(t *testing.T, location string, deliveries []gjson.Result) {
+	driver, dialect := "sqlite", "sqlite"
+	if strings.HasPrefix(location, "postgres") {
+		driver, dialect = "pgx", "postgres"
+	}
+	db, err := sql.Open(driver, location)
+	ok(t, err)
+	defer db.Close()
+	for format := 1; format <= 2; format++ {
+		dump, err := os.ReadFile(fmt.Sprintf("../store/testdata/format%d.%s.sql", format, dialect))
+		ok(t, err)
+		_, err = db.Exec(string(dump))
+		ok(t, err)
+	}
+	for _, row := range deliveries {
+		_, err = db.Exec(`INSERT INTO toolgate_deliveries VALUES ($1, $2, 'shop', $3, 1, 4102444800000, $4)`,
+			row.Get("run").String(), row.Get("seq").Int(), row.Get("anchor").String(), []byte(row.Get("data").Raw))
+		ok(t, err)
+	}
+}
