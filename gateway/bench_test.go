@@ -205,7 +205,8 @@ func BenchmarkOverhead(b *testing.B) {
 	for _, clients := range []int{32, 1} {
 		for _, kb := range []int{2, 200} {
 			for _, route := range []string{"claude", "claude streamed", "claude contracts", "claude imported",
-				"openai", "openai contracts", "openai thinking", "openai contracts imported"} {
+				"openai", "openai contracts", "openai thinking", "openai contracts imported", "openai streamed",
+				"responses", "responses streamed", "responses contracts", "responses thinking"} {
 				b.Run(fmt.Sprintf("clients=%d/%dKB/%s", clients, kb, route), func(b *testing.B) { overhead(b, clients, kb*1000, route) })
 			}
 		}
@@ -215,7 +216,7 @@ func BenchmarkOverhead(b *testing.B) {
 func overhead(b *testing.B, clients, size int, route string) {
 	has := func(word string) bool { return strings.Contains(route, word) }
 	r, gate, proxy := pair(b, quickAPI(b, nil), map[bool]string{true: "testdata/shop.ape"}[has("contracts")])
-	c := chat{rig: r, style: style{openAI: has("openai"), stream: has("streamed")}}
+	c := chat{rig: r, style: style{openAI: has("openai") || has("responses"), responses: has("responses"), stream: has("streamed")}}
 	if has("thinking") {
 		c.fields = map[string]string{"thinking": `{"type":"adaptive"}`}
 	}

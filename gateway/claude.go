@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate/toolgate/internal/sse"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -18,9 +19,11 @@ import (
 // claudeFormat is the Messages API.
 type claudeFormat struct{}
 
-var claudeFraming = framing{requestIDHeader: "Request-Id", errorEvent: "error", ping: "event: ping\ndata: {\"type\":\"ping\"}\n\n"}
+var claudeFraming = framing{requestIDHeader: "Request-Id", ping: "event: ping\ndata: {\"type\":\"ping\"}\n\n"}
 
 func (claudeFormat) framing() *framing { return &claudeFraming }
+
+func (claudeFormat) errorEvent(body []byte) []byte { return sse.Append(nil, "error", body) }
 
 func (claudeFormat) encodeError(f *failure) (status int, body []byte) {
 	status = cmp.Or(f.Status, http.StatusBadGateway)

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"sync"
 	"time"
-
-	"github.com/toolgate/toolgate/internal/sse"
 )
 
 const (
@@ -162,7 +160,7 @@ func (c *connection) fail(f *failure) {
 	status, body := c.format.encodeError(f)
 	streaming := c.stopPings()
 	if streaming {
-		c.stream(sse.Append(nil, c.format.framing().errorEvent, body))
+		c.stream(c.format.errorEvent(body))
 		c.status = status
 		return
 	}

@@ -227,7 +227,7 @@ func (x *exchange) addDelivered(d *draft, t *turn, earlier earlierAnswer) {
 	for _, id := range x.withdrawnBy(t) {
 		d.end(d.conversation.State.Direct(id).Call, journal.StatusNotRun, feedback.NotRun("a person approved its repeat"))
 	}
-	record := &journal.Turn{}
+	record := &journal.Turn{Response: x.request.stored.seal(shown)}
 	mustNotRepeat := false
 	for i, verdict := range t.verdicts {
 		verdict.External.Anchor = x.anchorOf(t.uses[i].ID, place, shown)
@@ -242,7 +242,7 @@ func (x *exchange) addDelivered(d *draft, t *turn, earlier earlierAnswer) {
 	if len(x.hidden) > 0 || thinkingUnseen || len(x.responder.shown(nil)) > 0 {
 		x.keepMessages(record, sendable(t.content), shown)
 	}
-	if record.Request != "" || record.Messages != nil {
+	if record.Request != "" || record.Messages != nil || record.Response != nil {
 		d.add(journal.Record{Kind: journal.KindTurn, Turn: record})
 	}
 	if t.from != nil {

@@ -15,13 +15,14 @@ type wireFormat interface {
 	// read returns a body as a request of the Messages API, and what will answer it.
 	read(x *exchange, body []byte) (*request, responder, *failure)
 	encodeError(f *failure) (status int, body []byte)
+	// errorEvent returns the last event of a stream that fails, for a body from encodeError.
+	errorEvent(body []byte) []byte
 	framing() *framing
 }
 
 // framing is how a format marks the parts of a response that are not the answer.
 type framing struct {
 	requestIDHeader string
-	errorEvent      string // the name of a stream's last event if it fails
 	ping            string // a whole event
 }
 
@@ -30,6 +31,8 @@ func formatOf(r *http.Request) wireFormat {
 	switch path := r.URL.Path; {
 	case path == completionsPath:
 		return openAIFormat{}
+	case path == responsesPath:
+		return &responsesFormat{}
 	case path == messagesPath, path == countPath, r.Header.Get(versionHeader) != "", r.Header.Get("X-Api-Key") != "":
 		return claudeFormat{}
 	}
@@ -61,7 +64,7 @@ type request struct {
 	declared   []llm.Tool // with the schemas to enforce
 	resources  []string   // the ids of the containers and files that it names
 
-	// translated says that the client speaks another format than the API. It is never shown thinking,
+	// translated says that the client speaks another format than the API. It sends no thinking back,
 	// and nothing reaches it byte for byte.
 	translated bool
 	// withoutIDs says that the client takes one call at a time and is given no id for it, so the ids
@@ -73,6 +76,10 @@ type request struct {
 	// What tool_choice demands of a turn, where the API may not guarantee it.
 	mustCall     bool
 	mustCallTool string
+
+	// For the Responses API.
+	follows string           // the anchor of the latest stored response that the request names
+	stored  *responseToStore // nil unless the answer is to be stored
 
 	changed []rawjson.Member // the fields that we have set
 }

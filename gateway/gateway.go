@@ -32,7 +32,7 @@ import (
 	"github.com/toolgate/toolgate/store"
 )
 
-// A Gateway is an http.Handler for Claude's Messages API and OpenAI's Chat Completions.
+// A Gateway is an http.Handler for Claude's Messages API and OpenAI's Chat Completions and Responses.
 type Gateway struct {
 	store     *store.Store
 	log       *slog.Logger
@@ -119,6 +119,7 @@ const (
 	messagesPath    = "/v1/messages"
 	countPath       = "/v1/messages/count_tokens"
 	completionsPath = "/v1/chat/completions"
+	responsesPath   = "/v1/responses"
 	modelsPath      = "/v1/models"
 )
 
@@ -138,6 +139,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.serve("count_tokens", x.serveCount)
 	case post && path == completionsPath:
 		x.serve("chat_completions", x.serveTurn)
+	case post && path == responsesPath:
+		x.serve("responses", x.serveTurn)
 	case get && (path == modelsPath || strings.HasPrefix(path, modelsPath+"/")):
 		x.serve("models", x.serveModels)
 	case get && path == "/healthz":
@@ -148,8 +151,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.serveMetrics(c, settings.OpenMetrics)
 	default:
 		x.serve("other", func(context.Context) *failure {
-			return refusal(http.StatusNotFound, "unknown_route", "the gateway serves only POST %s, %s and %s, and GET %s",
-				messagesPath, countPath, completionsPath, modelsPath)
+			return refusal(http.StatusNotFound, "unknown_route", "the gateway serves only POST %s, %s, %s and %s, and GET %s",
+				messagesPath, countPath, completionsPath, responsesPath, modelsPath)
 		})
 	}
 }

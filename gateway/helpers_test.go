@@ -154,6 +154,9 @@ func (r *rig) send(path, body string, headers ...string) response {
 	defer res.Body.Close()
 	text, err := io.ReadAll(res.Body)
 	ok(r.t, err)
+	if path == responsesPath {
+		text = echoedTools.ReplaceAll(text, nil)
+	}
 	return response{res, string(text)}
 }
 
@@ -185,7 +188,7 @@ func eventually(t testing.TB, what string, done func() bool) {
 }
 
 // A style is a way for a client to talk to the gateway.
-type style struct{ openAI, legacy, stream bool }
+type style struct{ openAI, legacy, responses, stream bool }
 
 var (
 	plainClaude = style{}
@@ -193,6 +196,7 @@ var (
 		"claude": {}, "claude streamed": {stream: true},
 		"openai": {openAI: true}, "openai streamed": {openAI: true, stream: true},
 		"functions": {openAI: true, legacy: true}, "functions streamed": {openAI: true, legacy: true, stream: true},
+		"responses": {openAI: true, responses: true}, "responses streamed": {openAI: true, responses: true, stream: true},
 	}
 )
 
@@ -242,6 +246,9 @@ func (c *chat) say(text string) *chat {
 }
 
 func (c *chat) path() string {
+	if c.responses {
+		return responsesPath
+	}
 	if c.openAI {
 		return "/v1/chat/completions"
 	}
@@ -266,6 +273,9 @@ func (c *chat) body() string {
 	}
 	for name, value := range c.fields {
 		body, _ = sjson.SetRaw(body, name, value)
+	}
+	if c.responses {
+		return asResponsesRequest(body)
 	}
 	return body
 }
@@ -304,6 +314,9 @@ func (c *chat) hear(reply *llm.Reply) *chat {
 
 func (c *chat) parse(text string) *llm.Reply {
 	c.t.Helper()
+	if c.responses {
+		return replyIn(finalResponse(c.t, text, c.stream))
+	}
 	var stream wire.Stream = &wire.Assembler{}
 	parse := wire.ParseReply
 	if c.openAI {

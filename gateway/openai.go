@@ -19,6 +19,8 @@ var openAIFraming = framing{requestIDHeader: "X-Request-Id", ping: ": ping\n\n"}
 
 func (openAIFormat) framing() *framing { return &openAIFraming }
 
+func (openAIFormat) errorEvent(body []byte) []byte { return sse.Append(nil, "", body) }
+
 func (openAIFormat) encodeError(f *failure) (status int, body []byte) {
 	status, body = completions.EncodeError(&f.Error)
 	for name, value := range f.members {
@@ -33,6 +35,16 @@ func (openAIFormat) read(x *exchange, body []byte) (*request, responder, *failur
 	if err != nil {
 		return nil, nil, invalid(err)
 	}
+	r := x.translatedRequest(asked)
+	responder := &openAIResponder{x: x, asked: asked, whole: asked.Completion}
+	if r.stream {
+		responder.chunks = asked.Chunks()
+	}
+	return r, responder, nil
+}
+
+// translatedRequest fits a request in either of OpenAI's formats to the model that will answer it.
+func (x *exchange) translatedRequest(asked *completions.Request) *request {
 	r := &request{Request: &asked.Request, askedModel: asked.Model, model: x.settings.resolve(asked.Model), stream: asked.Stream,
 		declared: asked.Declared, translated: true, withoutIDs: asked.Legacy, wantsJSON: asked.WantsJSON()}
 	asked.UseModel(r.model)
@@ -40,11 +52,7 @@ func (openAIFormat) read(x *exchange, body []byte) (*request, responder, *failur
 	if len(r.Tools) > 0 && r.Fields["cache_control"] == nil { // these clients expect caching without asking for it
 		r.set("cache_control", []byte(`{"type":"ephemeral"}`))
 	}
-	responder := &openAIResponder{x: x, asked: asked}
-	if r.stream {
-		responder.chunks = asked.Chunks()
-	}
-	return r, responder, nil
+	return r
 }
 
 // strayStart begins the text that the translation makes of a result which answers no open call.
@@ -66,12 +74,19 @@ func (s *settings) withholdStrays(r *request) {
 	}
 }
 
-// An openAIResponder answers a request for a chat completion.
+// A chunkWriter appends the events of a streamed answer.
+type chunkWriter interface {
+	Append(dst []byte, chunk llm.Chunk) []byte
+	Finish(dst []byte, stop llm.StopReason, usage *llm.Usage) []byte
+}
+
+// An openAIResponder answers a request for a chat completion or for a response.
 type openAIResponder struct {
 	x     *exchange
 	asked *completions.Request
+	whole func(*llm.Reply) []byte // makes the body of an answer that is not streamed
 
-	chunks  *completions.Chunks
+	chunks  chunkWriter
 	buffer  []byte
 	earlier llm.Content // the text that was streamed from attempts which were not delivered
 	apart   bool        // the next text follows theirs
@@ -88,16 +103,24 @@ func (o *openAIResponder) encode(outgoing *transcript, maxTokens int) (payload, 
 	return body, nil
 }
 
-// relay starts the pings at once, since the client is shown neither thinking nor calls in progress.
+// relay starts the pings at once, since the client is shown no calls in progress, and seldom thinking.
 func (o *openAIResponder) relay(sse.Event) error {
 	o.x.conn.startPings()
 	return o.err
 }
 
 func (o *openAIResponder) chunk(chunk llm.Chunk) {
-	if !o.x.holdsText() {
+	switch {
+	case chunk.Thinking != "", chunk.Block != nil && chunk.Block.IsThinking():
+		o.write(chunk)
+	case !o.x.holdsText():
 		o.streamText(chunk.Text)
 	}
+}
+
+func (o *openAIResponder) write(chunk llm.Chunk) {
+	o.buffer = o.chunks.Append(o.buffer[:0], chunk)
+	o.err = o.x.conn.stream(o.buffer)
 }
 
 func (o *openAIResponder) streamText(text string) {
@@ -107,8 +130,7 @@ func (o *openAIResponder) streamText(text string) {
 	if o.apart {
 		text, o.apart = "\n\n"+text, false
 	}
-	o.buffer = o.chunks.Append(o.buffer[:0], llm.Chunk{Text: text})
-	o.err = o.x.conn.stream(o.buffer)
+	o.write(llm.Chunk{Text: text})
 }
 
 func (o *openAIResponder) discard(reply *llm.Reply) {
@@ -130,7 +152,7 @@ func (o *openAIResponder) deliver(t *turn) {
 	reply, _ := o.x.answer(t)
 	o.asked.Totals = o.x.totalsMember(t)
 	if !o.x.request.stream {
-		o.x.conn.send(http.StatusOK, o.asked.Completion(reply))
+		o.x.conn.send(http.StatusOK, o.whole(reply))
 		return
 	}
 	if !t.live || o.x.holdsText() {

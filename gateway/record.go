@@ -203,7 +203,9 @@ func (x *exchange) recordFailure(ctx context.Context, failed *failure) {
 		x.discard(x.waiting.turn)
 	}
 	shown := x.responder.shown(nil)
-	keepsTurn := len(shown) > 0 && len(x.hidden) > 0
+	keepsHidden := len(shown) > 0 && len(x.hidden) > 0
+	response := x.request.stored.sealUnfinished()
+	keepsTurn := keepsHidden || response != nil
 	if failed.Code == codeStore || len(r.unsaved) == 0 && !keepsTurn && (r.log.Length == 0 && !r.recorded || x.waiting != nil) {
 		return // nothing has happened that the run does not show
 	}
@@ -213,9 +215,11 @@ func (x *exchange) recordFailure(ctx context.Context, failed *failure) {
 	failed = x.record(context.WithoutCancel(ctx), func(d *draft) *failure {
 		// A client may keep the part of a stream that it got. Its thinking is of several attempts,
 		// and is valid only with the hidden turns between them.
-		if keepsTurn {
-			record := &journal.Turn{}
+		record := &journal.Turn{Response: response}
+		if keepsHidden {
 			x.keepMessages(record, llm.Content{llm.Text(cmp.Or(strings.TrimSpace(shown.Text()), noMessage))}, shown)
+		}
+		if keepsTurn {
 			d.add(journal.Record{Kind: journal.KindTurn, Turn: record})
 		}
 		d.stop = stop

@@ -131,7 +131,7 @@ func TestWhatIsUnknownPassesThrough(t *testing.T) {
 
 func TestOtherPathsAndBadRequestsAreRefused(t *testing.T) {
 	r := newRig(t)
-	for _, path := range []string{"/v1/messages/batches", "/v1/complete", "/v1/responses", "/v1/messages/", "//v1/messages", "/v1/models/../messages", "/"} {
+	for _, path := range []string{"/v1/messages/batches", "/v1/complete", "/v1/responses/compact", "/v1/messages/", "//v1/messages", "/v1/models/../messages", "/"} {
 		r.send(path, hello, "Anthropic-Version", "2023-06-01").want(t, 404, `{"type":"error"`)
 	}
 	r.send("/v1/embeddings", hello).want(t, 404, `{"error":{"message"`)

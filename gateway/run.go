@@ -16,7 +16,8 @@ import (
 //
 //  1. A header names the run.
 //  2. One of its anchors was recorded, and the latest such one leads to the run. The anchor of a call
-//     is its id. A turn that has no call id is known by a digest of its text and all that came before.
+//     is its id. A turn that has no call id is known by a digest of its text and all that came before,
+//     or by the id of its stored response.
 //  3. The very same request came before, and its answer is still held, or has a write that was never
 //     answered.
 //
@@ -78,6 +79,9 @@ func storeFailure(err error) *failure {
 
 func (x *exchange) findRun(ctx context.Context, name string) error {
 	r, anchors := x.run, x.anchors()
+	if x.request.follows != "" && len(r.steps) == 0 {
+		anchors = append(anchors, x.request.follows)
+	}
 	if name != "" {
 		if err := x.join(ctx, x.key.Name+":"+name, nil); err != nil {
 			return err

@@ -50,6 +50,14 @@ type Turn struct {
 	// only after a conversation whose digest is Prefix.
 	Messages []llm.Message `json:"messages,omitempty"`
 	Prefix   string        `json:"prefix,omitempty"`
+	// Response is set if later requests may give an id in place of the answer.
+	Response *Response `json:"response,omitempty"`
+}
+
+// A Response is an answer in OpenAI's Responses format. It is encrypted with its id, which only the client has.
+type Response struct {
+	Anchor string `json:"anchor"`
+	Sealed []byte `json:"sealed"`
 }
 
 // Anchors returns the names by which a record lets its run be found.
@@ -63,6 +71,9 @@ func (r *Record) Anchors() (anchors []string) {
 		return nil
 	case r.Turn.Anchor != "" && len(r.Turn.Calls) == 0:
 		anchors = append(anchors, r.Turn.Anchor)
+	}
+	if r.Turn.Response != nil {
+		anchors = append(anchors, r.Turn.Response.Anchor)
 	}
 	if r.Turn.Opening {
 		anchors = append(anchors, r.Turn.Request)

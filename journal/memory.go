@@ -231,6 +231,9 @@ func (r *Record) Size() int {
 	case r.Stop != nil:
 		size += len(r.Stop.Text)
 	case r.Turn != nil:
+		if r.Turn.Response != nil {
+			size += len(r.Turn.Response.Sealed)
+		}
 		for _, message := range r.Turn.Messages {
 			content = append(content, message.Content...)
 		}

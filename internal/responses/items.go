@@ -24,13 +24,17 @@ const (
 	functionOutputItem = "function_call_output"
 	customCallItem     = "custom_tool_call"
 	customOutputItem   = "custom_tool_call_output"
+
+	skippedItem = "skipped" // ours, for one that is to be left out and still be counted
 )
 
 // DecodeItems reads the logged input or output of a response, or both in one array, as
 // [completions.DecodeMessages] reads messages. All that the model says in a row is one message.
 // Reasoning, references and the calls of hosted tools are left out.
 func DecodeItems(input rawjson.Value) ([]llm.Message, error) {
-	items, err := readItems(rawjson.NewCursor(input))
+	c := rawjson.NewCursor(input)
+	defer c.End()
+	items, err := readItems(c)
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +118,7 @@ func toMessages(items []item, tolerant bool) ([]llm.Message, error) {
 		case functionOutputItem, customOutputItem:
 			err = builder.AddResult(it.callID, it.content)
 		case reasoningItem: // Claude takes only its own signed thinking, which the gateway puts back itself
+		case skippedItem:
 		default:
 			if !tolerant {
 				err = errors.New("Claude has no counterpart of it")
