@@ -103,6 +103,7 @@ Exit codes:
 	group("Start",
 		a.demoCommand(),
 		a.initCommand(),
+		a.mockCommand(),
 	)
 	group("Run",
 		a.runCommand(),
