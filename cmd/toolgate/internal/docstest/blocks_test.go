@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/ruletest"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
 )
 
 // checks has every language that a block may be marked with.
@@ -26,6 +28,8 @@ var checks = map[string]func(*testing.T, block){
 	"console": checkShell,
 	"json":    checkJSON,
 	"csv":     checkCSV,
+	"python":  checkPython,
+	"js":      checkJavaScript,
 	"text":    func(*testing.T, block) {}, // the mark of what cannot be checked, such as output or a diagram
 }
 
@@ -34,6 +38,9 @@ func TestBlocks(t *testing.T) {
 	t.Setenv("SERPAPI_API_KEY", "a-dummy-key")
 	for _, p := range pages() {
 		for _, b := range p.blocks {
+			if p.isWalkthrough() && (b.title != "" || b.language == "console") {
+				continue
+			}
 			t.Run(b.String(), func(t *testing.T) {
 				check, ok := checks[b.language]
 				if !ok {
@@ -91,6 +98,20 @@ func checkConfig(t *testing.T, b block) {
 	}
 	if faults := must(schema.Compile(must(config.Schema()))).Check(must(json.Marshal(document)), false).Faults; len(faults) > 0 {
 		t.Errorf("an editor would mark it: %v", faults)
+	}
+}
+
+func checkPython(t *testing.T, b block) {
+	checkSyntax(t, testenv.Program(t, "python3"), "-m", "ast", write(t, t.TempDir(), "block.py", b.code))
+}
+
+func checkJavaScript(t *testing.T, b block) {
+	checkSyntax(t, testenv.Program(t, "node"), "--check", write(t, t.TempDir(), "block.mjs", b.code))
+}
+
+func checkSyntax(t *testing.T, program string, args ...string) {
+	if output, err := exec.Command(program, args...).CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, output)
 	}
 }
 

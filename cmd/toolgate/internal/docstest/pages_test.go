@@ -3,6 +3,7 @@ package docstest
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,10 +16,14 @@ import (
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
 
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/cli"
 	"github.com/toolgate/toolgate/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "toolgate" { // a page's shell has run the test binary under that name
+		os.Exit(cli.Main())
+	}
 	testenv.ClearCredentials()
 	os.Exit(m.Run())
 }
@@ -36,6 +41,7 @@ type block struct {
 	path     string
 	line     int // of the first line of code
 	language string
+	title    string // the name of the file that a reader saves it as, if any
 	code     string
 }
 
@@ -49,12 +55,18 @@ func must[T any](value T, err error) T {
 }
 
 // pages returns the README, and then the others.
-func pages() []page {
-	all := []page{readPage("README.md")}
-	for _, path := range must(filepath.Glob(filepath.Join(testenv.Root(), "docs", "*.md"))) {
-		all = append(all, readPage(filepath.Join("docs", filepath.Base(path))))
+func pages() (all []page) {
+	for _, pattern := range []string{"README.md", "CONTRIBUTING.md", "SECURITY.md", "docs/*.md", "docs/guides/*.md"} {
+		for _, path := range must(fs.Glob(os.DirFS(testenv.Root()), pattern)) {
+			all = append(all, readPage(path))
+		}
 	}
 	return all
+}
+
+// isWalkthrough reports whether the page's files and commands are checked by following it.
+func (p page) isWalkthrough() bool {
+	return p.path == "docs/tutorial.md" || strings.HasPrefix(p.path, "docs/guides/")
 }
 
 var notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
@@ -73,6 +85,10 @@ func readPage(path string) page {
 			b.line = 1 + strings.Count(string(source[:n.Lines().At(0).Start]), "\n")
 			if fenced, ok := n.(*ast.FencedCodeBlock); ok {
 				b.language = string(fenced.Language(source))
+				if fenced.Info != nil {
+					_, title, _ := strings.Cut(string(fenced.Info.Value(source)), "title=")
+					b.title = strings.Trim(title, `"`)
+				}
 			}
 			p.blocks = append(p.blocks, b)
 		case *ast.CodeSpan:

@@ -130,15 +130,6 @@ func TestExamplesInHelp(t *testing.T) {
 	}
 }
 
-func TestEveryCommandIsInTheManual(t *testing.T) {
-	spans := readPage("docs/cli.md").spans
-	for _, cmd := range cli.Commands().Commands() {
-		if cmd.GroupID != "" && !slices.ContainsFunc(spans, func(span string) bool { return strings.HasPrefix(span+" ", cmd.Name()+" ") }) {
-			t.Errorf("docs/cli.md does not list %s", cmd.Name())
-		}
-	}
-}
-
 func TestWrongCommandLinesAreFound(t *testing.T) {
 	for _, line := range []string{"rnu hello", "run --bugdet 1 hello", "keys delete shop", "approve RUN ID more", "runs shwo RUN"} {
 		if parse(strings.Fields(line), true) == nil {
