@@ -99,7 +99,7 @@ func (c *Config) check() (faults Faults) {
 
 // NewAgent returns an agent with the given config, which came from [Config.AgentConfig], and these tools.
 func (s *Toolset) NewAgent(config toolgate.Config) (*toolgate.Agent, error) {
-	config.Tools = s.Tools
+	offer(&config, s.Tools)
 	agent, err := toolgate.NewAgent(config)
 	return agent, s.locate(s.config.placeModelFaults(err))
 }

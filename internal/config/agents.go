@@ -103,8 +103,8 @@ func (s *Toolset) modelConfig(a *Agent, live bool) (toolgate.Config, Faults) {
 		makeModels = c.newModels
 	}
 	config.Model, config.Fallbacks = makeModels(append([]string{cmp.Or(a.Model, c.Model)}, fallbacks...)...)
-	var faults Faults
-	config.Tools, faults = s.named(a.at("tools"), a.Tools...)
+	tools, faults := s.named(a.at("tools"), a.Tools...)
+	offer(&config, tools)
 	return config, faults
 }
 

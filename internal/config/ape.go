@@ -163,7 +163,7 @@ func (s *Toolset) bindContracts() {
 // lists none, or lists a client's, is for tools that are someone else's.
 func (s *Toolset) hasEveryTool() bool {
 	for i := range s.config.Tools {
-		if !slices.Contains(s.entries, &s.config.Tools[i]) {
+		if !s.hasToolsOf(&s.config.Tools[i]) {
 			return false
 		}
 	}
@@ -175,7 +175,7 @@ func (s *Toolset) checkUnmatched(contract *ape.Task) {
 	names := namesOf(s.Tools)
 	for i := range s.config.Tools {
 		entry := &s.config.Tools[i]
-		if entry.Name == contract.Name() || entry.Name == "" && !slices.Contains(s.entries, entry) {
+		if entry.Name == contract.Name() || entry.Name == "" && !s.hasToolsOf(entry) {
 			return // it is, or may be, a tool that was not made
 		}
 		names = append(names, entry.Name)

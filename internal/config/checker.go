@@ -19,7 +19,11 @@ func (c *Config) Checker(recorded []string) (_ *toolgate.Checker, partial []stri
 	for i := range c.Tools {
 		switch entry := &c.Tools[i]; {
 		case entry.runsElsewhere():
-		case entry.kind().starts:
+		case entry.has("openapi"):
+			tools, faults := s.describeOperations(entry)
+			s.take(entry, tools)
+			s.faults = append(s.faults, faults...)
+		case entry.MCP != nil:
 			servers = true
 		case entry.Builtin != "" && len(entry.unset) > 0:
 			standIn(entry.Name)

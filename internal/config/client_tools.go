@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/internal/toolname"
 	"github.com/toolgate/toolgate/spend"
 )
 
@@ -73,6 +74,16 @@ func (c *Config) ClientSettings() (external.Settings, error) {
 			}
 			continue
 		}
+		if entry.has("openapi") {
+			operations, found := known.describeOperations(entry)
+			faults = append(faults, found...)
+			for _, tool := range operations {
+				stated := entry.operationSettings(tool.Name)
+				stated.Effect = cmp.Or(stated.Effect, Effect(tool.Effect))
+				add(tool.Name, entry, stated)
+			}
+			continue
+		}
 		if !slices.Contains(known.entries, entry) && entry.Name != "" {
 			add(entry.Name, entry, entry.Settings)
 		}
@@ -98,7 +109,7 @@ func (c *Config) ClientSettings() (external.Settings, error) {
 func (t *Tool) clientNames() map[string]Settings {
 	names := map[string]Settings{}
 	if t.Settings.restricts() {
-		names["mcp__"+t.MCP.Name+"__*"] = t.Settings
+		names["mcp__"+toolname.Valid(t.MCP.Name)+"__*"] = t.Settings
 		for _, name := range t.MCP.Include {
 			if !strings.Contains(name, "*") {
 				names[name] = t.Settings

@@ -103,16 +103,20 @@ func (c *Config) trustedFiles() []string {
 		paths = append(paths, c.program.Paths()...)
 	}
 	for _, tool := range c.Tools {
-		paths = append(paths, c.filesOf(tool.Command)...)
+		paths = append(paths, filesOf(tool.Command, c.dir)...)
+		if tool.OpenAPI.Name != "" {
+			paths = append(paths, tool.OpenAPI.Name)
+		}
 		if tool.MCP != nil {
-			paths = append(paths, c.filesOf(tool.MCP.Command)...)
+			paths = append(paths, filesOf(tool.MCP.Command, cmp.Or(tool.MCP.dir, c.dir))...)
 		}
 	}
 	return paths
 }
 
-// keyFiles returns the files that hold models' keys and say where requests go.
-func (c *Config) keyFiles() (paths []string) {
+// keyFiles returns the files that hold the keys of models or servers, and say where requests go.
+func (c *Config) keyFiles() []string {
+	paths := slices.Clone(c.hostFiles)
 	listName := modellist.DefaultName
 	if c.ConfigList != nil {
 		listName = cmp.Or(c.ConfigList.From, listName)
@@ -148,18 +152,18 @@ func (c *Config) mountedByOthers(entry *Tool) (paths []string) {
 
 // filesOf returns a command's program, and the files that its arguments name, such as an
 // interpreter's script or the value of --config=FILE.
-func (c *Config) filesOf(command []string) (paths []string) {
+func filesOf(command []string, dir string) (paths []string) {
 	if len(command) == 0 {
 		return nil
 	}
 	if program := command[0]; filepath.Base(program) != program {
-		paths = append(paths, c.inConfigDir(program))
+		paths = append(paths, inFolder(dir, program))
 	} else if found, err := exec.LookPath(program); err == nil {
 		paths = append(paths, found)
 	}
 	for _, argument := range command[1:] {
 		_, value, _ := strings.Cut(argument, "=")
-		for _, path := range []string{c.inConfigDir(argument), c.inConfigDir(value)} {
+		for _, path := range []string{inFolder(dir, argument), inFolder(dir, value)} {
 			if isFile(path) {
 				paths = append(paths, path)
 			}
@@ -168,11 +172,13 @@ func (c *Config) filesOf(command []string) (paths []string) {
 	return paths
 }
 
-func (c *Config) inConfigDir(path string) string {
+func (c *Config) inConfigDir(path string) string { return inFolder(c.dir, path) }
+
+func inFolder(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	return filepath.Join(c.dir, path)
+	return filepath.Join(dir, path)
 }
 
 func isFile(path string) bool {

@@ -79,6 +79,7 @@ type Config struct {
 	secrets redact.Secrets
 
 	secretVariables []string
+	hostFiles       []string // those that mcp_servers names, and their env files
 }
 
 // Load reads a config file. An empty path stands for a config with nothing in it. The APE files
@@ -95,6 +96,7 @@ func Load(path string, apeFiles ...string) (*Config, error) {
 		c.text = text
 		d.document(text, c)
 	}
+	c.expandHostFiles(d)
 	c.secrets = redact.Secrets(nil).With(d.secrets...)
 	c.secretVariables = d.secretVariables
 	for _, file := range apeFiles {

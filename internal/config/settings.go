@@ -26,6 +26,7 @@ type Settings struct {
 	Price     Money     `yaml:"price" doc:"What each call is charged to the budgets, in US dollars."`
 	Approve   *Approval `yaml:"approve" doc:"Makes a valid call wait for someone's decision: true, or a condition on the input."`
 
+	Offering
 	Guards
 }
 
@@ -61,6 +62,7 @@ func (s *Toolset) configure(entry *Tool, tool *toolgate.Tool) error {
 	}
 	return errors.Join(
 		settings.Approve.apply(s, tool),
+		settings.Offering.apply(tool),
 		s.guard(entry, settings.Guards, tool),
 	)
 }

@@ -35,6 +35,13 @@ type Tool struct {
 	MCP    *MCP    `yaml:"mcp" doc:"An MCP server. Each of its tools becomes a tool."`
 	Search *Search `yaml:"search" doc:"Options for builtin: web_search."`
 
+	OpenAPI Path `yaml:"openapi" doc:"An OpenAPI 3.0 or 3.1 description. Each of its operations becomes a tool."`
+	API
+	MCPServers Path `yaml:"mcp_servers" doc:"The file in which Claude Code, Claude Desktop, Cursor or VS Code lists its MCP servers."`
+	Host
+	Include []string `yaml:"include" doc:"The only operations of openapi, or servers of mcp_servers, to use. * matches any text."`
+	Exclude []string `yaml:"exclude" doc:"Operations of openapi, or servers of mcp_servers, to leave out."`
+
 	Settings
 
 	unset Faults // missing variables, which matter only once the tool is wanted
@@ -45,8 +52,8 @@ type kind struct {
 	key string
 	// single means that the entry is one tool, and must name it.
 	single bool
-	// starts means that build starts a process or opens a connection, so it is put off until needed.
-	starts bool
+	// costly means that build starts a process, opens a connection or reads a large file, so it is put off until needed.
+	costly bool
 	// build returns the tools with their handlers. The entry's name, description, schema and
 	// settings are applied afterwards. Whatever must be closed goes to [Toolset.onClose].
 	build func(ctx context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, error)
@@ -59,7 +66,9 @@ func kinds() []kind {
 		{key: "builtin", single: true, build: buildBuiltin},
 		{key: "agent", single: true, build: buildAgent},
 		{key: "http", single: true, build: buildHTTP},
-		{key: "mcp", starts: true, build: buildMCP},
+		{key: "mcp", costly: true, build: buildMCP},
+		{key: "openapi", costly: true, build: buildOpenAPI},
+		{key: "mcp_servers", costly: true}, // Load replaces it with entries of mcp
 	}
 }
 
@@ -107,7 +116,7 @@ func (t *Tool) validate() (faults Faults) {
 	if own.key == "ape" && t.has("input_schema") {
 		faults = append(faults, t.at("input_schema").faultf("a task's schema comes from its inputs"))
 	}
-	return slices.Concat(faults, t.validateCommand(), t.validateCode(), t.validateRemote())
+	return slices.Concat(faults, t.validateCommand(), t.validateCode(), t.validateRemote(), t.validateImports())
 }
 
 // describe gives a tool what its entry says about it.

@@ -14,10 +14,12 @@ type Toolset struct {
 
 	config   *Config
 	entries  []*Tool         // of each of Tools
+	tried    []*Tool         // the entries that were wanted
 	reserved []toolgate.Tool // for the agents list only
 	bound    bool            // the contracts are attached
 	faults   Faults
 	warnings Faults
+	skipped  Faults
 	closers  []func() error
 	mcp      mcpServers
 }
@@ -34,7 +36,7 @@ func (c *Config) OpenTools(ctx context.Context, names ...string) (*Toolset, erro
 	var rest []*Tool
 	for i := range c.Tools {
 		entry := &c.Tools[i]
-		if k := entry.kind(); len(names) == 0 || slices.Contains(names, entry.Name) || !k.single && !k.starts && entry.Name == "" {
+		if k := entry.kind(); len(names) == 0 || slices.Contains(names, entry.Name) || !k.single && !k.costly && entry.Name == "" {
 			s.add(ctx, entry)
 		} else {
 			rest = append(rest, entry)
@@ -66,7 +68,7 @@ func (c *Config) OpenTools(ctx context.Context, names ...string) (*Toolset, erro
 func (c *Config) inspect() *Toolset {
 	s := &Toolset{config: c}
 	for i := range c.Tools {
-		if entry := &c.Tools[i]; entry.broken || entry.kind().starts || entry.kind().build == nil {
+		if entry := &c.Tools[i]; entry.broken || entry.kind().costly || entry.kind().build == nil {
 			s.faults = append(s.faults, entry.unset...)
 		} else {
 			s.add(context.Background(), entry)
@@ -84,6 +86,7 @@ func (s *Toolset) All() []toolgate.Tool { return slices.Concat(s.Tools, s.reserv
 func (c *Config) KnownTools() []toolgate.Tool { return c.inspect().Tools }
 
 func (s *Toolset) add(ctx context.Context, entry *Tool) {
+	s.tried = append(s.tried, entry)
 	if len(entry.unset) > 0 || entry.runsElsewhere() {
 		s.faults = append(s.faults, entry.unset...)
 		return
@@ -91,11 +94,23 @@ func (s *Toolset) add(ctx context.Context, entry *Tool) {
 	k := entry.kind()
 	tools, err := k.build(ctx, s, entry)
 	s.faults = append(s.faults, faultsOf(entry.at(k.key), err)...)
+	s.take(entry, tools)
+}
+
+func (s *Toolset) take(entry *Tool, tools []toolgate.Tool) {
 	for _, tool := range tools {
 		entry.describe(&tool)
 		s.Tools, s.entries = append(s.Tools, tool), append(s.entries, entry)
 	}
 }
+
+// hasToolsOf reports whether an entry's tools were made. An MCP server may have none.
+func (s *Toolset) hasToolsOf(entry *Tool) bool {
+	return slices.Contains(s.entries, entry) || slices.ContainsFunc(s.mcp.reached, func(server mcpServer) bool { return server.entry == entry })
+}
+
+// Skipped returns what was left out of MCP servers and OpenAPI descriptions, and why.
+func (s *Toolset) Skipped() Faults { return s.config.report(s.skipped) }
 
 // finish binds contracts and applies settings.
 func (s *Toolset) finish() {
@@ -161,7 +176,7 @@ func (s *Toolset) definitionFaults() (faults Faults) {
 			continue
 		}
 		first[tool.Name] = entry
-		if tool.Schema == nil && tool.Fields == nil {
+		if tool.Schema == nil {
 			if s.bound { // or else its contract may be there, and at fault
 				faults = append(faults, entry.start.faultf("the tool %q needs an input_schema, or a contract of that name; for any input, write input_schema: {type: object}", tool.Name))
 			}
@@ -177,7 +192,7 @@ func (s *Toolset) definitionFaults() (faults Faults) {
 func (s *Toolset) Warnings() Faults {
 	c, warnings := s.config, slices.Clone(s.warnings)
 	for i, tool := range s.Tools {
-		if tool.Description == "" && tool.Fields == nil {
+		if tool.Description == "" {
 			warnings = append(warnings, s.entries[i].start.faultf("the tool %q has no description, so the model must guess its use", tool.Name))
 		}
 	}

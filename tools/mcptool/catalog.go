@@ -119,6 +119,9 @@ func (c *catalog) changedAfter(name string, checked time.Time) bool {
 	return !listed || e.digest != c.first[name] && !e.since.Before(checked)
 }
 
+// First returns the server's tools as it first listed them, under its own names for them.
+func (c *Client) First() []toolgate.Tool { return slices.Clone(c.tools) }
+
 // Latest returns the server's tools as it last listed them, under its own names for them.
 func (c *Client) Latest() []toolgate.Tool { return c.catalog.tools() }
 

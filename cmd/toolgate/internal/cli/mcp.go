@@ -29,7 +29,8 @@ func (a *app) mcpCommand() *cobra.Command {
 		Use:   "mcp",
 		Short: "Serve the tools over MCP, through the gate",
 		Long: `Serve the config's tools over MCP, so that any MCP host gains their contracts, guards,
-budgets and journal. It speaks over stdio, or with --listen over streamable HTTP.
+budgets and journal. It speaks over stdio, or with --listen over streamable HTTP. The
+instructions, resources and prompts of the config's own MCP servers are passed on.
 
 One connection is one run. A run that is named, with --run or over HTTP with a Toolgate-Run
 header, keeps its history across connections. A call that needs approval is put to the host's
@@ -98,13 +99,14 @@ func (a *app) newMCPServer(ctx context.Context, cfg *config.Config, run string, 
 	if err != nil {
 		return nil, err
 	}
-	server, err := mcpserver.New(mcpserver.Config{Tools: tools.Tools, Store: store, Version: version(),
+	server, err := mcpserver.New(mcpserver.Config{Tools: tools.Tools, Upstreams: tools.Servers(), Store: store, Version: version(),
 		Options: append(options, toolgate.WithBudgets(cfg.Budgets()...), toolgate.WithObserver(a.observe(cfg)))})
 	if err != nil {
 		_, located := tools.NewGate() // the same faults, with their places in the config
 		return nil, cmp.Or(located, err)
 	}
 	a.onExit(server.Close)
+	tools.FollowServers(server.SetTools, func(faults config.Faults) { a.showFaults(warning, faults) })
 	return server, nil
 }
 
