@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/retry"
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -54,7 +55,7 @@ func (e *modelError) Unwrap() error { return e.error }
 
 func (l *loop) askModel(ctx context.Context, model llm.Model, repairs *repair) error {
 	for failures := 0; ; {
-		err := l.attempt(ctx, model, repairs.events())
+		err := l.tryRoutes(ctx, model, repairs.events())
 		failure, ok := errors.AsType[*llm.Error](err)
 		if !ok || ctx.Err() != nil {
 			return err
@@ -77,6 +78,26 @@ func (l *loop) askModel(ctx context.Context, model llm.Model, repairs *repair) e
 	}
 }
 
+// tryRoutes makes an attempt at each of the model's upstreams, with no wait, while they are at fault.
+func (l *loop) tryRoutes(ctx context.Context, model llm.Model, changes []Event) error {
+	routes := llm.Routes(model, l.request.fill(l.transcript), l.transcript.Upstream)
+	var best *llm.Error
+	for i, route := range routes {
+		err := l.attempt(ctx, route, changes)
+		failure, ok := errors.AsType[*llm.Error](err)
+		if !ok || !failure.FailOver {
+			return err
+		}
+		if wire.IsMoreHopeful(failure, best) {
+			best = failure
+		}
+		if i+1 < len(routes) {
+			l.notePlan("failover", "asking the upstream "+routes[i+1].Upstream+" instead of "+route.Upstream, failure)
+		}
+	}
+	return &modelError{best}
+}
+
 // notePlan notes what the loop is about to do after a failure.
 func (l *loop) notePlan(topic, plan string, failure error) {
 	l.dispatcher.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: topic, Text: plan + ": " + l.dispatcher.secrets.Hide(failure.Error())}})
@@ -85,7 +106,7 @@ func (l *loop) notePlan(topic, plan string, failure error) {
 
 // attempt sends one request, with the changes made to the transcript, and records them if the API
 // accepts it. It returns nil if the reply entered the transcript and the loop goes on.
-func (l *loop) attempt(ctx context.Context, model llm.Model, changes []Event) error {
+func (l *loop) attempt(ctx context.Context, route llm.Route, changes []Event) error {
 	if err := l.run.save(ctx); err != nil {
 		return err
 	}
@@ -98,10 +119,10 @@ func (l *loop) attempt(ctx context.Context, model llm.Model, changes []Event) er
 	// With fallbacks, a later block can void any call, so none starts before the reply is whole.
 	s := stream{loop: l, ctx: ctx, ordered: l.request.Fields["fallbacks"] != nil}
 	if l.run.watcher != nil {
-		ctx = l.run.watcher.Asking(ctx, l.dispatcher.thread, model.Name())
+		ctx = l.run.watcher.Asking(ctx, l.dispatcher.thread, route.Model.Name())
 	}
 	began := time.Now()
-	reply, charge, err := l.dispatcher.account.Send(ctx, model, l.request.fill(transcript), prior, s.onChunk)
+	reply, charge, err := l.dispatcher.account.Send(ctx, route.Model, l.request.fill(transcript), prior, s.onChunk)
 	if charge.Model == "" {
 		return err
 	}
@@ -110,7 +131,7 @@ func (l *loop) attempt(ctx context.Context, model llm.Model, changes []Event) er
 	if err == nil {
 		turn, stop, err = l.readReply(reply, charge)
 	}
-	attempt := &journal.Attempt{Charge: charge, Elapsed: journal.Duration(time.Since(began))}
+	attempt := &journal.Attempt{Charge: charge, Elapsed: journal.Duration(time.Since(began)), Upstream: route.Upstream}
 	if err != nil {
 		attempt.Error = l.dispatcher.secrets.Hide(err.Error())
 	}

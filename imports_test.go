@@ -12,7 +12,7 @@ const module = "github.com/toolgate/toolgate"
 // layers lists folders, lowest first. A package is in the layer of the longest folder that holds it.
 var layers = []string{
 	"llm internal internal/wire/rawjson",
-	"spend journal internal/feedback internal/mcpcontent internal/origin internal/retry internal/schema internal/wire internal/completions internal/responses internal/timeline",
+	"spend journal internal/feedback internal/mcpcontent internal/origin internal/retry internal/schema internal/wire internal/completions internal/responses internal/timeline internal/upstream",
 	". claude openai modellist cache store",
 	"ape guard tools",
 	"chat gateway mcpserver durable telemetry toolgatetest internal/external internal/replay internal/testgen",
@@ -54,7 +54,7 @@ func TestImports(t *testing.T) {
 		}
 	}
 
-	heavy := []string{"sqlite", "pgx", "temporal", "modelcontextprotocol", "cobra", "x/term", "grpc", "prometheus", "otel/sdk"}
+	heavy := []string{"sqlite", "pgx", "temporal", "modelcontextprotocol", "cobra", "x/term", "grpc", "prometheus", "otel/sdk", "aws-sdk", "oauth2"}
 	for linked := range strings.FieldsSeq(goList(t, "-deps", ".", "./claude")) {
 		if slices.ContainsFunc(heavy, func(name string) bool { return strings.Contains(linked, name) }) {
 			t.Errorf("a program that uses only toolgate and claude links %s", linked)

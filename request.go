@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 
 	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -98,22 +98,13 @@ func (t *template) markForCache() {
 	if slices.ContainsFunc(t.Tools, func(tool llm.Tool) bool { return gjson.GetBytes(tool, "cache_control").Exists() }) {
 		return
 	}
-	if t.Fields["cache_control"] == nil {
-		t.Fields["cache_control"] = json.RawMessage(`{"type":"ephemeral"}`)
+	if t.Fields[wire.MarkerMember] == nil {
+		t.Fields[wire.MarkerMember] = json.RawMessage(wire.DefaultMarker)
 	}
-	mark := func(object []byte) []byte {
-		marked, _ := sjson.SetRawBytes(object, "cache_control", t.Fields["cache_control"]) // fails only for a bad path
-		return marked
-	}
-	if len(t.System) > 0 {
-		t.System[0] = mark(t.System[0])
-		return
-	}
-	for i, tool := range slices.Backward(t.Tools) {
-		if !gjson.GetBytes(tool, "defer_loading").Bool() {
-			t.Tools[i] = mark(tool)
-			return
-		}
+	if marker := t.Fields[wire.MarkerMember]; len(t.System) > 0 {
+		t.System = wire.MarkLast(t.System, marker)
+	} else {
+		t.Tools = wire.MarkLast(t.Tools, marker)
 	}
 }
 

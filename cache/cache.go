@@ -23,16 +23,21 @@ import (
 // New returns model with a cache in the folder dir, which is made when it is first needed.
 // Each seed has replies of its own.
 func New(model llm.Model, dir, seed string) llm.Model {
-	c := &cached{model, dir, seed}
+	return cached{dir: dir, seed: seed, name: model.Name()}.around(model)
+}
+
+func (c cached) around(model llm.Model) llm.Model {
+	c.Model = model
 	if counter, ok := model.(llm.TokenCounter); ok {
-		return counting{c, counter}
+		return counting{&c, counter}
 	}
-	return c
+	return &c
 }
 
 type cached struct {
 	llm.Model
 	dir, seed string
+	name      string // of the model, whichever route answers
 }
 
 type counting struct {
@@ -49,6 +54,15 @@ func (c *cached) Overrides() map[string]json.RawMessage {
 		return overrider.Overrides()
 	}
 	return nil
+}
+
+// Routes implements [llm.Router].
+func (c *cached) Routes(req *llm.Request, last string) []llm.Route {
+	routes := slices.Clone(llm.Routes(c.Model, req, last))
+	for i := range routes {
+		routes[i].Model = c.around(routes[i].Model)
+	}
+	return routes
 }
 
 // Recall implements [llm.Recaller]. A damaged entry is a miss, and is replaced.
@@ -96,7 +110,7 @@ func (c *cached) keep(path string, reply *llm.Reply) error {
 // path names the entry for a request. Credentials and the URL are no part of one.
 func (c *cached) path(req *llm.Request) string {
 	sum := sha256.New()
-	buf := fmt.Appendf(nil, "%q %q %d %q", c.seed, c.Name(), req.MaxTokens, req.Betas)
+	buf := fmt.Appendf(nil, "%q %q %d %q", c.seed, c.name, req.MaxTokens, req.Betas)
 	for _, key := range slices.Sorted(maps.Keys(req.Fields)) {
 		buf = fmt.Appendf(buf, "%q%q", key, req.Fields[key])
 	}

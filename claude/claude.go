@@ -33,7 +33,8 @@ type Model struct {
 	// Set them before the model is given to an agent.
 	Fields map[string]json.RawMessage
 
-	name string
+	name          string
+	legacyBedrock bool // it takes neither the SDK's version of the API nor a top-level cache marker
 	// client and uncopied are the options of an [anthropic.Client]. A field of that type would keep all
 	// of the SDK's services in any binary that calls methods by reflection.
 	client []option.RequestOption
@@ -50,7 +51,7 @@ func New(model string, opts ...option.RequestOption) *Model {
 	first, last := []option.RequestOption{option.WithHTTPClient(wire.Client())}, []option.RequestOption{option.WithMaxRetries(0)}
 	opts = anthropic.NewClient(slices.Concat(first, opts, last)...).Options
 	uncopied := append([]option.RequestOption{option.WithMiddleware(describeBody)}, opts...)
-	return &Model{name: model, client: opts, uncopied: uncopied}
+	return &Model{name: model, legacyBedrock: claudemodel.IsLegacyBedrockID(model), client: opts, uncopied: uncopied}
 }
 
 // smallBody is the size up to which a copy is cheaper: it leaves in one write with the headers.
@@ -91,7 +92,7 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
 	client, content := m.clientFor(body)
-	res, failure := post(attempt, client, "v1/messages", content, req)
+	res, failure := m.post(attempt, client, "v1/messages", content, req)
 	if failure != nil {
 		return nil, failure
 	}
@@ -105,6 +106,9 @@ func (m *Model) Send(ctx context.Context, req *llm.Request, onChunk func(llm.Chu
 
 // clientFor returns the client to send a body with, and the body in the form that it takes.
 func (m *Model) clientFor(body *wire.Body) ([]option.RequestOption, io.Reader) {
+	if m.legacyBedrock {
+		return m.client, bytes.NewBuffer(wire.WithoutTopLevelMarker(body.Bytes()))
+	}
 	if body.Len() <= smallBody || !m.answered.Load() {
 		return m.client, bytes.NewBuffer(body.Bytes())
 	}
@@ -118,9 +122,12 @@ func (m *Model) CountTokens(ctx context.Context, req *llm.Request) (int64, error
 	if err != nil {
 		return 0, err
 	}
+	if m.legacyBedrock {
+		body = wire.WithoutTopLevelMarker(body)
+	}
 	attempt := wire.Begin(ctx, m.IdleTimeout)
 	defer attempt.End()
-	res, failure := post(attempt, m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req)
+	res, failure := m.post(attempt, m.client, "v1/messages/count_tokens", bytes.NewBuffer(body), req)
 	var tokens int64
 	if failure == nil {
 		tokens, failure = readCount(attempt, res)
@@ -141,7 +148,7 @@ func readCount(attempt *wire.Attempt, res *http.Response) (int64, *llm.Error) {
 }
 
 // post returns the response, whatever its status.
-func post(attempt *wire.Attempt, client []option.RequestOption, path string, body io.Reader, req *llm.Request) (*http.Response, *llm.Error) {
+func (m *Model) post(attempt *wire.Attempt, client []option.RequestOption, path string, body io.Reader, req *llm.Request) (*http.Response, *llm.Error) {
 	if failure := attempt.Stopped(); failure != nil {
 		return nil, failure
 	}
@@ -149,10 +156,12 @@ func post(attempt *wire.Attempt, client []option.RequestOption, path string, bod
 	if len(req.Betas) > 0 {
 		opts = append(opts, option.WithHeaderAdd("anthropic-beta", strings.Join(req.Betas, ",")))
 	}
-	// The SDK's version of the API refuses sampling even for the models that have it. This option
-	// goes first, so that a version which the caller set still wins.
-	if slices.ContainsFunc(claudemodel.SamplingMembers, func(name string) bool { return req.Fields[name] != nil }) {
-		client = append([]option.RequestOption{option.WithHeader("anthropic-version", claudemodel.OldVersion)}, client...)
+	version := claudemodel.VersionFor(req)
+	if m.legacyBedrock {
+		version = claudemodel.BedrockVersion
+	}
+	if version != claudemodel.NewVersion { // the option goes first, so that a version which the caller set still wins
+		client = append([]option.RequestOption{option.WithHeader("anthropic-version", version)}, client...)
 	}
 	var res *http.Response
 	err := (&anthropic.Client{Options: client}).Post(attempt.Context, path, body, &res, opts...)

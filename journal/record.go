@@ -92,6 +92,9 @@ type Attempt struct {
 	Charge  spend.Charge `json:"charge"`
 	Elapsed Duration     `json:"elapsed_ms"`
 	Error   string       `json:"error,omitempty"`
+
+	Upstream string  `json:"upstream,omitempty"` // where it was sent, if the model has upstreams
+	Prefix   *Prefix `json:"prefix,omitempty"`   // set by the gateway, on the attempt that first answers a request with tools
 }
 
 // A Call is the gate's verdict on a tool call.

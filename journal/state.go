@@ -85,6 +85,9 @@ func (s *State) Apply(r *Record) {
 		}
 	case KindAttempt:
 		s.noteCached(&r.Attempt.Charge)
+		if r.Attempt.Upstream != "" && r.Attempt.Error == "" {
+			s.Thread(r.Thread).Upstream = r.Attempt.Upstream
+		}
 	case KindRetract:
 		s.withdraw(s.Thread(r.Thread).retract())
 	case KindReply:

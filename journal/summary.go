@@ -26,6 +26,9 @@ type Summary struct {
 	Via     string     `json:"via,omitempty"`   // see Start.Via
 	Tools   []string   `json:"tools,omitempty"` // that were called
 	Rules   []string   `json:"rules,omitempty"` // that a call or a result broke
+
+	Upstream      string        `json:"upstream,omitempty"` // the last one that answered
+	PrefixChanges PrefixChanges `json:"prefix_changes,omitzero"`
 }
 
 const promptBytes = 200
@@ -57,6 +60,10 @@ func (s *Summary) Apply(r *Record) {
 	case KindAttempt:
 		s.Model = r.Attempt.Charge.Model
 		s.Cost = s.Cost.Add(r.Attempt.Charge.Cost)
+		s.PrefixChanges.count(r.Attempt.Prefix)
+		if r.Attempt.Error == "" {
+			s.Upstream = r.Attempt.Upstream
+		}
 	case KindReply:
 		s.Turns++
 	case KindCall:

@@ -21,6 +21,7 @@ type Thread struct {
 	Turns     int         // replies since the user last wrote or a limit stopped the run
 	Repeats   int         // turns running in which the same calls gave the same results
 	Setup     string      // a digest of the system prompt and tools
+	Upstream  string      // the one that last answered, which has the prompt in its cache
 	Container string      // of the API's code execution
 	Expires   time.Time   // when Container does; zero if the API did not say
 	Prior     spend.Prior // what the last usage says about the transcript's length

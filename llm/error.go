@@ -17,6 +17,7 @@ type Error struct {
 	Retryable  bool          // the same request may succeed later
 	RetryAfter time.Duration // how long the API asked us to wait
 	Unbilled   bool          // the request was refused or never sent, so it cost nothing
+	FailOver   bool          // another of a [Router]'s routes may succeed at once
 
 	Err error // the cause, if any
 }

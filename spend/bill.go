@@ -98,6 +98,9 @@ func (p Prices) scaleOf(call modelCall, usage *llm.Usage, serviceTier string) in
 	if usage.Regional && p.hasRegionalPremium(call.model) {
 		geo = "us" // the premium is the same
 	}
+	if geo == "us" && namesRegion(call.model) {
+		geo = ""
+	}
 	price, _ := p.Lookup(call.model)
 	return price.explicit().scale(call.speed, geo, serviceTier)
 }

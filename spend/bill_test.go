@@ -173,6 +173,6 @@ func TestARegionalEndpointCostsMore(t *testing.T) {
 }
 
 func TestNoPriceIsSuggestedForAnUnknownModel(t *testing.T) {
-	_, err := held(t, 0, spend.Call{Model: "claude-mythos-9", Request: ask("Hi")})
-	wantError(t, err, spend.ErrUnbounded, "{input: RATE, output: RATE}}, or use a listed model such as claude-mythos-5-2")
+	_, err := held(t, 0, spend.Call{Model: "claude-mythos-5-2", Request: ask("Hi")})
+	wantError(t, err, spend.ErrUnbounded, "{input: RATE, output: RATE}}, or use a listed model such as claude-mythos-5-1")
 }

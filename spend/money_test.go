@@ -86,7 +86,7 @@ func TestPricing(t *testing.T) {
 		{sonnet, `"input_tokens":-5`, "unknown"},
 		{sonnet, `"input_tokens":9000000000000000000`, "$1000000.000000"},
 		{"claude-opus-5-5", million + `,"speed":"fast","inference_geo":"us","service_tier":"batch"`, "$26.400000"},
-		{"claude-mythos-5-2", million, "$48.000000"},
+		{"claude-mythos-5-1", million, "$60.000000"},
 		{"claude-opus-5-6", million + `,"speed":"fast"`, "unknown"},
 		{"claude-haiku-5-5", `"input_tokens":100000,"output_tokens":1000`, "$0.010500"},
 		{"claude-haiku-5-5", `"input_tokens":100000,"cache_read_input_tokens":1,"output_tokens":1000`, "$0.05250005"},

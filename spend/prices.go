@@ -31,7 +31,7 @@ type Price struct {
 	Long      *Price
 }
 
-// Lookup returns a model's price.
+// Lookup returns a model's price. The model may be named as a Bedrock inference profile, or as vertex/REGION/ID.
 func (p Prices) Lookup(model string) (Price, bool) {
 	if price, ok := p.own(model); ok {
 		return price, true
@@ -39,7 +39,7 @@ func (p Prices) Lookup(model string) (Price, bool) {
 	if l := listed()[model]; l != nil {
 		return l.price, true
 	}
-	return Price{}, false
+	return p.cloudPrice(model)
 }
 
 // own returns the price that p itself states for a model, under its id or an alias.

@@ -19,7 +19,6 @@ var listed = sync.OnceValue(func() map[string]*listing {
 		{[]string{"claude-fable-5-2"}, rates(8000, 40000, 200, 10000, 16000).fast(2), ""},
 		{[]string{"claude-fable-5-1"}, rates(10000, 50000, 250, 12500, 20000), ""},
 		{[]string{"claude-fable-5"}, rates(10000, 50000, 1000, 12500, 20000), ""},
-		{[]string{"claude-mythos-5-2"}, rates(8000, 40000, 200, 10000, 16000), ""},
 		{[]string{"claude-mythos-5-1"}, rates(10000, 50000, 250, 12500, 20000), ""},
 		{[]string{"claude-mythos-5"}, rates(10000, 50000, 1000, 12500, 20000), ""},
 		{[]string{"claude-opus-5-6"}, rates(4000, 20000, 200, 5000, 8000), ""},
@@ -79,11 +78,11 @@ const (
 	usGeoPercent = 110
 )
 
-// current holds the newest model of each family. The first is suggested when no family fits.
+// current holds the newest priced model of each family. The first is suggested when no family fits.
 var current = [...]struct{ family, id string }{
 	{"sonnet", "claude-sonnet-5-6"},
 	{"opus", "claude-opus-5-6"},
 	{"haiku", "claude-haiku-5-5"},
 	{"fable", "claude-fable-5-2"},
-	{"mythos", "claude-mythos-5-2"},
+	{"mythos", "claude-mythos-5-1"},
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/toolgate/toolgate/cache"
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/modellist"
 	"github.com/toolgate/toolgate/spend"
@@ -21,11 +22,13 @@ import (
 type ModelList struct {
 	Models     []Object    `yaml:"models" doc:"Models and how to reach them, each written like an entry of AutoGen's OAI_CONFIG_LIST. An entry's request holds members of the requests to that model alone. Without a model key, they are tried in order."`
 	ConfigList *ConfigList `yaml:"config_list" doc:"An existing OAI_CONFIG_LIST, whose entries follow those of models."`
+	Upstreams  []Upstream  `yaml:"upstreams" doc:"Where Claude is reached, in order of preference. The default is the Claude API, with ANTHROPIC_API_KEY."`
 	CacheSeed  *int        `yaml:"cache_seed" doc:"A number that turns on the response cache, in .toolgate/cache. Each seed has replies of its own."`
 
 	listed       modellist.List
 	listedPrices spend.Prices
 	clients      map[string]modellist.Client
+	pool         func() (*upstream.Pool, error) // one for all agents; nil if there are no upstreams
 }
 
 // A ConfigList says where to find an OAI_CONFIG_LIST.
@@ -54,6 +57,7 @@ func (c *Config) loadModels() (faults Faults) {
 		list, err := c.ConfigList.load(c.dir)
 		add("config_list", list, err)
 	}
+	faults = append(faults, c.loadUpstreams()...)
 	var err error
 	c.listedPrices, err = c.listed.Prices()
 
@@ -120,7 +124,7 @@ func (c *Config) unregistered() (faults Faults) {
 func (c *Config) newModels(names ...string) (first llm.Model, fallbacks []llm.Model) {
 	var models []llm.Model
 	for _, entry := range c.entriesFor(names) {
-		model := modelOf(entry, c.clients)
+		model := c.liveModel(entry)
 		if c.CacheSeed != nil {
 			model = cache.New(model, filepath.Join(c.dir, ".toolgate", "cache"), strconv.Itoa(*c.CacheSeed))
 		}

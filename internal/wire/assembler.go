@@ -108,7 +108,9 @@ func (a *Assembler) feed(event sse.Event) error {
 	case "message_stop":
 		a.done = true
 	case "error":
-		return StreamError(object)
+		e := StreamError(object)
+		e.Unbilled = !a.started && (e.Type == "overloaded_error" || e.Type == "rate_limit_error") // it was turned away
+		return e
 	}
 	return nil
 }

@@ -76,6 +76,26 @@ func requestID(header http.Header) string {
 	return cmp.Or(header.Get("Request-Id"), header.Get("X-Request-Id"))
 }
 
+var errorTypes = map[int]string{
+	http.StatusUnauthorized: "authentication_error", http.StatusPaymentRequired: "billing_error",
+	http.StatusForbidden: "permission_error", http.StatusNotFound: "not_found_error", http.StatusRequestTimeout: "timeout_error",
+	http.StatusRequestEntityTooLarge: "request_too_large", http.StatusTooManyRequests: "rate_limit_error",
+}
+
+// ErrorType returns the type that the API gives an error of this status.
+func ErrorType(status int) string {
+	if status >= 500 {
+		return "api_error"
+	}
+	return cmp.Or(errorTypes[status], "invalid_request_error")
+}
+
+// IsMoreHopeful reports whether a retry would come sooner after one failure than after another, which
+// may be nil. When every upstream fails, the most hopeful failure is the one to report.
+func IsMoreHopeful(e, than *llm.Error) bool {
+	return than == nil || e.Retryable && (!than.Retryable || e.RetryAfter < than.RetryAfter)
+}
+
 // Invalid returns the error for a request that we refuse to send.
 func Invalid(cause error) *llm.Error {
 	return &llm.Error{Message: cause.Error(), Unbilled: true, Err: cause}

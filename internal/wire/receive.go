@@ -73,11 +73,17 @@ func (a *Attempt) ReadStream(res *http.Response, stream Stream) (*llm.Reply, *ll
 	return reply, nil
 }
 
+// ReadRefusal reads a response that is not a success. The error has no trace of the key, but the body may.
+func (a *Attempt) ReadRefusal(res *http.Response) (body []byte, _ *llm.Error) {
+	body, _ = io.ReadAll(io.LimitReader(a.Body(res), 1<<20)) // the status says enough if this fails
+	return body, a.Fail(ParseError(res.StatusCode, res.Header, body))
+}
+
 // ReadBody returns the body of a response that is not a stream. Any status but success is an error.
 func (a *Attempt) ReadBody(res *http.Response) ([]byte, *llm.Error) {
 	if res.StatusCode/100 != 2 {
-		body, _ := io.ReadAll(io.LimitReader(a.Body(res), 1<<20)) // the status says enough if this fails
-		return nil, a.Fail(ParseError(res.StatusCode, res.Header, body))
+		_, refusal := a.ReadRefusal(res)
+		return nil, refusal
 	}
 	body, err := io.ReadAll(io.LimitReader(a.Body(res), MaxReplyBytes+1))
 	if len(body) > MaxReplyBytes {
