@@ -263,7 +263,8 @@ func (r *serverReader) readEnvFile(path string) map[string]string {
 	}
 	env := map[string]string{}
 	unescape := strings.NewReplacer(`\n`, "\n", `\"`, `"`)
-	for i, line := range strings.Split(string(text), "\n") {
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
+	for i, line := range strings.Split(lines, "\n") {
 		line = strings.TrimSpace(line)
 		if line == "" || strings.HasPrefix(line, "#") {
 			continue

@@ -74,14 +74,19 @@ func (s *Toolset) describeOperations(entry *Tool) ([]toolgate.Tool, Faults) {
 
 func (s *Toolset) loadOperations(entry *Tool, baseURL string) ([]toolgate.Tool, error) {
 	secrets := slices.Concat(s.secretsWith(entry.Headers), s.secretsWith(entry.Query))
+	var skipped Faults
 	tools, err := openapi.Load(entry.OpenAPI.Name, openapi.Options{
 		BaseURL: baseURL, Headers: entry.Headers, Query: entry.Query, Include: entry.Include, Exclude: entry.Exclude,
 		Secrets: secrets, IdempotencyHeader: entry.IdempotencyHeader, MaxResponse: int64(entry.MaxResponse),
-		OnSkip: func(why error) { s.skipped = append(s.skipped, entry.at("openapi").faultf("%v", why)) },
+		OnSkip: func(why error) { skipped = append(skipped, entry.at("openapi").faultf("%v", why)) },
 	})
+	if err != nil && len(tools) == 0 { // these say why it has none
+		return nil, append(faultsOf(entry.at("openapi"), err), skipped...)
+	}
 	if err != nil {
 		return nil, err
 	}
+	s.skipped = append(s.skipped, skipped...)
 	names := namesOf(tools)
 	stated := map[string]string{} // the key that has settings for each tool
 	var errs []error

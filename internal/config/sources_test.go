@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
 	"github.com/toolgate/toolgate/toolgatetest"
 )
 
@@ -121,6 +122,7 @@ func TestFaultsInImportsAndOffers(t *testing.T) {
 		api + "tools: {getOrdr: {approve: true}}}]":             `did you mean "getOrder"?`,
 		api + "tools: {orders/refund: , orders_refund: }}]":     "which are one operation",
 		api + "exclude: [nothing]}]":                            "matches none of its operations",
+		api + "include: 'up*'}]":                                "its body is application/octet-stream",
 		api + "include: []}]":                                   "include lists nothing",
 		api + "name: shop}]":                                    "names its own tools",
 		api + "inputs: {}}]":                                    "inputs belongs to an entry with mcp_servers",
@@ -181,7 +183,7 @@ func TestHostFiles(t *testing.T) {
 			".": {"mcpServers": {"a": {"command": "local"}}, "disabledMcpServers": ["b"]}}}`,
 		want: []string{"a [local] []  map[]"},
 	}} {
-		env := "# keys\r\nA=x$Y#z # note\r\nexport B=\"say \\\"hi\\\"\"\r\nC=file\r\nD= # none\r\nE_TOKEN='dummy #5'\r\n"
+		env := "# keys\r\nA=x$Y#z # note\r\nexport B=\"say \\\"hi\\\"\"\r\nC=file\rD= # none\r\nE_TOKEN='dummy #5'\r\n"
 		cfg, err := load(t, "tools: [{mcp_servers: "+test.path+test.options+"}]", test.path, test.text, "app/.env", env)
 		if err != nil {
 			t.Fatal(err)
@@ -233,4 +235,25 @@ func TestAHostsServersRestrictAClientsTools(t *testing.T) {
 	}
 	slices.Sort(got)
 	wantText(t, fmt.Sprint(got, err), "[mcp__my_files__* true false write true true] <nil>")
+}
+
+func TestARunFindsAndCallsOneOfGitHubsDeferredOperations(t *testing.T) {
+	description := filepath.Join(testenv.Variable(t, "TOOLGATE_TEST_OPENAPI"), "api.github.com.json")
+	echoShop(t)
+	cfg, tools := mustOpen(t, fmt.Sprintf("budget: {run: 10, allowance: 1}\ntools: [{openapi: %q, base_url: '${SHOP}', defer_loading: true}]", description))
+	api := toolgatetest.New(t,
+		toolgatetest.Block(`{"type":"server_tool_use","id":"srvtoolu_1","name":"tool_search_tool_bm25","input":{"query":"open an issue"}}`).
+			Block(`{"type":"tool_search_tool_result","tool_use_id":"srvtoolu_1","content":{"type":"tool_search_tool_search_result","tool_references":[{"type":"tool_reference","tool_name":"issues_create"}]}}`).
+			Call("issues_create", `{"owner":"o","repo":"r","title":"T"}`),
+		toolgatetest.Text("Done."))
+	settings := cfg.AgentConfig()
+	settings.Model = api.Model()
+	agent, err := tools.NewAgent(settings)
+	if err == nil {
+		_, err = agent.Run(t.Context(), "Open an issue.")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, api.Requests()[1].Results()[0].Text, `POST /repos/o/r/issues {"title":"T"}`)
 }
