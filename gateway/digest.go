@@ -61,7 +61,9 @@ func (ds *digests) prefix(index int) string {
 	}
 	opening := slices.Clip(ds.request.System)
 	for _, tool := range ds.request.Tools {
-		opening = append(opening, llm.Block(tool))
+		if !rawjson.Value(tool).Get("defer_loading").IsTrue() { // Claude Code adds these as the model finds them
+			opening = append(opening, llm.Block(tool))
+		}
 	}
 	messages, d := ds.request.Messages, newDigest()
 	ds.prefixes = make([]string, len(messages)+1)

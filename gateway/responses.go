@@ -43,7 +43,7 @@ func (f *responsesFormat) read(x *exchange, body []byte) (*request, responder, *
 // namesItemsByDefault reports whether the client is Vercel's SDK, which sends the id of each earlier
 // answer in place of its text. Its answers are stored whatever the gateway records, or its defaults
 // would fail on their second request. Without the id, which only the client has, they cannot be read.
-func namesItemsByDefault(r *http.Request) bool { return strings.Contains(r.UserAgent(), "ai-sdk/") }
+func namesItemsByDefault(r *http.Request) bool { return strings.Contains(r.UserAgent(), "ai-sdk") }
 
 // A responseToStore is an answer that later requests may name.
 type responseToStore struct {

@@ -188,7 +188,7 @@ func TestWithoutAFullRecordTheErrorSaysWhatToSet(t *testing.T) {
 
 func TestVercelsReferencesWorkThoughTheStoreCannotReadThem(t *testing.T) {
 	eachResponsesForm(t, func(t *testing.T, c *responsesClient) {
-		c.headers = []string{"User-Agent", "ai/7 ai-sdk/openai/4"}
+		c.headers = []string{"User-Agent", "ai/7 ai-sdk-openai/4"}
 		c.api.Add(tt.Text("A secret answer."), done)
 		first := c.create(`"input":"A secret question."`)
 		c.create(`"input":[{"role":"user","content":"Hi."},%s,{"role":"user","content":"So?"}]`, referencesTo(first))

@@ -162,6 +162,7 @@ func (b Block) ToolResult() (ToolResult, bool) {
 		return ToolResult{}, false
 	}
 	r := ToolResult{ID: gjson.GetBytes(b, "tool_use_id").Str, Text: b.Text(), IsError: gjson.GetBytes(b, "is_error").Bool()}
+	r.IsError = r.IsError || gjson.GetBytes(b, "status").Str == "failed" // the API's other way to say so
 	for _, part := range gjson.GetBytes(b, `content.#(type!="text")#`).Array() {
 		r.Media = append(r.Media, Block(part.Raw))
 	}

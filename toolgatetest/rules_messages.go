@@ -68,7 +68,8 @@ func (c *checker) checkMessage(path string, message object, final bool) turn {
 		}
 	}
 	blocks := blocksOf(message["content"])
-	if len(blocks) == 0 && !(final && t.role == "assistant") {
+	onlySettings := t.role == "system" && len(as[object](message["output_config"])) > 0
+	if len(blocks) == 0 && !onlySettings && !(final && t.role == "assistant") {
 		c.refuse(path, "all messages must have non-empty content except for the optional final assistant message")
 	}
 	c.checkDeclined(path, blocks)

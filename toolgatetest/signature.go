@@ -25,6 +25,9 @@ type history struct {
 func newHistory(body object) history {
 	var prompt []any
 	for _, item := range slices.Concat(blocksOf(body["system"]), as[[]any](body["tools"])) {
+		if as[object](item)["defer_loading"] == true { // it is not in the prompt, and Claude Code adds such tools as it goes
+			continue
+		}
 		prompt = append(prompt, withoutMarkers(item))
 	}
 	base := digestOf(prompt)

@@ -51,20 +51,24 @@ func Steps(messages []llm.Message) []Step {
 }
 
 // ReadResult decodes a tool_result block. The usual one, a string, is read in one pass.
+// The text is the tool's own, as far as that can be told.
 func ReadResult(block llm.Block) (result llm.ToolResult) {
 	var content rawjson.Value
 	for name, value := range rawjson.Value(block).Members() {
 		switch string(name) {
 		case "is_error":
-			result.IsError = value.IsTrue()
+			result.IsError = result.IsError || value.IsTrue()
+		case "status":
+			result.IsError = result.IsError || value.Text() == "failed"
 		case "content":
 			content = value
 		}
 	}
 	if content.IsArray() {
 		result, _ = block.ToolResult()
-		return result
+	} else {
+		result.Text = content.Text()
 	}
-	result.Text = content.Text()
+	result.Text = withoutReminders(result.Text)
 	return result
 }
