@@ -25,6 +25,7 @@ func (x *exchange) decide(ctx context.Context, t *turn) *failure {
 		next, failed = x.plan(ctx, d, t)
 		return failed
 	})
+	x.account.Flush(ctx) // the reply's cost has gone with its records, as a rule
 	if failed != nil && len(t.uses) == 0 && len(x.hidden) == 0 && t.outcome == delivered && ctx.Err() == nil {
 		// The reply is paid for and is in the ledger, and no later verdict depends on it.
 		x.gateway.log.Error("an answer was delivered and not recorded", "run", x.run.journal.ID, "error", failed.private)

@@ -116,12 +116,13 @@ func (x *exchange) serveTurn(ctx context.Context) *failure {
 	}
 	budgets, err := x.settings.budgetsFor(x.key, x.run.journal.ID)
 	if err == nil {
-		scope := spend.Scope{Run: x.run.journal.ID, Owner: x.key.Name, Budgets: budgets, OnAlert: x.gateway.logAlert}
+		scope := spend.Scope{Run: x.run.journal.ID, Owner: x.key.Name, Budgets: budgets, OnAlert: x.gateway.logAlert, Flushes: true}
 		x.account, err = x.settings.meter.Open(ctx, scope)
 	}
 	if err != nil {
 		return refusal(http.StatusForbidden, "invalid_budget", "%v", err)
 	}
+	defer x.account.Flush(ctx)
 	if x.settings.Observer != nil {
 		x.watcher = x.settings.Observer(ctx, x.run.journal.ID, x.key.Name)
 		defer x.watcher.Done()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
@@ -19,6 +20,10 @@ type Scope struct {
 	Resumed bool  // the run may have spent before
 	Budgets []Budget
 	OnAlert func(Alert) // may be called from any goroutine
+
+	// Flushes says that the caller calls [Account.Flush] soon after each [Attempt.Finish]. The
+	// settlement can then share the transaction that records the reply.
+	Flushes bool
 }
 
 // An Account is the spending of one run, or of a nested part of it. It is safe for concurrent use.
@@ -175,6 +180,7 @@ func (a *Account) acquire(ctx context.Context, row *Row, shrink func(*Shortfall)
 	m, scope, now := a.run.meter, &a.run.scope, time.Now()
 	row.ID, row.State, row.Calls = m.newID(now), Held, 1
 	row.Run, row.Owner, row.Epoch, row.Part, row.Budgets = scope.Run, scope.Owner, scope.Epoch, a.part, a.names
+	a.Flush(ctx) // or this call might wait for the room that the last one has given back
 	claim, waiting := Claim{Budgets: a.shared}, wait{meter: m}
 	defer waiting.end()
 	for ; ; now = time.Now() {
@@ -215,11 +221,38 @@ func (a *Account) try(ctx context.Context, claim *Claim) error {
 
 // settle replaces a row by its outcome, in the run's own counts even if the ledger fails.
 func (a *Account) settle(ctx context.Context, row *Row, outcome []Row) error {
+	a.Flush(ctx) // an earlier outcome of the same row goes first
 	alerts := a.run.replace(row, outcome, a.limits)
 	*row = outcome[0]
-	err := a.run.meter.settle(ctx, settlement{outcome: outcome, run: a.run})
-	a.run.alert(alerts)
-	return err
+	defer a.run.alert(alerts)
+	s := settlement{outcome: outcome, run: a.run}
+	ledger, batches := a.run.meter.ledger.(BatchingLedger)
+	if !batches || !a.run.scope.Flushes || row.Tool != "" {
+		return a.run.meter.settle(ctx, s)
+	}
+	s.begun = ledger.SettleWithNextWrite(outcome)
+	a.run.mu.Lock()
+	defer a.run.mu.Unlock()
+	a.run.unflushed = append(a.run.unflushed, s)
+	return nil
+}
+
+// Flush returns once the ledger has what [Attempt.Finish] left for later; see [Scope.Flushes]. It works
+// after ctx is cancelled. If the ledger fails, the failure is logged, and the meter tries again.
+func (a *Account) Flush(ctx context.Context) {
+	a.run.mu.Lock()
+	begun := a.run.unflushed
+	a.run.unflushed = nil
+	a.run.mu.Unlock()
+	for _, s := range begun {
+		warnIfUnsettled(ctx, a.run.meter.settle(ctx, s))
+	}
+}
+
+func warnIfUnsettled(ctx context.Context, err error) {
+	if err != nil {
+		slog.WarnContext(ctx, "toolgate: a cost is not yet in the ledger", "error", err)
+	}
 }
 
 // parent returns the part that a part is nested in.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"sync"
 	"time"
@@ -217,9 +216,7 @@ func (t *Attempt) Finish(ctx context.Context, reply *llm.Reply, failure error) C
 		}
 		t.charge.Saved += share.Saved
 	}
-	if err := t.account.settle(ctx, &t.row, outcome); err != nil {
-		slog.WarnContext(ctx, "toolgate: a cost is not yet in the ledger", "error", err)
-	}
+	warnIfUnsettled(ctx, t.account.settle(ctx, &t.row, outcome))
 	return t.charge
 }
 

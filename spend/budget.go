@@ -148,4 +148,6 @@ func (a Alert) String() string {
 	return fmt.Sprintf("%s has spent $%s of its %s cap of $%s", describe(a.Budget), a.Spent, a.Period, a.Cap)
 }
 
-func nearlySpent(spent, limit USD) bool { return limit > 0 && spent >= limit-limit/5 }
+func nearlySpent(spent, limit USD) bool { return limit > 0 && spent >= alertLevel(limit) }
+
+func alertLevel(limit USD) USD { return limit - limit/5 }

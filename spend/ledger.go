@@ -46,6 +46,15 @@ type Ledger interface {
 	Rows(ctx context.Context, filter Filter) ([]Row, error)
 }
 
+// A BatchingLedger can make a settlement share a transaction with whatever its process writes next.
+type BatchingLedger interface {
+	Ledger
+
+	// SettleWithNextWrite is Settle in two steps. Wait must be called, once. It makes the
+	// transaction if there has been none.
+	SettleWithNextWrite(outcome []Row) (wait func(context.Context) ([]Alert, error))
+}
+
 // A State says how much is known of a row's cost.
 type State string
 

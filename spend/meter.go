@@ -53,6 +53,14 @@ type settlement struct {
 	outcome []Row
 	run     *run
 	tries   int
+	begun   func(context.Context) ([]Alert, error) // set if a [BatchingLedger] has it already
+}
+
+func (s settlement) finish(ctx context.Context, ledger Ledger) ([]Alert, error) {
+	if s.begun != nil {
+		return s.begun(ctx)
+	}
+	return ledger.Settle(ctx, s.outcome)
 }
 
 // NewMeter returns a meter that records in ledger, or in memory if that is nil.
@@ -132,7 +140,7 @@ func (m *Meter) settle(ctx context.Context, s settlement) error {
 		ctx, cancel = detach(ctx)
 		defer cancel()
 	}
-	alerts, err := m.ledger.Settle(ctx, s.outcome)
+	alerts, err := s.finish(ctx, m.ledger)
 	if !m.local {
 		m.mu.Lock()
 		delete(m.live, s.outcome[0].ID)
@@ -152,7 +160,7 @@ func (m *Meter) settle(ctx context.Context, s settlement) error {
 // retryLater needs m.mu. An outcome that it gives up on is left to expire into an upper bound.
 func (m *Meter) retryLater(s settlement) {
 	const most = 10_000
-	s.tries++
+	s.tries, s.begun = s.tries+1, nil
 	if s.tries <= settleRetries && len(m.unsaved) < most {
 		m.unsaved = append(m.unsaved, s)
 		m.keepRenewing()

@@ -17,6 +17,8 @@ type run struct {
 	parts   map[string]*counter
 	totals  []Total // by model or tool, without holds
 	unknown []int64 // for each total, its rows of unknown cost
+
+	unflushed []settlement
 }
 
 // A counter is the spending of a run or of a part of it, nested parts included.

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/journal"
 )
@@ -38,23 +39,48 @@ func newAddition(summary journal.Summary, had int64, records []journal.Record) (
 	return a, err
 }
 
-// write does all but update the count and the summary in the run's row, which the caller has done.
-func (a *addition) write(t *tx, run int64) error {
-	if a.listing != nil {
-		if err := a.listing.save(t, run); err != nil {
-			return err
-		}
-	}
+// A runRef names a run in SQL by its number, or by its id if its row was made without waiting for the number.
+type runRef struct {
+	sql string
+	arg any
+}
+
+func runByNumber(number int64) runRef { return runRef{`?`, number} }
+func runByID(id string) runRef        { return runRef{`(SELECT number FROM toolgate_runs WHERE id = ?)`, id} }
+
+// write adds the rows that belong to the run. The caller sees to the run's own.
+func (a *addition) write(t *tx, run runRef) error {
 	if err := insertTags(t, run, a.tags); err != nil {
 		return err
 	}
 	t.calls.add(a.calls)
-	return insertRecords(t, run, a.rows)
+	const perStatement = 8 // few statements, and few forms of them to prepare
+	values := `(` + run.sql + `, ?, ?, ?)`
+	for chunk := range slices.Chunk(a.rows, perStatement) {
+		args := make([]any, 0, 4*len(chunk))
+		for _, r := range chunk {
+			args = append(args, run.arg, r.seq, r.checksum, r.data)
+		}
+		if err := t.exec(`INSERT INTO toolgate_records VALUES `+values+strings.Repeat(`, `+values, len(chunk)-1), args...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func insertTags(t *tx, run int64, tags []string) error {
+// advance updates the run's row, provided that it meets a condition and has the records that came before.
+// It leaves the indexed columns alone unless they change.
+func (a *addition) advance(t *tx, condition string, args ...any) (bool, error) {
+	set, values := `records = ?, summary = ?`, []any{a.after, a.encodedSummary}
+	if a.listing != nil {
+		set, values = set+`, (`+listingColumns+`) = (?, ?, ?, ?, ?)`, append(values, a.listing.values()...)
+	}
+	return t.expectChange(`UPDATE toolgate_runs SET `+set+` WHERE records = ? AND `+condition, append(append(values, a.before), args...)...)
+}
+
+func insertTags(t *tx, run runRef, tags []string) error {
 	for _, tag := range tags {
-		if err := t.exec(`INSERT INTO toolgate_tags VALUES (?, ?) ON CONFLICT DO NOTHING`, run, tag); err != nil {
+		if err := t.exec(`INSERT INTO toolgate_tags VALUES (`+run.sql+`, ?) ON CONFLICT DO NOTHING`, run.arg, tag); err != nil {
 			return err
 		}
 	}
@@ -72,7 +98,8 @@ func listingOf(s *journal.Summary, records int64) listing {
 	return listing{sql.NullInt64{Int64: nanos(s.Started), Valid: records > 0}, string(s.Stop), s.SearchText(), s.Pending > 0, s.Refused > 0}
 }
 
-func (l listing) save(t *tx, run int64) error {
-	return t.exec(`UPDATE toolgate_runs SET started = ?, stop = ?, search = ?, pending = ?, refused = ? WHERE number = ?`,
-		l.started, l.stop, l.search, bit(l.pending), bit(l.refused), run)
+const listingColumns = `started, stop, search, pending, refused`
+
+func (l listing) values() []any {
+	return []any{l.started, l.stop, l.search, bit(l.pending), bit(l.refused)}
 }

@@ -3,93 +3,258 @@ package store
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate/spend"
 )
 
-// balances are those that a transaction has locked, by name.
-type balances map[string]*lockedBalance
+// A stored balance is a base, in JSON, and the [spend.Drift] since, in columns that SQL can add to.
+// The base is rewritten only when more than the amounts changes, as with a new day or an alert.
+// A group on PostgreSQL does not lock its balances to read them: see [spend.Guess].
 
-type lockedBalance struct {
-	spend.Balance
-	stored []byte
+// A storedBalance is a row of toolgate_balances.
+type storedBalance struct {
+	encoded []byte // nil if there is no row
+	base    spend.Balance
+	drift   spend.Drift
 }
 
-// lockBalances returns the balances of budgets, whose names are sorted. Changes to them are stored.
-func (t *tx) lockBalances(names []string) ([]*spend.Balance, error) {
-	if t.balances == nil {
-		t.balances = balances{}
-	}
-	found := make([]*spend.Balance, len(names))
-	for i, name := range names {
-		if t.balances[name] == nil {
-			locked, err := lockBalance(&t.conn, name)
-			if err != nil {
-				return nil, err
-			}
-			t.balances[name] = locked
-		}
-		found[i] = &t.balances[name].Balance
-	}
-	return found, nil
+func (s *storedBalance) balance() spend.Balance { return s.base.Plus(s.drift) }
+
+// A balanceSource says where a transaction gets its balances. A group that finds its guess wrong goes on to the one before.
+type balanceSource int
+
+const (
+	underLock    balanceSource = iota
+	readAfresh                 // with no lock
+	asRemembered               // or read afresh, if this process has not used them lately
+)
+
+// balances are those that a transaction uses.
+type balances struct {
+	source   balanceSource
+	byName   map[string]*workingBalance
+	postings []posting
 }
 
-func lockBalance(c *conn, name string) (*lockedBalance, error) {
-	b := &lockedBalance{Balance: spend.Balance{Budget: spend.Budget{Name: name}}}
-	found, err := c.get(`SELECT balance FROM toolgate_balances WHERE name = ? {lock}`, []any{name}, &b.stored)
-	if err == nil && !found { // the update does nothing but lock a row that someone else has just made
-		_, err = c.get(`INSERT INTO toolgate_balances VALUES (?, NULL) ON CONFLICT (name) DO UPDATE SET name = excluded.name
-			RETURNING balance`, []any{name}, &b.stored)
-	}
-	if err == nil && b.stored != nil {
-		err = decodeBalance(name, b.stored, &b.Balance)
-	}
-	return b, err
+type workingBalance struct {
+	*spend.Guess
+	stored storedBalance // until it is written, as it was read
+	ofRun  bool          // it keeps the cap of a gateway's run, and goes with the run
 }
 
-func decodeBalance(name string, data []byte, into *spend.Balance) error {
-	if err := json.Unmarshal(data, into); err != nil {
-		return damaged(fmt.Sprintf("the balance of %q", name), err)
+// A posting applies a rule of package spend to the balances of a row's budgets.
+type posting struct {
+	row   *spend.Row
+	job   *job
+	apply func([]*spend.Guess) error
+}
+
+// post calls apply. On PostgreSQL that waits for the end of the transaction, when all its balances can be
+// had at once. In SQLite any work may come next in the group, and must see the rows that apply writes.
+func (t *tx) post(row *spend.Row, apply func([]*spend.Guess) error) error {
+	t.balances.postings = append(t.balances.postings, posting{row, t.job, apply})
+	if t.db.hasOneWriter() {
+		return t.applyPostings()
 	}
 	return nil
 }
 
-func (all balances) flush(c *conn) error {
-	for name, b := range all {
-		data, err := json.Marshal(&b.Balance)
-		if err == nil && !bytes.Equal(data, b.stored) {
-			err = c.exec(`UPDATE toolgate_balances SET balance = ? WHERE name = ?`, data, name)
+func (t *tx) applyPostings() error {
+	postings := t.balances.postings
+	t.balances.postings = nil
+	var names []string
+	for _, p := range postings {
+		names = append(names, p.row.Budgets...)
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return t.balances.byName[name] != nil })
+	slices.Sort(names)
+	if err := t.loadBalances(slices.Compact(names)); err != nil {
+		return err
+	}
+	defer func(current *job) { t.job = current }(t.job)
+	for _, p := range postings {
+		guesses := make([]*spend.Guess, len(p.row.Budgets))
+		for i, name := range p.row.Budgets {
+			b := t.balances.byName[name]
+			b.ofRun = b.ofRun || isBudgetOfRun(name, p.row.Run)
+			guesses[i] = b.Guess
 		}
-		if err != nil {
+		t.job = p.job
+		if err := p.apply(guesses); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l ledger) Balances(ctx context.Context, names ...string) (found []spend.Balance, err error) {
-	err = l.db.read(ctx, func(c *conn) error {
-		found = nil
-		collect := func(clause string, args ...any) error {
-			var name string
-			var data []byte
-			return c.each(`SELECT name, balance FROM toolgate_balances `+clause, args, []any{&name, &data}, func() error {
-				found = append(found, spend.Balance{})
-				return decodeBalance(name, data, &found[len(found)-1])
-			})
-		}
-		if len(names) == 0 {
-			return collect(`ORDER BY name`)
-		}
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-			if err := collect(`WHERE name = ?`, name); err != nil {
+// loadBalances takes sorted names.
+func (t *tx) loadBalances(names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	found := make(map[string]storedBalance, len(names))
+	unknown, from := names, &t.conn
+	switch {
+	case t.balances.source == asRemembered:
+		unknown = slices.DeleteFunc(slices.Clone(names), func(name string) (known bool) {
+			found[name], known = t.db.balances.Get(name)
+			return known
+		})
+		fallthrough
+	case t.balances.source == readAfresh:
+		from = t.guesses.aside()
+	case !t.db.hasOneWriter():
+		for _, name := range names { // this locks a row whether or not it exists, and changes none that does
+			err := t.exec(`INSERT INTO toolgate_balances (name) VALUES (?) ON CONFLICT (name) DO UPDATE SET name = excluded.name WHERE false`, name)
+			if err != nil {
 				return err
 			}
 		}
+	}
+	if err := t.db.readBalances(from, unknown, found); err != nil {
+		return err
+	}
+	if t.balances.byName == nil {
+		t.balances.byName = make(map[string]*workingBalance, len(names))
+	}
+	for _, name := range names {
+		stored := found[name]
+		stored.base.Budget.Name = name
+		t.balances.byName[name] = &workingBalance{Guess: spend.NewGuess(stored.balance()), stored: stored}
+	}
+	return nil
+}
+
+const balanceColumns = `name, base, spent, held, held_for_tools`
+
+func (db *database) readBalances(c *conn, names []string, into map[string]storedBalance) error {
+	switch len(names) {
+	case 0:
+		return nil
+	case 1:
+		return db.selectBalances(c, into, `toolgate_balances WHERE name = ?`, names[0])
+	}
+	return db.selectBalances(c, into, db.elements()+` CROSS JOIN toolgate_balances WHERE name = a.value`, jsonList(names))
+}
+
+func (db *database) selectBalances(c *conn, into map[string]storedBalance, from string, args ...any) error {
+	var name string
+	var encoded []byte
+	var spent, held, heldForTools int64
+	return c.each(`SELECT `+balanceColumns+` FROM `+from, args, []any{&name, &encoded, &spent, &held, &heldForTools}, func() error {
+		if encoded == nil { // the row was made to be locked
+			return nil
+		}
+		stored, _ := db.balances.Get(name) // decoding takes longer than reading
+		if !bytes.Equal(stored.encoded, encoded) {
+			stored = storedBalance{encoded: encoded}
+			if err := json.Unmarshal(encoded, &stored.base); err != nil {
+				return damaged(fmt.Sprintf("the balance of %q", name), err)
+			}
+		}
+		stored.drift = spend.Drift{Spent: spend.USD(spent), Held: spend.USD(held), HeldForTools: spend.USD(heldForTools)}
+		into[name] = stored
 		return nil
 	})
-	return found, err
+}
+
+func (t *tx) writeBalances() error {
+	for _, name := range slices.Sorted(maps.Keys(t.balances.byName)) {
+		b := t.balances.byName[name]
+		before := b.stored
+		if err := b.restate(); err != nil {
+			return err
+		}
+		write := t.writeGuessedBalance
+		if t.balances.source == underLock {
+			write = t.writeLockedBalance
+		}
+		if err := write(name, &before, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restate brings b.stored up to date. It keeps the base if it can, since other processes' guesses rest on it.
+func (b *workingBalance) restate() error {
+	if drift, ok := b.DriftFrom(b.stored.base); ok && b.stored.encoded != nil {
+		b.stored.drift = drift
+		return nil
+	}
+	encoded, err := json.Marshal(&b.Balance)
+	b.stored = storedBalance{encoded: encoded, base: b.Balance}
+	return err
+}
+
+const insertBalance = `INSERT INTO toolgate_balances AS b (name, base, run_since) VALUES (?, ?, {now} + ?) ON CONFLICT (name) DO `
+
+func (b *workingBalance) insertArgs(name string) []any {
+	return []any{name, b.stored.encoded, sql.NullInt64{Valid: b.ofRun}}
+}
+
+func driftArgs(d spend.Drift) []any {
+	return []any{int64(d.Spent), int64(d.Held), int64(d.HeldForTools)}
+}
+
+func (t *tx) writeLockedBalance(name string, before *storedBalance, b *workingBalance) error {
+	switch {
+	case !bytes.Equal(before.encoded, b.stored.encoded):
+		return t.exec(insertBalance+`UPDATE SET base = excluded.base, spent = 0, held = 0, held_for_tools = 0,
+			run_since = coalesce(b.run_since, excluded.run_since)`, b.insertArgs(name)...)
+	case before.drift != b.stored.drift:
+		return t.exec(`UPDATE toolgate_balances SET spent = ?, held = ?, held_for_tools = ? WHERE name = ?`, append(driftArgs(b.stored.drift), name)...)
+	}
+	return nil
+}
+
+// writeGuessedBalance has the server undo the transaction unless the guess was near enough.
+func (t *tx) writeGuessedBalance(name string, guess *storedBalance, b *workingBalance) (err error) {
+	added, within, commutes := b.Change()
+	switch {
+	case guess.encoded == nil:
+		_, err = t.expectChange(insertBalance+`NOTHING`, b.insertArgs(name)...)
+	case commutes:
+		_, err = t.expectChange(`UPDATE toolgate_balances SET spent = spent + ?, held = held + ?, held_for_tools = held_for_tools + ?
+			WHERE name = ? AND base = ? AND spent <= ? AND spent + held <= ?`, append(driftArgs(added), name, guess.encoded,
+			int64(guess.drift.Spent+within.Spent), int64(guess.drift.Spent+guess.drift.Held+within.SpentAndHeld))...)
+	default:
+		_, err = t.expectChange(`UPDATE toolgate_balances SET base = ?, spent = ?, held = ?, held_for_tools = ?
+			WHERE name = ? AND base = ? AND spent = ? AND held = ? AND held_for_tools = ?`,
+			slices.Concat([]any{b.stored.encoded}, driftArgs(b.stored.drift), []any{name, guess.encoded}, driftArgs(guess.drift))...)
+	}
+	return err
+}
+
+// rememberedBalances bounds how many balances a process keeps a guess at.
+const rememberedBalances = 20_000
+
+func (t *tx) rememberBalances() {
+	for name, b := range t.balances.byName {
+		t.db.balances.Put(name, b.stored, 1)
+	}
+}
+
+func (l ledger) Balances(ctx context.Context, names ...string) (found []spend.Balance, err error) {
+	var stored map[string]storedBalance
+	err = l.db.read(ctx, func(c *conn) error {
+		stored = map[string]storedBalance{}
+		if len(names) == 0 {
+			return l.db.selectBalances(c, stored, `toolgate_balances`)
+		}
+		return l.db.readBalances(c, names, stored)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		row := stored[name]
+		found = append(found, row.balance())
+	}
+	return found, nil
 }

@@ -2,11 +2,12 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/toolgate/toolgate/internal/lru"
 )
 
 // A database runs the SQL that both dialects share. In it, ? is a parameter, and:
@@ -21,6 +22,13 @@ type database struct {
 	name     string // for errors
 	patience time.Duration
 	closed   atomic.Bool
+	balances lru.Cache[string, storedBalance] // as this process last wrote them
+}
+
+func newDatabase(e engine, name string) *database {
+	db := &database{engine: e, name: name, patience: defaultPatience}
+	db.balances.Limit = rememberedBalances
+	return db
 }
 
 // defaultPatience bounds a write, and so the wait for a lock or a lost server.
@@ -30,7 +38,13 @@ const defaultPatience = 15 * time.Second
 // An engine is what differs between SQLite and PostgreSQL.
 type engine interface {
 	view(ctx context.Context, fn func(*conn) error) error
+	// lookUp is view for the short, indexed reads that a gateway makes for every request.
+	lookUp(ctx context.Context, fn func(*conn) error) error
 	transact(ctx context.Context, w work) error
+	// enqueue has work join the next group, but begins none until wait is called.
+	enqueue(w work) (wait func(context.Context) error)
+	// elements is a table of the texts in a parameter that is a JSON array. Its column is a.value.
+	elements() string
 	// narrow adds to a list's conditions what an index knows of the runs that have a text.
 	narrow(c *conn, w *where, text string) error
 	// explain returns the error as the user should see it.
@@ -43,6 +57,7 @@ type work struct {
 	do       func(*tx) error
 	patience time.Duration
 	urgent   bool // it does not queue for a connection
+	grouped  bool // it is short and reads nothing, so on PostgreSQL too it can share a transaction
 }
 
 // A refusal is an answer, not a failure: the transaction commits, and the caller gets the error as it is.
@@ -79,6 +94,18 @@ func (db *database) write(ctx context.Context, do func(*tx) error) error {
 	return db.submit(ctx, work{do: do, patience: db.patience})
 }
 
+// writeGrouped is [database.write] for what every request does. See [tx] for how to need no answers.
+func (db *database) writeGrouped(ctx context.Context, do func(*tx) error) error {
+	return db.submit(ctx, work{do: do, patience: db.patience, grouped: true})
+}
+
+// writeWithNext is [database.writeGrouped] in two steps. Until wait is called, the work is done only
+// if there is another reason for a transaction.
+func (db *database) writeWithNext(do func(*tx) error) (wait func(context.Context) error) {
+	finish := db.enqueue(work{do: do, patience: db.patience, grouped: true})
+	return func(ctx context.Context) error { return db.report(ctx, finish(ctx)) }
+}
+
 func (db *database) submit(ctx context.Context, w work) error {
 	if db.closed.Load() {
 		return ErrClosed
@@ -111,44 +138,27 @@ func (db *database) close() error {
 
 // statements runs SQL in the shared dialect on one connection.
 type statements interface {
-	exec(query string, args []any) (sql.Result, error)
-	query(query string, args []any) (*sql.Rows, error)
+	exec(query string, args []any) error
+	change(query string, args []any) (bool, error)
+	each(query string, args, into []any, visit func() error) error
 }
 
 // A conn is a connection, for the length of one read or transaction.
 type conn struct{ statements statements }
 
+// exec runs a statement, perhaps later: its error may come from any later call, or from the commit.
 func (c *conn) exec(query string, args ...any) error {
-	_, err := c.statements.exec(query, storableArgs(args))
-	return err
+	return c.statements.exec(query, storableArgs(args))
 }
 
 // change runs a statement, and reports whether it affected any row.
 func (c *conn) change(query string, args ...any) (bool, error) {
-	result, err := c.statements.exec(query, storableArgs(args))
-	if err != nil {
-		return false, err
-	}
-	n, err := result.RowsAffected()
-	return n > 0, err
+	return c.statements.change(query, storableArgs(args))
 }
 
 // each scans every row of a query into the same variables, and calls visit, which must not use c.
 func (c *conn) each(query string, args, into []any, visit func() error) error {
-	rows, err := c.statements.query(query, storableArgs(args))
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := rows.Scan(into...); err != nil {
-			return err
-		}
-		if err := visit(); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return c.statements.each(query, storableArgs(args), into, visit)
 }
 
 // get scans the row of a query that has at most one.
@@ -158,27 +168,6 @@ func (c *conn) get(query string, args []any, into ...any) (found bool, err error
 		return nil
 	})
 	return found, err
-}
-
-// A tx is a transaction. The rows that many changes touch are kept here, and written once, at the end.
-//
-// So that PostgreSQL does not deadlock, a change takes its locks in this order: a run, the keys of indexes,
-// rows of the ledger, balances by name, and then the sums, which flush writes in order of their keys.
-type tx struct {
-	conn
-	balances balances
-	spending spending
-	calls    callSums
-}
-
-func (t *tx) flush() error {
-	if err := t.balances.flush(&t.conn); err != nil {
-		return err
-	}
-	if err := t.spending.flush(&t.conn); err != nil {
-		return err
-	}
-	return t.calls.flush(&t.conn)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
@@ -191,21 +180,3 @@ func sleep(ctx context.Context, d time.Duration) error {
 }
 
 func damaged(what string, err error) error { return fmt.Errorf("%w: %s: %w", ErrDamaged, what, err) }
-
-// pooled runs statements through a pool or one of its connections.
-type pooled struct {
-	ctx context.Context
-	on  interface {
-		ExecContext(context.Context, string, ...any) (sql.Result, error)
-		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
-	}
-	translate func(string) string
-}
-
-func (p pooled) exec(query string, args []any) (sql.Result, error) {
-	return p.on.ExecContext(p.ctx, p.translate(query), args...)
-}
-
-func (p pooled) query(query string, args []any) (*sql.Rows, error) {
-	return p.on.QueryContext(p.ctx, p.translate(query), args...)
-}

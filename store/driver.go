@@ -135,8 +135,8 @@ func (d *driver) arrive(t *tx) error {
 }
 
 func (d *driver) free(t *tx, c claim) error {
-	freed, err := t.change(`UPDATE toolgate_runs SET driver = '' WHERE id = ? AND epoch = ? AND driver = ? AND records > 0`, c.run, c.epoch, d.id)
-	if err != nil || freed {
+	err := t.exec(`UPDATE toolgate_runs SET driver = '' WHERE id = ? AND epoch = ? AND driver = ? AND records > 0`, c.run, c.epoch, d.id)
+	if err != nil {
 		return err
 	}
 	return t.exec(`DELETE FROM toolgate_runs WHERE id = ? AND epoch = ? AND driver = ? AND records = 0`, c.run, c.epoch, d.id)

@@ -61,21 +61,11 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 	if err != nil {
 		return err
 	}
-	numbered := make(chan int64, 1) // after a timeout, the transaction may still be running
 	log.State.Run = log.Summary.Run
-	err = r.indexes.append(ctx, log.State, extension.Records, func(t *tx) error {
-		number, err := e.write(t)
-		select {
-		case <-numbered: // from a try that was undone
-		default:
-		}
-		numbered <- number
-		return err
-	})
-	if err != nil {
+	if err := r.indexes.append(ctx, log.State, extension.Records, e.write); err != nil {
 		return err
 	}
-	log.Summary, log.Length, log.Number = e.summary, e.after, <-numbered
+	log.Summary, log.Length, log.Number = e.summary, e.after, e.number
 	log.Records = append(log.Records, extension.Records...)
 	for i := range extension.Records {
 		log.State.Apply(&extension.Records[i])
@@ -89,7 +79,7 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 // An extension is a [journal.Extension] that is ready to be written.
 type extension struct {
 	*addition
-	number   int64 // of the run; 0 if it is new
+	number   int64 // of the run; 0 if it is not known
 	lifetime time.Duration
 	hold     map[string][]byte
 	release  []string
@@ -106,7 +96,7 @@ func newExtension(log *journal.Log, given journal.Extension) (*extension, error)
 		e.anchors = append(e.anchors, given.Records[i].Anchors()...)
 	}
 	// A run is given a little more than was asked for, so that its expiry, which is indexed, seldom has to move.
-	if given.Lifetime > 0 && (e.number == 0 || time.Until(log.Expires) < given.Lifetime) {
+	if given.Lifetime > 0 && (log.Length == 0 || time.Until(log.Expires) < given.Lifetime) {
 		e.lifetime = given.Lifetime + given.Lifetime/64
 	}
 	var err error
@@ -114,56 +104,56 @@ func newExtension(log *journal.Log, given journal.Extension) (*extension, error)
 	return e, err
 }
 
-// write returns the run's number.
-func (e *extension) write(t *tx) (int64, error) {
-	number, err := e.claim(t)
+func (e *extension) write(t *tx) error {
+	claimed, err := e.claim(t)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if err := e.addition.write(t, number); err != nil {
-		return 0, err
+	if !claimed {
+		return e.whyNotClaimed(t)
+	}
+	run := runByID(e.summary.Run)
+	if e.number != 0 {
+		run = runByNumber(e.number)
+	}
+	if e.before > 0 && e.lifetime > 0 {
+		if err := t.exec(`UPDATE toolgate_runs SET expires = {now} + ? WHERE id = ?`, e.lifetime.Milliseconds(), e.summary.Run); err != nil {
+			return err
+		}
+	}
+	if err := e.addition.write(t, run); err != nil {
+		return err
 	}
 	for _, anchor := range e.anchors {
 		err := t.exec(`INSERT INTO toolgate_anchors VALUES (?, ?, ?) ON CONFLICT (anchor, owner) DO UPDATE SET run = excluded.run`,
 			anchor, e.summary.Owner, e.summary.Run)
 		if err != nil {
-			return 0, err
+			return err
 		}
 	}
 	for _, name := range e.release {
-		if err := t.exec(`DELETE FROM toolgate_held WHERE run = ? AND name = ?`, number, name); err != nil {
-			return 0, err
+		if err := t.exec(`DELETE FROM toolgate_held WHERE run = `+run.sql+` AND name = ?`, run.arg, name); err != nil {
+			return err
 		}
 	}
 	for name, data := range e.hold {
-		err := t.exec(`INSERT INTO toolgate_held VALUES (?, ?, ?) ON CONFLICT (run, name) DO UPDATE SET data = excluded.data`, number, name, data)
+		err := t.exec(`INSERT INTO toolgate_held VALUES (`+run.sql+`, ?, ?) ON CONFLICT (run, name) DO UPDATE SET data = excluded.data`, run.arg, name, data)
 		if err != nil {
-			return 0, err
+			return err
 		}
 	}
-	return number, nil
+	return nil
 }
 
 // claim makes the run's row, or moves it on, unless somebody else has done so first.
-func (e *extension) claim(t *tx) (number int64, err error) {
-	number = e.number
-	var claimed bool
-	if number == 0 {
-		claimed, err = t.get(`INSERT INTO toolgate_runs (id, owner, epoch, driver, records, summary, expires) VALUES (?, ?, 0, '', ?, ?, {now} + ?)
-			ON CONFLICT (id) DO NOTHING RETURNING number`, []any{e.summary.Run, e.summary.Owner, e.after, e.encodedSummary, lifetime(e.lifetime)}, &number)
-	} else {
-		claimed, err = t.change(`UPDATE toolgate_runs SET records = ?, summary = ? WHERE number = ? AND started = ? AND records = ?`,
-			e.after, e.encodedSummary, number, nanos(e.summary.Started), e.before)
+func (e *extension) claim(t *tx) (bool, error) {
+	s := &e.summary
+	if e.before > 0 {
+		return e.advance(t, `id = ? AND owner = ? AND started = ?`, s.Run, s.Owner, nanos(s.Started))
 	}
-	switch {
-	case err != nil:
-		return 0, err
-	case !claimed:
-		return 0, e.whyNotClaimed(t)
-	case e.number != 0 && e.lifetime > 0:
-		err = t.exec(`UPDATE toolgate_runs SET expires = {now} + ? WHERE number = ?`, e.lifetime.Milliseconds(), number)
-	}
-	return number, err
+	return t.expectChange(`INSERT INTO toolgate_runs (`+listingColumns+`, id, owner, epoch, driver, records, summary, expires)
+		VALUES (?, ?, ?, ?, ?, ?, ?, 0, '', ?, ?, {now} + ?) ON CONFLICT (id) DO NOTHING`,
+		append(listingOf(s, e.after).values(), s.Run, s.Owner, e.after, e.encodedSummary, lifetime(e.lifetime))...)
 }
 
 // whyNotClaimed tells a run that has moved on from one that the caller could never read.

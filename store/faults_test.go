@@ -64,14 +64,14 @@ func (p *proxy) relay(to, from net.Conn) {
 		if err != nil {
 			return
 		}
+		if bytes.Contains(buffer[:n], []byte("C\x00\x00\x00\x0bCOMMIT")) && p.commits.Add(-1) == 0 { // the server's answer
+			p.down.Store(true)
+		}
 		if p.down.Load() {
 			if p.silent {
 				io.Copy(io.Discard, from)
 			}
 			return
-		}
-		if bytes.Contains(buffer[:n], []byte("Q\x00\x00\x00\x0bCOMMIT")) && p.commits.Add(-1) == 0 {
-			p.down.Store(true)
 		}
 		to.Write(buffer[:n])
 	}

@@ -2,21 +2,22 @@ package store
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 )
 
-const (
-	lockPoll = 2 * time.Millisecond   // the longest wait between tries for the file's lock
-	lockTurn = 200 * time.Millisecond // how long a process writes before it leaves a gap for others
-)
+// largestGroup keeps a transaction short, and cheap to try again.
+const largestGroup = 512
 
-// A grouper commits all the work that is waiting in one transaction, so that it shares a sync.
+// A grouper commits all the work that is waiting in one transaction, so that it shares a sync and a
+// round trip. It commits one group at a time: the busier it is, the larger they get.
 type grouper struct {
-	writer  *sqliteWriter
+	// commit must end each job that it takes. It takes them as late as it can: until then, a caller can withdraw.
+	commit   func(ctx context.Context, take func() []*job)
+	notBegun error // for work that waited in vain
+
 	wake    chan struct{}
 	stopped chan struct{}
 	ctx     context.Context
@@ -27,26 +28,48 @@ type grouper struct {
 }
 
 type job struct {
-	do   func(*tx) error
+	work
 	err  error
 	done chan struct{}
 }
 
-func newGrouper(writer *sqliteWriter) *grouper {
-	g := &grouper{writer: writer, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+// end wakes the job's caller. Without an error, the answer that its work gave stands.
+func (j *job) end(err error) {
+	if err != nil {
+		j.err = err
+	}
+	close(j.done)
+}
+
+func endAll(jobs []*job, err error) {
+	for _, j := range jobs {
+		j.end(err)
+	}
+}
+
+func newGrouper(commit func(context.Context, func() []*job), notBegun error) *grouper {
+	g := &grouper{commit: commit, notBegun: notBegun, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	go g.serve()
 	return g
 }
 
-func (g *grouper) transact(ctx context.Context, w work) error {
-	j := &job{do: w.do, done: make(chan struct{})}
+func (g *grouper) enqueue(w work) (wait func(context.Context) error) {
+	j := &job{work: w, done: make(chan struct{})}
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.waiting = append(g.waiting, j)
-	g.mu.Unlock()
-	g.signal()
+	return func(ctx context.Context) error { return g.wait(ctx, j) }
+}
 
-	timeout := time.NewTimer(w.patience)
+func (g *grouper) wait(ctx context.Context, j *job) error {
+	select {
+	case <-j.done:
+		return j.err
+	default:
+		g.signal()
+	}
+	timeout := time.NewTimer(j.patience)
 	defer timeout.Stop()
 	for cancelled := ctx.Done(); ; cancelled = nil {
 		select {
@@ -58,7 +81,7 @@ func (g *grouper) transact(ctx context.Context, w work) error {
 			}
 		case <-timeout.C:
 			if g.withdraw(j) {
-				return errLocked
+				return g.notBegun
 			}
 			return errNoAnswer
 		case <-g.stopped:
@@ -69,8 +92,6 @@ func (g *grouper) transact(ctx context.Context, w work) error {
 		}
 	}
 }
-
-var errLocked = errors.New("another process, perhaps a suspended one, keeps it locked")
 
 func (g *grouper) signal() {
 	select {
@@ -94,6 +115,10 @@ func (g *grouper) take() []*job {
 	defer g.mu.Unlock()
 	jobs := g.waiting
 	g.waiting = nil
+	if len(jobs) > largestGroup {
+		jobs, g.waiting = jobs[:largestGroup], slices.Clone(jobs[largestGroup:])
+		g.signal()
+	}
 	return jobs
 }
 
@@ -105,7 +130,6 @@ func (g *grouper) idle() bool {
 
 func (g *grouper) serve() {
 	defer close(g.stopped)
-	var turnBegan, lastCommit time.Time
 	for {
 		select {
 		case <-g.ctx.Done():
@@ -115,52 +139,9 @@ func (g *grouper) serve() {
 		if g.idle() {
 			continue
 		}
-		if time.Since(lastCommit) > lockPoll {
-			turnBegan = time.Now()
-		}
-		g.commitWaiting()
-		if lastCommit = time.Now(); lastCommit.Sub(turnBegan) > lockTurn {
-			time.Sleep(2 * lockPoll)
-		}
+		g.commit(g.ctx, g.take)
 		runtime.Gosched() // those just answered often have more, which can then join the next group
 	}
-}
-
-func (g *grouper) commitWaiting() {
-	var jobs []*job
-	var begun, spoiled bool
-	err := g.writer.inTransaction(g.ctx, func() error {
-		jobs, begun = g.take(), true // as late as can be: until now, a caller can withdraw
-		err := g.apply(jobs)
-		spoiled = err != nil
-		return err
-	})
-	if !begun {
-		if g.ctx.Err() != nil {
-			return
-		}
-		jobs = g.take()
-	}
-	for _, j := range jobs {
-		err := err
-		if spoiled && len(jobs) > 1 { // one job's failure is not the others'
-			err = g.writer.inTransaction(g.ctx, func() error { return g.apply([]*job{j}) })
-		}
-		if err != nil {
-			j.err = err
-		}
-		close(j.done)
-	}
-}
-
-func (g *grouper) apply(jobs []*job) error {
-	t := &tx{conn: conn{g.writer}}
-	for _, j := range jobs {
-		if j.err = j.do(t); failed(j.err) {
-			return j.err
-		}
-	}
-	return t.flush()
 }
 
 func (g *grouper) stop() error {

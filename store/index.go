@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -69,13 +68,17 @@ var errNewIndex = errors.New("an index has been added")
 
 // confirm fails with errNewIndex unless the copy is up to date.
 func (d *definitions) confirm(t *tx) error {
-	var count int
-	if _, err := t.get(`SELECT count(*) FROM toolgate_indexes`, nil, &count); err != nil {
+	if t.confirmed == d {
+		return nil
+	}
+	same, err := t.expectTrue(`(SELECT count(*) FROM toolgate_indexes) = ?`, len(d.all))
+	if err != nil {
 		return err
 	}
-	if count != len(d.all) {
+	if !same {
 		return errNewIndex
 	}
+	t.confirmed = d
 	return nil
 }
 
@@ -148,6 +151,7 @@ func (x *indexes) define(ctx context.Context, id, definition string) error {
 				return err
 			}
 		}
+		t.confirmed = nil // for the rest of its group
 		return t.exec(`INSERT INTO toolgate_indexes VALUES (?, ?, 0) ON CONFLICT DO NOTHING`, id, []byte(definition))
 	})
 }
@@ -195,7 +199,7 @@ func readKeys(c *conn, queries []journal.KeyQuery) ([]journal.KeyCalls, error) {
 	answers := make([]journal.KeyCalls, len(queries))
 	var place int
 	var number int64 // a key's version, or whether a call is open
-	var data sql.RawBytes
+	var data []byte
 	err := c.each(strings.Join(parts, ` UNION ALL `), args, []any{&place, &number, &data}, func() error {
 		answer := &answers[place]
 		if data == nil {

@@ -16,12 +16,15 @@ import (
 // need not wait for each other. A key's row is locked from near the end of it until the commit.
 func (x *indexes) append(ctx context.Context, before journal.RunState, records []journal.Record, write func(*tx) error) error {
 	if !journal.AffectsIndexes(records) {
-		return x.db.write(ctx, write)
+		return x.db.writeGrouped(ctx, write)
 	}
 	return x.withDefinitions(ctx, func(known *definitions) error {
 		update := before.UpdateFor(records, known.all)
 		added := update.AddedKeys()
-		return x.db.write(ctx, func(t *tx) error {
+		return x.db.writeGrouped(ctx, func(t *tx) error {
+			if t.guesses != nil && !t.reserveKeys(update.Basis, added) {
+				return errAlone
+			}
 			// SQLite commits many changes together, and to undo one would hold up the rest.
 			checksFirst := x.db.hasOneWriter()
 			if checksFirst {
@@ -43,6 +46,21 @@ func (x *indexes) append(ctx context.Context, before journal.RunState, records [
 			return applySteps(t, update.Steps)
 		})
 	})
+}
+
+// reserveKeys reports whether no earlier work of the group adds a call to a key that a verdict read.
+// Such a verdict is very likely overtaken, and each wrong guess makes the whole group try again.
+func (t *tx) reserveKeys(basis map[journal.Key]int64, added map[journal.Key]bool) bool {
+	for key := range basis {
+		if t.addedKeys[key] {
+			return false
+		}
+	}
+	if t.addedKeys == nil {
+		t.addedKeys = map[journal.Key]bool{}
+	}
+	maps.Copy(t.addedKeys, added)
+	return true
 }
 
 func checkBeforeWriting(t *tx, known *definitions, basis map[journal.Key]int64) error {
@@ -68,31 +86,34 @@ func checkBeforeWriting(t *tx, known *definitions, basis map[journal.Key]int64) 
 // claimKeys locks the keys that a verdict read or that get a call, in order, so that appends do not
 // deadlock. It fails if one that was read has changed, and gives a new version to those that get a call.
 func claimKeys(t *tx, basis map[journal.Key]int64, added map[journal.Key]bool) error {
-	const claim = `INSERT INTO toolgate_index_keys VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET version = excluded.version`
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(basis)), maps.Keys(added))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		read, wasRead := basis[key]
-		next := read
-		if added[key] {
-			next = rand.Int64() | 1 // not a count, which would start again if the row were removed
-		}
-		query, args := claim, []any{string(key), next}
-		if wasRead {
-			query, args = claim+` WHERE toolgate_index_keys.version = ?`, append(args, read)
-		}
-		claimed, err := t.change(query, args...)
-		if err != nil {
+		if err := t.inOrder("index "+string(key), func() error { return claimKey(t, key, basis, added[key]) }); err != nil {
 			return err
 		}
-		if !claimed {
-			return journal.ErrKeyOvertaken
-		}
-		if next == 0 { // the row was made only to be locked
-			if err := t.exec(`DELETE FROM toolgate_index_keys WHERE key = ?`, string(key)); err != nil {
-				return err
-			}
-		}
+	}
+	return nil
+}
+
+func claimKey(t *tx, key journal.Key, basis map[journal.Key]int64, getsCall bool) error {
+	read, wasRead := basis[key]
+	next := read
+	if getsCall {
+		next = rand.Int64() | 1 // not a count, which would start again if the row were removed
+	}
+	query, args := `INSERT INTO toolgate_index_keys AS k VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET version = excluded.version`, []any{string(key), next}
+	if wasRead {
+		query, args = query+` WHERE k.version = ?`, append(args, read)
+	}
+	claimed, err := t.expectChange(query, args...)
+	switch {
+	case err != nil:
+		return err
+	case !claimed:
+		return journal.ErrKeyOvertaken
+	case next == 0: // the row was made only to be locked
+		return t.exec(`DELETE FROM toolgate_index_keys WHERE key = ?`, string(key))
 	}
 	return nil
 }

@@ -81,7 +81,7 @@ type decodedKey struct {
 	key      *Key
 }
 
-// Keys returns the store's keys. Keep the result, since it holds prepared statements.
+// Keys returns the store's keys. Keep the result, since it remembers those that it has decoded.
 func (s *Store) Keys() *Keys { return &Keys{lookups: lookups{db: s.db}} }
 
 // A secret has 130 random bits, so a fast hash is enough.
@@ -196,12 +196,13 @@ func (k *Keys) Pace(ctx context.Context, key *Key) (wait time.Duration, err erro
 	// used. That is at most a minute ahead. If it is further, the clock was set back, and the key starts afresh.
 	gap, counted := time.Minute/time.Duration(key.PerMinute), false
 	tooFar := (time.Minute + clockSlack).Microseconds()
-	err = k.db.write(ctx, func(t *tx) (err error) {
-		counted, err = t.change(`UPDATE toolgate_keys
-			SET paced = ? + CASE WHEN paced - {now} * 1000 BETWEEN 0 AND ? THEN paced ELSE {now} * 1000 END
-			WHERE name = ? AND paced - {now} * 1000 NOT BETWEEN ? AND ?`,
-			gap.Microseconds(), tooFar, key.Name, (time.Minute-gap).Microseconds()+1, tooFar)
-		return err
+	err = k.db.writeGrouped(ctx, func(t *tx) error {
+		return t.inOrder("key "+key.Name, func() error {
+			return t.changeLater(&counted, `UPDATE toolgate_keys
+				SET paced = ? + CASE WHEN paced - {now} * 1000 BETWEEN 0 AND ? THEN paced ELSE {now} * 1000 END
+				WHERE name = ? AND paced - {now} * 1000 NOT BETWEEN ? AND ?`,
+				gap.Microseconds(), tooFar, key.Name, (time.Minute-gap).Microseconds()+1, tooFar)
+		})
 	})
 	if err != nil || counted {
 		return 0, err

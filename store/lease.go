@@ -197,15 +197,14 @@ func (l *lease) Append(ctx context.Context, records []journal.Record) error {
 	}
 	err = l.indexes.append(ctx, l.state, records, func(t *tx) error {
 		// The count differs if an append that seemed to fail did not, and then the summary is wrong.
-		held, err := t.change(`UPDATE toolgate_runs SET records = ?, summary = ? WHERE number = ? AND epoch = ? AND driver = ? AND records = ?`,
-			added.after, added.encodedSummary, l.number, l.epoch, l.driver.id, added.before)
+		held, err := added.advance(t, `number = ? AND epoch = ? AND driver = ?`, l.number, l.epoch, l.driver.id)
 		if err != nil {
 			return err
 		}
 		if !held {
 			return refuse(about(l.run, journal.ErrLeaseLost))
 		}
-		return added.write(t, l.number)
+		return added.write(t, runByNumber(l.number))
 	})
 	if err == nil {
 		l.summary, l.records = added.summary, added.after
@@ -221,7 +220,7 @@ func (l *lease) Release(ctx context.Context) error {
 		return nil
 	}
 	defer l.driver.remove()
-	err := l.db.write(ctx, func(t *tx) error { return l.driver.free(t, l.claim) })
+	err := l.db.writeGrouped(ctx, func(t *tx) error { return l.driver.free(t, l.claim) })
 	if err != nil {
 		l.driver.freeLater(l.claim)
 	}

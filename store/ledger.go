@@ -24,32 +24,34 @@ func (l ledger) Hold(ctx context.Context, claim spend.Claim) error {
 		return fmt.Errorf("the names of a call's budgets must come to at most %d bytes; use fewer or shorter names", longestText)
 	}
 	var admitted spend.Row
-	err := l.db.write(ctx, func(t *tx) error {
+	var shortfall error
+	err := l.db.writeGrouped(ctx, func(t *tx) error {
 		claim := claim // Admit may change it
 		if claim.Row.Epoch != 0 {
-			var epoch int64
-			if _, err := t.get(`SELECT epoch FROM toolgate_runs WHERE id = ? {share}`, []any{claim.Row.Run}, &epoch); err != nil {
+			// A lower epoch is a lost lease too: the id was used again after the clock was set back.
+			leased, err := t.expectTrue(`coalesce((SELECT epoch FROM toolgate_runs WHERE id = ? {share}), 0) IN (0, ?)`, claim.Row.Run, claim.Row.Epoch)
+			if err != nil {
 				return err
 			}
-			// A lower epoch is a lost lease too: the id was used again after the clock was set back.
-			if epoch != 0 && epoch != claim.Row.Epoch {
+			if !leased {
 				return refuse(spend.ErrLeaseLost)
 			}
 		}
-		balances, err := t.lockBalances(claim.Row.Budgets)
-		if err != nil {
-			return err
-		}
-		if err := claim.Admit(balances); err != nil {
-			return refuse(err)
-		}
-		admitted = claim.Row
-		return t.exec(`INSERT INTO toolgate_holds VALUES (`+rowParameters+`, {now} + ?)`, append(rowValues(&admitted), lifetime(claim.TTL))...)
+		return t.post(&claim.Row, func(balances []*spend.Guess) error {
+			if shortfall = claim.AdmitTo(balances); shortfall != nil {
+				return nil
+			}
+			admitted = claim.Row
+			return t.exec(`INSERT INTO toolgate_holds VALUES (`+rowParameters+`, {now} + ?)`, append(rowValues(&admitted), lifetime(claim.TTL))...)
+		})
 	})
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	if shortfall == nil {
 		l.own.add(&admitted)
 	}
-	return err
+	return shortfall
 }
 
 // lifetime is null for a hold that lasts for ever, as is then any sum with it.
@@ -58,37 +60,48 @@ func lifetime(ttl time.Duration) sql.NullInt64 {
 }
 
 func (l ledger) Settle(ctx context.Context, outcome []spend.Row) ([]spend.Alert, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return l.SettleWithNextWrite(outcome)(ctx)
+}
+
+// SettleWithNextWrite implements [spend.BatchingLedger].
+func (l ledger) SettleWithNextWrite(outcome []spend.Row) func(context.Context) ([]spend.Alert, error) {
 	outcome = slices.Clone(outcome)     // Row.Settle fills it in, perhaps after a timeout
 	if outcome[0].State == spend.Held { // which says nothing new
-		return nil, nil
+		return func(context.Context) ([]spend.Alert, error) { return nil, nil }
 	}
 	own := l.own.take(outcome[0].ID)
 	var alerts []spend.Alert
-	err := l.db.write(ctx, func(t *tx) error {
+	wait := l.db.writeWithNext(func(t *tx) error {
+		if own == nil && t.guesses != nil {
+			return errAlone
+		}
 		alerts = nil
 		old, err := t.removeUnsettled(&outcome[0], own)
 		if err != nil || old == nil {
 			return err
 		}
-		balances, err := t.lockBalances(old.Budgets)
-		if err != nil {
-			return err
-		}
-		var rows []spend.Row
-		rows, alerts = old.Settle(outcome, balances)
-		return t.addFinished(rows...)
+		return t.post(old, func(balances []*spend.Guess) error {
+			var rows []spend.Row
+			rows, alerts = old.SettleIn(outcome, balances)
+			return t.addFinished(rows...)
+		})
 	})
-	if err != nil {
-		return nil, err
+	return func(ctx context.Context) ([]spend.Alert, error) {
+		if err := wait(ctx); err != nil {
+			return nil, err
+		}
+		return alerts, nil
 	}
-	return alerts, nil
 }
 
 // removeUnsettled deletes and returns the hold or upper bound that an outcome replaces, if any.
 // The hold is read only if this process does not know it as its own.
 func (t *tx) removeUnsettled(outcome, own *spend.Row) (*spend.Row, error) {
 	if own != nil {
-		if open, err := t.change(`DELETE FROM toolgate_holds WHERE id = ?`, own.ID); open || err != nil {
+		if open, err := t.expectChange(`DELETE FROM toolgate_holds WHERE id = ?`, own.ID); open || err != nil {
 			return own, err
 		}
 	}
@@ -136,31 +149,13 @@ func (l ledger) Resume(ctx context.Context, run string, epoch int64) error {
 }
 
 func (t *tx) expireHolds(condition string, args ...any) error {
-	due, err := selectRows(&t.conn, `SELECT `+rowColumns+` FROM toolgate_holds WHERE `+condition, args...)
-	if err != nil {
-		return err
-	}
-	var names []string
+	due, err := selectRows(&t.conn, `DELETE FROM toolgate_holds WHERE id IN (SELECT id FROM toolgate_holds WHERE `+condition+`) RETURNING `+rowColumns, args...)
 	for i := range due {
-		names = append(names, due[i].Budgets...)
-	}
-	slices.Sort(names)
-	if _, err := t.lockBalances(names); err != nil { // all of them first, for the order's sake
-		return err
-	}
-	for i := range due {
-		balances, err := t.lockBalances(due[i].Budgets)
-		if err != nil {
-			return err
-		}
-		if err := t.exec(`DELETE FROM toolgate_holds WHERE id = ?`, due[i].ID); err != nil {
-			return err
-		}
-		if err := t.addFinished(due[i].Expire(balances)); err != nil {
-			return err
+		if err == nil {
+			err = t.post(&due[i], func(balances []*spend.Guess) error { return t.addFinished(due[i].ExpireIn(balances)) })
 		}
 	}
-	return nil
+	return err
 }
 
 func (t *tx) addFinished(rows ...spend.Row) error {

@@ -12,25 +12,30 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/toolgate/toolgate/internal/lru"
 )
 
 const (
-	postgresConnections = 8 // for each process, and one more for its heartbeat
+	postgresConnections = 9 // for each process; its heartbeat and its groups have one each
 	postgresAttempts    = 3
-
-	// A frozen or unplugged client must not keep a budget locked, nor may a commit return before
-	// it is on disk.
-	postgresSession = `SET idle_in_transaction_session_timeout = '4s';
-		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+	rollbackPatience    = time.Second
 )
 
-// postgres gives each change a transaction of its own; the server groups the commits.
+// postgres relies on nothing that outlasts a transaction, so that it can be behind a pooler. The one
+// exception is that it keeps statements prepared if it finds that it is not.
 type postgres struct {
+	db       *database
 	pool     *sql.DB
 	turns    chan struct{} // unlike the pool, a channel serves those who wait in order
+	group    *grouper
+	folder   folder
 	password string
+
+	schema     string // of the tables, by which statements name them
+	keepsPlans bool
+	translated lru.Cache[string, string]
 }
 
 func openPostgres(ctx context.Context, location string) (*database, error) {
@@ -38,20 +43,52 @@ func openPostgres(ctx context.Context, location string) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &postgres{turns: make(chan struct{}, postgresConnections), password: config.Password}
-	p.pool = stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, c *pgx.Conn) error {
-		_, err := c.Exec(ctx, postgresSession)
-		return err
-	}))
-	p.pool.SetMaxIdleConns(postgresConnections + 1)
+	searchPath := config.RuntimeParams["search_path"]
+	delete(config.RuntimeParams, "search_path") // a pooler refuses it
+	modeIsChosen := strings.Contains(location, "default_query_exec_mode=")
+	if !modeIsChosen {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	p := &postgres{pool: stdlib.OpenDB(*config), turns: make(chan struct{}, postgresConnections-2), password: config.Password}
+	p.pool.SetMaxIdleConns(postgresConnections)
 	p.pool.SetConnMaxIdleTime(5 * time.Minute)
-	name := "postgres://" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
-	db := &database{engine: p, name: name, patience: defaultPatience}
-	if err := p.migrate(ctx, db); err != nil {
+	p.translated.Limit = 1 << 20
+	p.db = newDatabase(p, "postgres://"+net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))+"/"+config.Database)
+	p.folder.db = p.db
+	isDirect, err := p.survey(ctx, searchPath)
+	if err == nil {
+		p.keepsPlans = isDirect && !modeIsChosen
+		err = p.migrate(ctx)
+	}
+	if err != nil {
 		p.pool.Close()
 		return nil, err
 	}
-	return db, nil
+	p.group = newGrouper(p.commitGroup, errNoAnswer)
+	return p.db, nil
+}
+
+// survey sets the schema, and reports whether the connections lead straight to the server.
+// A pooler makes up the process id that it tells a client.
+func (p *postgres) survey(ctx context.Context, searchPath string) (isDirect bool, err error) {
+	var schema sql.NullString
+	err = p.db.read(ctx, func(c *conn) error {
+		if searchPath != "" { // it lasts to the end of the round trip
+			if err := c.exec(`SELECT set_config('search_path', ?, true)`, searchPath); err != nil {
+				return err
+			}
+		}
+		var process int64
+		_, err := c.get(`SELECT pg_backend_pid(), coalesce((SELECT s.name FROM unnest(current_schemas(false)) WITH ORDINALITY s(name, place)
+			JOIN pg_tables ON schemaname = s.name AND tablename = 'toolgate_format' ORDER BY place LIMIT 1), current_schema())`, nil, &process, &schema)
+		isDirect = process == int64(c.statements.(*pipeline).conn.PgConn().PID())
+		if err == nil && !schema.Valid {
+			return errors.New("the search_path names no schema that exists and that this user may use; create one, or grant USAGE on it")
+		}
+		return err
+	})
+	p.schema = schema.String
+	return isDirect, err
 }
 
 // parsePostgres says little about a bad URL, since it cannot tell which part is the password.
@@ -72,10 +109,10 @@ func parsePostgres(location string) (*pgx.ConnConfig, error) {
 }
 
 // migrate takes no lock and needs no right to create tables if the store is up to date.
-func (p *postgres) migrate(ctx context.Context, db *database) error {
+func (p *postgres) migrate(ctx context.Context) error {
 	all, behind := migrationsOf("postgres"), false
-	err := db.read(ctx, func(c *conn) error {
-		format, err := postgresFormat(c)
+	err := p.db.read(ctx, func(c *conn) error {
+		format, err := p.format(c)
 		if err == nil {
 			behind, err = all.behind(format)
 		}
@@ -84,25 +121,26 @@ func (p *postgres) migrate(ctx context.Context, db *database) error {
 	if err != nil || !behind {
 		return err
 	}
-	return db.submit(ctx, work{patience: 10 * time.Minute, do: func(t *tx) error {
-		if err := t.exec(`SELECT pg_advisory_xact_lock(?, hashtext(current_schema()))`, applicationID); err != nil {
-			return err
-		}
-		format, err := postgresFormat(&t.conn)
+	return p.db.submit(ctx, work{patience: 10 * time.Minute, do: func(t *tx) error {
+		err := t.exec(`SELECT pg_advisory_xact_lock(?, hashtext(?)), set_config('search_path', ?, true)`,
+			applicationID, p.schema, pgx.Identifier{p.schema}.Sanitize())
 		if err != nil {
 			return err
 		}
-		verbatim := t.statements.(pooled)
-		verbatim.translate = func(script string) string { return script }
-		if err := all.apply(t, format, func(script string) error { return (&conn{verbatim}).exec(script) }); err != nil {
+		format, err := p.format(&t.conn)
+		if err != nil {
+			return err
+		}
+		pipe := t.statements.(*pipeline)
+		if err := all.apply(t, format, pipe.script); err != nil {
 			return err
 		}
 		return t.exec(`UPDATE toolgate_format SET version = ?`, len(all))
 	}})
 }
 
-func postgresFormat(c *conn) (format int, err error) {
-	exists, err := c.get(`SELECT 1 FROM pg_tables WHERE schemaname = ANY (current_schemas(false)) AND tablename = 'toolgate_format'`, nil, new(int))
+func (p *postgres) format(c *conn) (format int, err error) {
+	exists, err := c.get(`SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'toolgate_format'`, []any{p.schema}, new(int))
 	if exists && err == nil {
 		_, err = c.get(`SELECT version FROM toolgate_format`, nil, &format)
 	}
@@ -114,7 +152,11 @@ var postgresDialect = sync.OnceValue(func() *strings.Replacer {
 		"{lock}", "FOR UPDATE", "{share}", "FOR SHARE", "{skip}", "FOR UPDATE SKIP LOCKED", "{find}", "strpos")
 })
 
-func translateForPostgres(query string) string {
+// translate also puts the schema before each name of ours that is not in quotes.
+func (p *postgres) translate(query string) string {
+	if known, ok := p.translated.Get(query); ok {
+		return known
+	}
 	var out []byte
 	for i, part := range strings.Split(postgresDialect().Replace(query), "?") {
 		if i > 0 {
@@ -122,12 +164,19 @@ func translateForPostgres(query string) string {
 		}
 		out = append(out, part...)
 	}
-	return string(out)
+	const prefix = "toolgate_"
+	translated := strings.NewReplacer("'"+prefix, "'"+prefix, prefix, pgx.Identifier{p.schema}.Sanitize()+"."+prefix).Replace(string(out))
+	p.translated.Put(query, translated, len(query)+len(translated))
+	return translated
 }
 
-// connected calls fn on a connection. It tries again after a failure that fn does not call final,
-// if that came of a deadlock or of a connection that has died since it was last used.
-func (p *postgres) connected(ctx context.Context, urgent bool, fn func(pooled) (final bool, err error)) error {
+func (*postgres) elements() string {
+	return `json_array_elements_text(CAST(CAST(? AS text) AS json)) a(value)`
+}
+
+// connected calls fn on a connection. It tries again after a deadlock, or if the connection has died
+// since it was last used, but never if a commit may have happened.
+func (p *postgres) connected(ctx context.Context, urgent bool, fn func(*pipeline) error) error {
 	if !urgent {
 		select {
 		case p.turns <- struct{}{}:
@@ -141,72 +190,43 @@ func (p *postgres) connected(ctx context.Context, urgent bool, fn func(pooled) (
 		if err != nil {
 			return err
 		}
-		final, err := fn(pooled{ctx, c, translateForPostgres})
-		lost := failed(err) && isLost(c)
-		c.Close()
-		if final || attempt == postgresAttempts || ctx.Err() != nil || !lost && !isDeadlock(err) {
+		pipe, lost := &pipeline{ctx: ctx, server: p}, false
+		err = c.Raw(func(raw any) error {
+			pipe.conn = raw.(*stdlib.Conn).Conn()
+			err := fn(pipe)
+			lost = failed(err) && pipe.conn.IsClosed()
 			return err
-		}
-		if lost { // its idle neighbours have most likely gone too
+		})
+		c.Close()
+		if lost && ctx.Err() == nil { // its idle neighbours have most likely gone too
 			p.pool.SetMaxIdleConns(0)
-			p.pool.SetMaxIdleConns(postgresConnections + 1)
+			p.pool.SetMaxIdleConns(postgresConnections)
+		}
+		const deadlock = "40P01"
+		if pipe.mayHaveCommitted || attempt == postgresAttempts || ctx.Err() != nil || !lost && postgresCode(err) != deadlock {
+			return err
 		}
 	}
 }
 
-func isLost(c *sql.Conn) (lost bool) {
-	err := c.Raw(func(raw any) error {
-		lost = raw.(*stdlib.Conn).Conn().IsClosed()
-		return nil
-	})
-	return lost || err != nil
-}
-
-func isDeadlock(err error) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == "40P01"
-}
-
 func (p *postgres) view(ctx context.Context, fn func(*conn) error) error {
-	return p.connected(ctx, false, func(s pooled) (bool, error) { return false, fn(&conn{s}) })
+	return p.connected(ctx, false, func(pipe *pipeline) error { return fn(&conn{pipe}) })
 }
 
-func (p *postgres) transact(ctx context.Context, w work) error {
-	ctx, cancel := context.WithTimeout(ctx, w.patience)
+func (p *postgres) lookUp(ctx context.Context, fn func(*conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, p.db.patience)
 	defer cancel()
-	return p.connected(ctx, w.urgent, func(s pooled) (final bool, err error) {
-		t := &tx{conn: conn{s}}
-		if err := t.exec(`BEGIN ISOLATION LEVEL READ COMMITTED`); err != nil {
-			return false, err
-		}
-		answer := w.do(t)
-		if err = answer; !failed(answer) {
-			err = t.flush()
-		}
-		if err == nil {
-			// If its answer is lost, a commit may have happened, so it is never tried again.
-			if err = t.exec(`COMMIT`); err == nil {
-				return true, answer
-			}
-			final = true
-		}
-		abort(s.on.(*sql.Conn))
-		return final, err
+	return p.connected(ctx, false, func(pipe *pipeline) error {
+		pipe.prepares = true
+		return fn(&conn{pipe})
 	})
-}
-
-// abort ends a transaction even after a cancel, which would otherwise leave its locks in the pool.
-func abort(c *sql.Conn) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	c.ExecContext(ctx, `ROLLBACK`) // if this fails, the connection is closed
 }
 
 func (p *postgres) explain(err error) error {
 	if p.password != "" && strings.Contains(err.Error(), p.password) {
 		return hidden{strings.ReplaceAll(err.Error(), p.password, "[password]"), err}
 	}
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(e.Code, "XX00") && e.Code != "XX000" {
+	if code := postgresCode(err); strings.HasPrefix(code, "XX00") && code != "XX000" {
 		return fmt.Errorf("%w; restore it from a backup: %w", ErrDamaged, err)
 	}
 	return err
@@ -221,4 +241,8 @@ type hidden struct {
 func (h hidden) Error() string        { return h.text }
 func (h hidden) Is(target error) bool { return errors.Is(h.cause, target) }
 
-func (p *postgres) shut() error { return p.pool.Close() }
+func (p *postgres) shut() error {
+	err := p.group.stop()
+	p.folder.foldIfDue(foldAtClose)
+	return errors.Join(err, p.pool.Close())
+}

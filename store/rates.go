@@ -11,10 +11,8 @@ import (
 // each of back, however many calls the limit allows.
 func (s *Store) BookStart(ctx context.Context, name string, back []int, keep time.Duration, decide func(ages map[int]time.Duration) (wait time.Duration, book bool)) error {
 	return s.db.write(ctx, func(t *tx) error {
-		if !s.db.hasOneWriter() { // the name may have no row to lock
-			if err := t.exec(`SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || ?, ?))`, name, applicationID); err != nil {
-				return err
-			}
+		if err := t.lockName(name); err != nil {
+			return err
 		}
 		var latest sql.NullInt64
 		var now int64

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"strings"
 	"time"
 
@@ -40,20 +39,6 @@ func (r recordRow) decode() (journal.Record, error) {
 		return journal.Record{}, errors.New("its checksum is wrong")
 	}
 	return journal.Decode(r.data)
-}
-
-func insertRecords(t *tx, run int64, rows []recordRow) error {
-	const perStatement = 8 // fewer round trips, and few forms to prepare
-	for chunk := range slices.Chunk(rows, perStatement) {
-		args := make([]any, 0, 4*len(chunk))
-		for _, r := range chunk {
-			args = append(args, run, r.seq, r.checksum, r.data)
-		}
-		if err := t.exec(`INSERT INTO toolgate_records VALUES (?, ?, ?, ?)`+strings.Repeat(`, (?, ?, ?, ?)`, len(chunk)-1), args...); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (r runs) Read(ctx context.Context, id, owner string, after int64) (records []journal.Record, err error) {

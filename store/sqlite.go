@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	sqlitedriver "modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -23,8 +21,9 @@ const applicationID = 0x746c6774
 
 // sqlite writes through one connection, and reads through others.
 type sqlite struct {
-	pool   *sql.DB
-	writer *sqliteWriter
+	pool     *sql.DB
+	prepared sync.Map // of *sql.Stmt by query, for lookups; closing the pool frees them
+	writer   *sqliteWriter
 	*grouper
 }
 
@@ -35,15 +34,15 @@ var sqliteDialect = sync.OnceValue(func() *strings.Replacer {
 
 func openSQLite(ctx context.Context, path string) (*database, error) {
 	s := new(sqlite)
-	db := &database{engine: s, name: path, patience: defaultPatience}
-	if err := s.open(ctx, path); err != nil {
+	db := newDatabase(s, path)
+	if err := s.open(ctx, db, path); err != nil {
 		return nil, db.report(ctx, err)
 	}
-	s.grouper = newGrouper(s.writer)
+	s.grouper = newGrouper(s.writer.commitGroup, errLocked)
 	return db, nil
 }
 
-func (s *sqlite) open(ctx context.Context, path string) (err error) {
+func (s *sqlite) open(ctx context.Context, db *database, path string) (err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return err
 	}
@@ -61,7 +60,7 @@ func (s *sqlite) open(ctx context.Context, path string) (err error) {
 		s.pool.Close()
 		return err
 	}
-	s.writer = &sqliteWriter{conn: conn, prepared: map[string]*sql.Stmt{}}
+	s.writer = &sqliteWriter{db: db, conn: conn, prepared: map[string]*sql.Stmt{}}
 	if err = s.writer.setUp(ctx, path); err == nil {
 		s.writer.files, err = identifyFiles(path)
 	}
@@ -108,8 +107,58 @@ func createPrivately(path string) error {
 }
 
 func (s *sqlite) view(ctx context.Context, fn func(*conn) error) error {
-	return fn(&conn{pooled{ctx, s.pool, sqliteDialect().Replace}})
+	return fn(&conn{sqliteReader(func(query string, args []any) (*sql.Rows, error) {
+		return s.pool.QueryContext(ctx, sqliteDialect().Replace(query), args...)
+	})})
 }
+
+// lookUp does not watch its context, which would cost more than running the statement does.
+func (s *sqlite) lookUp(_ context.Context, fn func(*conn) error) error {
+	return fn(&conn{sqliteReader(s.queryPrepared)})
+}
+
+func (s *sqlite) queryPrepared(query string, args []any) (*sql.Rows, error) {
+	stmt, ok := s.prepared.Load(query)
+	if !ok {
+		fresh, err := s.pool.Prepare(sqliteDialect().Replace(query))
+		if err != nil {
+			return nil, err
+		}
+		if stmt, ok = s.prepared.LoadOrStore(query, fresh); ok {
+			fresh.Close()
+		}
+	}
+	return stmt.(*sql.Stmt).Query(args...)
+}
+
+// A sqliteReader runs queries, and nothing else.
+type sqliteReader func(query string, args []any) (*sql.Rows, error)
+
+var errOnlyReads = errors.New("a read cannot write")
+
+func (sqliteReader) exec(string, []any) error           { return errOnlyReads }
+func (sqliteReader) change(string, []any) (bool, error) { return false, errOnlyReads }
+
+func (run sqliteReader) each(query string, args, into []any, visit func() error) error {
+	rows, err := run(query, args)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return err
+		}
+		if err := visit(); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+func (s *sqlite) transact(ctx context.Context, w work) error { return s.enqueue(w)(ctx) }
+
+func (*sqlite) elements() string { return `json_each(?) a` }
 
 func (s *sqlite) explain(err error) error {
 	code := sqliteCode(err)
@@ -144,132 +193,4 @@ func sqliteCode(err error) int {
 		return e.Code()
 	}
 	return 0
-}
-
-// A sqliteWriter is the connection that writes. It keeps each statement prepared.
-type sqliteWriter struct {
-	conn     *sql.Conn
-	prepared map[string]*sql.Stmt
-	files    openFiles
-}
-
-func (w *sqliteWriter) setUp(ctx context.Context, path string) error {
-	all := migrationsOf("sqlite")
-	format, err := w.format(ctx)
-	if err != nil {
-		return err
-	}
-	behind, err := all.behind(format)
-	if err != nil {
-		return err
-	}
-	if format == 0 { // someone else may have made the empty file
-		if err := os.Chmod(path, 0o600); err != nil {
-			return err
-		}
-	}
-	err = whileBusy(ctx, func() error {
-		return w.script(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-			PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;
-			PRAGMA cache_size = -8192; SELECT count(*) FROM sqlite_schema; PRAGMA busy_timeout = 0`) // the read opens the log
-	})
-	if err != nil || !behind {
-		return err
-	}
-	return w.inTransaction(ctx, func() error {
-		format, err := w.format(ctx)
-		if err != nil {
-			return err
-		}
-		t := &tx{conn: conn{w}}
-		if err := all.apply(t, format, w.script); err != nil {
-			return err
-		}
-		if err := t.flush(); err != nil {
-			return err
-		}
-		return w.script(fmt.Sprintf(`PRAGMA application_id = %d; PRAGMA user_version = %d`, applicationID, len(all)))
-	})
-}
-
-// format returns 0 for an empty database.
-func (w *sqliteWriter) format(ctx context.Context) (format int, err error) {
-	var id, objects int
-	err = w.conn.QueryRowContext(ctx, `SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-		FROM pragma_application_id, pragma_user_version`).Scan(&id, &format, &objects)
-	if err == nil && id != applicationID && (id != 0 || format != 0 || objects != 0) {
-		err = ErrForeign
-	}
-	return format, err
-}
-
-func (w *sqliteWriter) inTransaction(ctx context.Context, do func() error) error {
-	err := whileBusy(ctx, func() error {
-		_, err := w.exec(`BEGIN IMMEDIATE`, nil)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err = do(); err == nil {
-		err = w.files.inPlace()
-	}
-	if err == nil {
-		_, err = w.exec(`COMMIT`, nil)
-	}
-	if err != nil {
-		w.script(`ROLLBACK`) // it fails if the error has ended the transaction already
-	}
-	return err
-}
-
-// whileBusy waits for another process's lock. SQLite's own wait backs off so far that a busy
-// process starves the others, and it does not cover the change to WAL.
-func whileBusy(ctx context.Context, try func() error) error {
-	for began := time.Now(); ; {
-		err := try()
-		if sqliteCode(err)&primaryCode != sqlite3.SQLITE_BUSY || time.Since(began) > defaultPatience {
-			return err
-		}
-		if err := sleep(ctx, rand.N(lockPoll)); err != nil {
-			return err
-		}
-	}
-}
-
-func (w *sqliteWriter) script(script string) error {
-	_, err := w.conn.ExecContext(context.Background(), script)
-	return err
-}
-
-func (w *sqliteWriter) prepare(query string) (stmt *sql.Stmt, err error) {
-	if stmt = w.prepared[query]; stmt == nil {
-		if stmt, err = w.conn.PrepareContext(context.Background(), sqliteDialect().Replace(query)); err == nil {
-			w.prepared[query] = stmt
-		}
-	}
-	return stmt, err
-}
-
-func (w *sqliteWriter) exec(query string, args []any) (sql.Result, error) {
-	stmt, err := w.prepare(query)
-	if err != nil {
-		return nil, err
-	}
-	return stmt.Exec(args...)
-}
-
-func (w *sqliteWriter) query(query string, args []any) (*sql.Rows, error) {
-	stmt, err := w.prepare(query)
-	if err != nil {
-		return nil, err
-	}
-	return stmt.Query(args...)
-}
-
-func (w *sqliteWriter) close() error {
-	for _, stmt := range w.prepared {
-		stmt.Close()
-	}
-	return w.conn.Close()
 }

@@ -1,10 +1,8 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -29,30 +27,62 @@ type spendingSum struct {
 
 // add counts a finished row, or with a sign of -1 takes it out.
 func (s *spending) add(r *spend.Row, sign int64) {
+	midnight, sum := r.Time.Truncate(24*time.Hour).UnixMicro(), spendingSum{1, amountsOf(&r.Amounts)}
+	s.addSum(spendingKey{0, midnight, "", r.Model, r.Tool}, &sum, sign)
+	s.addSum(spendingKey{1, midnight, listOf(r.Budgets), r.Model, r.Tool}, &sum, sign)
+}
+
+func (s *spending) addSum(key spendingKey, added *spendingSum, sign int64) {
 	if *s == nil {
 		*s = spending{}
 	}
-	midnight := r.Time.Truncate(24 * time.Hour).UnixMicro()
-	for _, key := range []spendingKey{{0, midnight, "", r.Model, r.Tool}, {1, midnight, listOf(r.Budgets), r.Model, r.Tool}} {
-		sum := (*s)[key]
-		if sum == nil {
-			sum = new(spendingSum)
-			(*s)[key] = sum
-		}
-		sum.entries += sign
-		for i, n := range amountsOf(&r.Amounts) {
-			sum.amounts[i] += sign * n
-		}
+	sum := (*s)[key]
+	if sum == nil {
+		sum = new(spendingSum)
+		(*s)[key] = sum
+	}
+	sum.entries += sign * added.entries
+	for i, n := range added.amounts {
+		sum.amounts[i] += sign * n
 	}
 }
 
-func (s spending) flush(c *conn) error {
-	for _, key := range slices.SortedFunc(maps.Keys(s), func(a, b spendingKey) int {
-		return cmp.Or(cmp.Compare(b.byBudget, a.byBudget), // the row that everyone wants is locked last
-			cmp.Compare(a.midnight, b.midnight), cmp.Compare(a.budgets, b.budgets), cmp.Compare(a.model, b.model), cmp.Compare(a.tool, b.tool))
-	}) {
-		args := []any{key.byBudget, key.midnight, key.budgets, key.model, key.tool, s[key].entries}
-		if err := c.exec(addSpending(), s[key].amounts.appendTo(args)...); err != nil {
+const (
+	spendingColumns    = `by_budget, time, budgets, model, tool, entries, ` + amountColumns
+	spendingParameters = `?, ?, ?, ?, ?, ?, ` + amountParameters
+)
+
+func (k spendingKey) args() []any {
+	return append(make([]any, 0, 16), k.byBudget, k.midnight, k.budgets, k.model, k.tool)
+}
+
+func (s spending) insertEach(c *conn, statement string) error {
+	for key, sum := range s {
+		if *sum == (spendingSum{}) {
+			continue
+		}
+		if err := c.exec(statement, sum.amounts.appendTo(append(key.args(), sum.entries))...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s spending) addToRecent(c *conn) error {
+	return s.insertEach(c, `INSERT INTO toolgate_recent_spending (`+spendingColumns+`) VALUES (`+spendingParameters+`)`)
+}
+
+func (s spending) addToDays(c *conn) error {
+	if err := s.insertEach(c, addSpending()); err != nil {
+		return err
+	}
+	for key, sum := range s {
+		if sum.entries >= 0 {
+			continue
+		}
+		err := c.exec(`DELETE FROM toolgate_ledger_days WHERE by_budget = ? AND time = ? AND budgets = ? AND model = ? AND tool = ? AND `+
+			isEmptySum(), key.args()...)
+		if err != nil {
 			return err
 		}
 	}
@@ -60,10 +90,27 @@ func (s spending) flush(c *conn) error {
 }
 
 var addSpending = sync.OnceValue(func() string {
-	return `INSERT INTO toolgate_ledger_days AS d VALUES (?, ?, ?, ?, ?, ?, ` + amountParameters + `)
+	return `INSERT INTO toolgate_ledger_days AS d VALUES (` + spendingParameters + `)
 		ON CONFLICT (by_budget, time, budgets, model, tool) DO UPDATE SET entries = d.entries + excluded.entries, ` +
 		eachAmount(`%[1]s = d.%[1]s + excluded.%[1]s`)
 })
+
+var isEmptySum = sync.OnceValue(func() string { return `(entries, ` + amountColumns + `) = (0, ` + eachAmount(`0%.0s`) + `)` })
+
+func takeRecentSpending(t *tx) (taken spending, rows int, err error) {
+	var key spendingKey
+	var sum spendingSum
+	into := []any{&key.byBudget, &key.midnight, (*string)(&key.budgets), &key.model, &key.tool, &sum.entries}
+	for i := range sum.amounts {
+		into = append(into, &sum.amounts[i])
+	}
+	err = t.each(takeRecent(`toolgate_recent_spending`, spendingColumns), []any{rowsPerFold}, into, func() error {
+		taken.addSum(key, &sum, 1)
+		rows++
+		return nil
+	})
+	return taken, rows, err
+}
 
 // eachAmount formats each of amountColumns.
 func eachAmount(format string) string {
@@ -101,12 +148,14 @@ func (l ledger) Rows(ctx context.Context, f spend.Filter) ([]spend.Row, error) {
 func (l ledger) Totals(ctx context.Context, f spend.Filter, by ...spend.Group) ([]spend.Total, error) {
 	f = f.WholeDays()
 	has := func(g spend.Group) bool { return slices.Contains(by, g) }
-	open, finished, table := selecting(f), selecting(f), `toolgate_ledger`
+	open, finished, table, entries := selecting(f), selecting(f), `toolgate_ledger`, `count(*)`
 	if f.Run == "" && f.Owner == "" && !has(spend.ByRun) && !has(spend.ByOwner) && !has(spend.ByPart) {
-		table = `toolgate_ledger_days`
-		finished.and(true, `by_budget = ? AND entries > 0`, bit(f.Budget != "" || has(spend.ByBudget)))
+		table = `(SELECT ` + spendingColumns + ` FROM toolgate_ledger_days UNION ALL SELECT ` + spendingColumns + ` FROM toolgate_recent_spending) AS sums`
+		entries = `sum(entries)`
+		finished.and(true, `by_budget = ?`, bit(f.Budget != "" || has(spend.ByBudget)))
 	}
-	rows, err := l.query(ctx, sumsOf(`toolgate_holds`, open, has)+` UNION ALL `+sumsOf(table, finished, has), slices.Concat(open.args, finished.args))
+	query := sumsOf(`toolgate_holds`, open, has) + ` HAVING count(*) > 0 UNION ALL ` + sumsOf(table, finished, has) + ` HAVING ` + entries + ` > 0`
+	rows, err := l.query(ctx, query, slices.Concat(open.args, finished.args))
 	return spend.Sum(rows, by...), err
 }
 
@@ -128,7 +177,7 @@ func sumsOf(table string, w *where, has func(spend.Group) bool) string {
 		eachAmount(`CAST(sum(%s) AS bigint)`),
 	}, ", ") + ` FROM ` + table + w.String()
 	if len(keys) == 0 {
-		return query + ` HAVING count(*) > 0`
+		return query
 	}
 	return query + ` GROUP BY ` + strings.Join(keys, ", ")
 }

@@ -60,7 +60,7 @@ func tagOldRuns(t *tx) error {
 		if err := t.exec(`UPDATE toolgate_runs SET summary = ? WHERE number = ?`, encoded, number); err != nil {
 			return err
 		}
-		if err := insertTags(t, number, tags); err != nil {
+		if err := insertTags(t, runByNumber(number), tags); err != nil {
 			return err
 		}
 	}
@@ -114,7 +114,7 @@ func moveDeliveries(t *tx, run string) error {
 	}
 	e, err := newExtension(&journal.Log{Summary: journal.Summary{Run: id, Owner: owner}}, journal.Extension{Records: records, Lifetime: longest})
 	if err == nil {
-		_, err = e.write(t)
+		err = e.write(t)
 	}
 	return err
 }

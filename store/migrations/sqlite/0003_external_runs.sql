@@ -32,3 +32,8 @@ CREATE TABLE toolgate_resources (
 	id TEXT PRIMARY KEY,
 	owner TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- An external run's row is made whole, where another run's is filled in by its first append.
+CREATE TRIGGER toolgate_search_insert AFTER INSERT ON toolgate_runs WHEN new.search <> '' BEGIN
+	INSERT INTO toolgate_search (rowid, search) VALUES (new.number, new.search);
+END;

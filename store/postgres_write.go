@@ -1,0 +1,77 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// errAlone tells the caller of grouped work that it was not done, and needs a transaction of its own.
+var errAlone = refuse(errors.New("the work was left out of its group"))
+
+// wrongGuess is the code that toolgate_wrong_guess raises.
+const wrongGuess = "TG001"
+
+func (p *postgres) transact(ctx context.Context, w work) error {
+	if w.grouped {
+		return p.enqueue(w)(ctx)
+	}
+	return p.commitAlone(ctx, w)
+}
+
+func (p *postgres) enqueue(w work) func(context.Context) error {
+	wait := p.group.enqueue(w)
+	return func(ctx context.Context) error {
+		if err := wait(ctx); err != errAlone {
+			return err
+		}
+		return p.commitAlone(ctx, w)
+	}
+}
+
+func (p *postgres) commitAlone(ctx context.Context, w work) error {
+	ctx, cancel := context.WithTimeout(ctx, w.patience)
+	defer cancel()
+	j := &job{work: w}
+	err := p.connected(ctx, w.urgent, func(pipe *pipeline) error {
+		pipe.begin(p.db)
+		return pipe.commit([]*job{j})
+	})
+	if err != nil {
+		return err
+	}
+	return j.err
+}
+
+// commitGroup tries again, with less guessing, for as long as the server has undone the transaction.
+func (p *postgres) commitGroup(ctx context.Context, take func() []*job) {
+	jobs := take()
+	if len(jobs) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, jobs[0].patience)
+	defer cancel()
+	for source := asRemembered; len(jobs) > 0; {
+		var culprit *job
+		var undone bool
+		err := p.connected(ctx, true, func(pipe *pipeline) error {
+			pipe.beginGroup(p.db).balances.source = source
+			err := pipe.commit(jobs)
+			culprit, undone = pipe.culprit, !pipe.mayHaveCommitted && !pipe.conn.IsClosed()
+			return err
+		})
+		switch {
+		case err == nil || !undone || ctx.Err() != nil:
+			endAll(jobs, err)
+			return
+		case culprit != nil:
+			jobs = slices.DeleteFunc(jobs, func(j *job) bool { return j == culprit })
+			culprit.end(errAlone)
+		case postgresCode(err) == wrongGuess && source != underLock:
+			source--
+		default:
+			endAll(jobs, errAlone)
+			return
+		}
+	}
+}
