@@ -170,3 +170,8 @@ func NamesIn(expression string) (names []string) {
 	}
 	return names
 }
+
+// ReadsContext reports whether the task reads that field of the context.
+func (t *Task) ReadsContext(field string) bool {
+	return slices.ContainsFunc(t.compiled.Context(), func(f *compile.ContextField) bool { return f.Name == field })
+}

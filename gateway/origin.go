@@ -22,7 +22,7 @@ func (x *exchange) transcript() *external.Transcript {
 // wrote some of its text in a tainted run.
 func (x *exchange) loadWithQuotes(ctx context.Context) error {
 	r := x.run
-	x.loadCalls(r.log)
+	x.loadFirst()
 	transcript := x.transcript()
 	if quotes := transcript.Quotes(); len(quotes) > 0 {
 		heads, err := x.gateway.store.External().Find(ctx, x.key.Name, quotes)

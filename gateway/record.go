@@ -73,6 +73,9 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 		}
 	}
 	r.unsaved, r.recorded = nil, true
+	if d.stop != nil && x.mayContinue() {
+		r.journal.Keep(d.conversation, r.steps, r.log.Length+int64(len(d.Records)))
+	}
 	return nil
 }
 

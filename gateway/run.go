@@ -275,9 +275,27 @@ func (x *exchange) load(log journal.Log) {
 func (x *exchange) loadCalls(log journal.Log) {
 	r := x.run
 	r.log = log
-	r.conversation = x.settings.policy.Begin(x.request.declared, toolgate.Call{Run: r.journal.ID, Owner: x.key.Name, Context: r.context, Now: x.began})
+	r.conversation = x.settings.policy.Begin(x.request.declared, x.sharedByCalls())
 	r.conversation.Load(r.records(), r.steps, x.request.withoutIDs)
 }
+
+// loadFirst goes on with the conversation of the run's last request if it can, and otherwise folds it afresh.
+func (x *exchange) loadFirst() {
+	r := x.run
+	if x.mayContinue() {
+		r.conversation = r.journal.Continue(x.settings.policy, x.request.declared, x.sharedByCalls(), r.log, r.steps)
+	}
+	if !x.mayContinue() || r.conversation == nil {
+		x.loadCalls(r.log)
+	}
+}
+
+func (x *exchange) sharedByCalls() toolgate.Call {
+	return toolgate.Call{Run: x.run.journal.ID, Owner: x.key.Name, Context: x.run.context, Now: x.began}
+}
+
+// mayContinue reports whether the conversation is the fold of one run, with calls that are known by their ids.
+func (x *exchange) mayContinue() bool { return len(x.run.earlier) == 0 && !x.request.withoutIDs }
 
 // catchUp folds the conversation again unless it is the fold of this log.
 func (x *exchange) catchUp(log journal.Log) {

@@ -32,6 +32,7 @@ type Conversation struct {
 	declared     map[string]llm.Tool // made when first needed
 	bound        map[string]*boundTool
 	imported     int
+	continued    []keptStep         // the steps that it was kept with, if it is from an earlier request
 	withAllCalls func(judge func()) // calls judge until it has had what it needs of other runs
 
 	key       origin.Key // see [Conversation.Trace]

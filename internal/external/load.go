@@ -102,7 +102,7 @@ func (l *loader) apply(record *journal.Record) {
 // judgeAgain returns the result that stands for a call whose result was reported before. A client
 // cannot take back a call by editing its result.
 func (l *loader) judgeAgain(step *Step, recorded *journal.Result) *journal.Result {
-	if !l.readsResultsOf(step.Recorded.Tool) {
+	if !l.policy.readsResultsOf(step.Recorded.Tool) {
 		return recorded
 	}
 	step.Outcome = l.JudgeResult(step.Recorded, step.Result)
@@ -111,10 +111,6 @@ func (l *loader) judgeAgain(step *Step, recorded *journal.Result) *journal.Resul
 		return recorded
 	}
 	return step.Outcome
-}
-
-func (l *loader) readsResultsOf(tool string) bool {
-	return l.policy.readsResults || l.policy.ChecksResults(tool)
 }
 
 func (l *loader) finishBefore(end int) {
@@ -132,7 +128,7 @@ func (l *loader) finish(at int) {
 	step := &l.steps[at]
 	call := step.Recorded
 	switch {
-	case call == nil && l.readsResultsOf(step.Use.Name):
+	case call == nil && l.policy.readsResultsOf(step.Use.Name):
 		call = &journal.Call{ID: "imported " + strconv.Itoa(at), Tool: step.Use.Name, Input: step.Use.Input,
 			Effect: l.tool(step.Use.Name).effect, Verdict: journal.Admitted, Direct: true}
 		l.Apply(journal.Record{Kind: journal.KindCall, Call: call})

@@ -73,6 +73,8 @@ type Policy struct {
 	patterns     []*Tool              // longest first
 	readsResults bool                 // a check written in Go reads history, and so may read any tool's results
 	trusts       []origin.Trust       // one for each set of rules that reads origin
+	// resultVerdictsVary says that a check of results may read the time, so that one result can pass and later fail.
+	resultVerdictsVary bool
 
 	compiled lru.Cache[string, *boundTool]
 }
@@ -89,6 +91,7 @@ func NewPolicy(settings Settings) (*Policy, error) {
 	}
 	for _, task := range p.program.Tasks() {
 		p.tasks[toolname.Plain(task.Name())] = task
+		p.resultVerdictsVary = p.resultVerdictsVary || task.Check().After != nil && task.ReadsContext("now")
 	}
 	for _, task := range p.program.Tasks() { // of two tasks with one plain name, each keeps its own spelling
 		p.tasks[task.Name()] = task
@@ -124,12 +127,16 @@ func (p *Policy) add(tool *Tool) error {
 		p.named[tool.Name] = tool
 	}
 	p.readsResults = p.readsResults || slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.History })
+	p.resultVerdictsVary = p.resultVerdictsVary || slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.After != nil })
 	if slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.Origin }) {
 		p.addTrust(sample.Trusted)
 	}
 	_, err := toolgate.NewChecker(sample)
 	return cmp.Or(err, tool.Rate.Validate())
 }
+
+// readsResultsOf reports whether any rule may read the results of a client's tool.
+func (p *Policy) readsResultsOf(tool string) bool { return p.readsResults || p.Covers(tool) }
 
 // Program returns the contracts.
 func (p *Policy) Program() *ape.Program { return p.program }

@@ -42,7 +42,8 @@ type Run struct {
 	runs *Runs
 	mu   sync.Mutex // held from judging to recording, so that this process's requests take turns
 	log  journal.Log
-	size int
+	size int               // of the log
+	kept *keptConversation // may be nil
 }
 
 // Open returns a run without reading it.
@@ -131,8 +132,19 @@ func (r *Run) change(add func(*journal.Log) error) error {
 			r.size += record.Size()
 		}
 	}
+	if log.Length != r.log.Length || !log.Summary.Started.Equal(r.log.Summary.Started) {
+		r.kept = nil
+	}
 	r.log = log
 	r.log.Records = kept
-	r.runs.cache.Put([2]string{r.Owner, r.ID}, r, emptyRunBytes+r.size)
+	r.updateCache()
 	return nil
+}
+
+func (r *Run) updateCache() {
+	size := emptyRunBytes + r.size
+	if r.kept != nil {
+		size += r.kept.size
+	}
+	r.runs.cache.Put([2]string{r.Owner, r.ID}, r, size)
 }
