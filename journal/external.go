@@ -27,6 +27,10 @@ type External struct {
 	Anchor string `json:"anchor,omitempty"`
 	// Observed is the verdict that the rules gave, if the call was admitted in spite of it.
 	Observed Verdict `json:"observed,omitempty"`
+	// AskedUser says that the verdict was pending, and the client was told to ask its own user.
+	AskedUser bool `json:"asked_user,omitempty"`
+	// PromptID is the client's name for the user's turn in which the call was made, if it has one.
+	PromptID string `json:"prompt_id,omitempty"`
 	// Repeats is the id of the same call, delivered earlier and never answered.
 	Repeats string `json:"repeats,omitempty"`
 	// Imported counts the calls in the verdict's history that are not in this run's records.

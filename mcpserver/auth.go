@@ -22,8 +22,12 @@ type Caller struct {
 }
 
 // An Authenticator finds the caller for a bearer token, on every request. Any error refuses the
-// request, and unless it is a [*RetryError] the client is told only that its token is wrong.
+// request, and unless it is a [*RetryError] or [ErrForbidden] the client is told only that its token is wrong.
 type Authenticator func(ctx context.Context, token string) (Caller, error)
+
+// ErrForbidden, wrapped in an error of an [Authenticator], says that the token is known but may not be
+// used here. The client is shown the error.
+var ErrForbidden = errors.New("this token cannot be used here")
 
 // A RetryError from an [Authenticator] says that the same token may work later. If it comes
 // with a [Caller] that has an owner, that caller may still cancel calls and answer requests for approval.

@@ -70,6 +70,10 @@ func (h *httpHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	caller, err := h.callerOf(r)
+	if errors.Is(err, ErrForbidden) {
+		http.Error(w, err.Error(), http.StatusForbidden)
+		return
+	}
 	retry, mustWait := errors.AsType[*RetryError](err)
 	if err != nil && !mustWait {
 		http.Error(w, "invalid token", http.StatusUnauthorized)

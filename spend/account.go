@@ -19,7 +19,8 @@ type Scope struct {
 	Epoch   int64 // of the run's lease; 0 if it has none
 	Resumed bool  // the run may have spent before
 	Budgets []Budget
-	OnAlert func(Alert) // may be called from any goroutine
+	Context map[string]any // has the fields that the budgets name as their Per
+	OnAlert func(Alert)    // may be called from any goroutine
 
 	// Flushes says that the caller calls [Account.Flush] soon after each [Attempt.Finish]. The
 	// settlement can then share the transaction that records the reply.
@@ -82,6 +83,7 @@ func (a *Account) Meter() *Meter { return a.run.meter }
 func (a *Account) Nested(budgets ...Budget) *Account {
 	nested := a
 	for _, b := range budgets {
+		b, _ = b.forValueIn(a.run.scope.Context) // with reports the error
 		switch {
 		case slices.ContainsFunc(nested.limits, func(l limit) bool { return l.Budget == b.named() }):
 		case !b.capsRun():
@@ -111,7 +113,8 @@ func (b Budget) named() Budget {
 func (a Account) with(part string, budgets []Budget) *Account {
 	a.part, a.limits, a.shared, a.names = part, slices.Clip(a.limits), slices.Clone(a.shared), slices.Clone(a.names)
 	for _, b := range budgets {
-		a.fault = cmp.Or(a.fault, b.Validate())
+		b, err := b.forValueIn(a.run.scope.Context)
+		a.fault = cmp.Or(a.fault, b.Validate(), err)
 		b = b.named()
 		a.capped = a.capped || b.capsMoney()
 		a.countsTools = a.countsTools || b.ToolCalls != 0

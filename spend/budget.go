@@ -19,6 +19,9 @@ const DefaultBudget = "default"
 type Budget struct {
 	// Name makes the day, month and total caps common to all who use it with the same ledger.
 	Name string
+	// Per names a field of the run's context, such as "customer". Each of its values then has these caps,
+	// and a balance, of its own; see [Budget.ValueOf]. A run that lacks the field can spend nothing.
+	Per string
 
 	Call  USD // for one model call or priced tool call
 	Run   USD
@@ -50,6 +53,9 @@ const (
 func (b Budget) Validate() error {
 	if len(b.Name) > 200 || !utf8.ValidString(b.Name) || strings.ContainsFunc(b.Name, unicode.IsControl) {
 		return fmt.Errorf("the budget name %q must be at most 200 bytes of text with no control characters", b.Name)
+	}
+	if err := b.validatePer(); err != nil {
+		return err
 	}
 	names := [...]string{"call", "run", "day", "month", "total", "model_calls", "tool_calls", "allowance"}
 	for i, n := range [...]USD{b.Call, b.Run, b.Day, b.Month, b.Total, USD(b.ModelCalls), USD(b.ToolCalls), b.Allowance} {
@@ -89,6 +95,7 @@ func describe(budget string) string {
 
 type budgetJSON struct {
 	Name       string `json:"name,omitempty"`
+	Per        string `json:"per,omitempty"`
 	Call       *USD   `json:"call,omitempty"`
 	Run        *USD   `json:"run,omitempty"`
 	Day        *USD   `json:"day,omitempty"`
@@ -102,7 +109,7 @@ type budgetJSON struct {
 // MarshalJSON leaves out the absent caps.
 func (b Budget) MarshalJSON() ([]byte, error) {
 	return json.Marshal(budgetJSON{
-		b.Name, optional(b.Call), optional(b.Run), optional(b.Day), optional(b.Month), optional(b.Total),
+		b.Name, b.Per, optional(b.Call), optional(b.Run), optional(b.Day), optional(b.Month), optional(b.Total),
 		optional(b.ModelCalls), optional(b.ToolCalls), optional(b.Allowance),
 	})
 }
@@ -113,7 +120,7 @@ func (b *Budget) UnmarshalJSON(data []byte) error {
 	if err := decodeStrictly(data, &in); err != nil {
 		return fmt.Errorf("budget: %w", err)
 	}
-	b.Name = in.Name
+	b.Name, b.Per = in.Name, in.Per
 	return errors.Join(
 		state(&b.Call, in.Call, "call"), state(&b.Run, in.Run, "run"), state(&b.Day, in.Day, "day"),
 		state(&b.Month, in.Month, "month"), state(&b.Total, in.Total, "total"),

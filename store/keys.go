@@ -33,6 +33,8 @@ type Key struct {
 	PerMinute int          `json:"requests_per_minute,omitzero"` // 0 is no limit
 	Models    []string     `json:"models,omitempty"`             // none means all; a final * matches any ending
 
+	// Policy names the rules that the key's calls are under, if not the config's own.
+	Policy string `json:"policy,omitempty"`
 	// Context is what contracts know of the key's requests, written as on a command line.
 	Context map[string]string `json:"context,omitempty"`
 	// HeaderContext names the fields of the context that a request may set.
@@ -50,6 +52,9 @@ func (k *Key) Validate() error {
 	}
 	if k.PerMinute < 0 {
 		return errors.New("the key's rate limit must not be negative")
+	}
+	if k.Budget.Per != "" {
+		return errors.New("a key's budget cannot have per; put that budget in the config")
 	}
 	return k.Budget.Validate()
 }

@@ -14,6 +14,7 @@ import (
 const (
 	RuleUnusable   = "unusable"    // a contract or a setting does not fit the client's tool
 	RuleRate       = "rate"        // the tool's rate limit is reached
+	RuleBudget     = "budget"      // the tool's price is over a cap
 	RuleToolChoice = "tool-choice" // the request demands another tool
 )
 

@@ -48,6 +48,11 @@ func NewTrust(sources ...string) (Trust, error) {
 // Equal reports whether two trusts list the same sources.
 func (t Trust) Equal(other Trust) bool { return t.name == other.name }
 
+// Lists reports whether a tool's results, or some of their fields, are trusted.
+func (t Trust) Lists(tool string) bool {
+	return slices.ContainsFunc(t.sources, func(s source) bool { return toolname.Matches(s.tool, tool) })
+}
+
 // divide returns the texts of a passage that vouch for the values in them, and reports whether it
 // also has untrusted text. The passage must have its content.
 func (t Trust) divide(p *journal.Passage) (trusted []string, taints bool) {

@@ -147,7 +147,7 @@ func (r *replayer) lacksHistory(recorded *journal.Call) bool {
 
 // standsAsRecorded reports whether a verdict came from something that a replay does not have.
 func (r *replayer) standsAsRecorded(recorded *journal.Call) bool {
-	notOfContracts := []string{"schema", "json", journal.RuleUnknownTool, external.RuleUnusable, external.RuleRate, external.RuleToolChoice}
+	notOfContracts := []string{"schema", "json", journal.RuleUnknownTool, external.RuleUnusable, external.RuleRate, external.RuleBudget, external.RuleToolChoice}
 	byContract := slices.ContainsFunc(recorded.Faults, func(f journal.Fault) bool { return !slices.Contains(notOfContracts, f.Rule) && isCertain(f) })
 	if recorded.External == nil {
 		return slices.Contains(r.partial, recorded.Tool) && !byContract

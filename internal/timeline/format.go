@@ -68,7 +68,11 @@ func (s *Step) Remarks() []string {
 	if s.Waiting() {
 		remarks = append(remarks, s.Call.Reason)
 	}
-	if s.Call != nil && s.Call.Ruling() != s.Call.Verdict {
+	switch {
+	case s.Call == nil || s.Call.Ruling() == s.Call.Verdict:
+	case s.Call.External.AskedUser:
+		remarks = append(remarks, "left to the client's own prompt: "+s.Call.Reason)
+	default:
 		remarks = append(remarks, "only observed: it would have been "+string(s.Call.Ruling()))
 	}
 	if d := s.Decision; d != nil {

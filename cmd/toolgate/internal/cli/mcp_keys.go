@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -36,6 +37,8 @@ func (a *app) tokenOrKey(ctx context.Context, cfg *config.Config, token string, 
 			return none, err
 		case err != nil:
 			return none, &mcpserver.RetryError{Status: http.StatusServiceUnavailable, After: time.Second}
+		case key.Policy != "":
+			return none, fmt.Errorf("%w: its policy %q is for the gateway, and this server applies the config's own rules", mcpserver.ErrForbidden, key.Policy)
 		}
 		own := slices.Clone(pairs)
 		for name, text := range key.Context {
