@@ -33,6 +33,9 @@ func (t *Task) IsContract() bool { return t.compiled.Contract }
 // IsCounted reports whether any of the program's rules reads the task's earlier calls.
 func (t *Task) IsCounted() bool { return t.compiled.CallsAreRead }
 
+// ResultsAreRead reports whether some constraint reads the task's earlier results.
+func (t *Task) ResultsAreRead() bool { return t.compiled.ResultsAreRead }
+
 // Schema returns the JSON Schema of the task's input.
 func (t *Task) Schema() json.RawMessage { return t.compiled.Input.Schema() }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
@@ -115,29 +116,22 @@ func (d *draft) release(record *journal.Turn) {
 
 // briefing returns what an approver needs of a conversation that may not be recorded.
 func (x *exchange) briefing(t *turn) journal.Briefing {
-	const lookups, textBytes = 8, 4 << 10
-	shortened := func(text string) string {
-		if len(text) <= textBytes {
-			return text
-		}
-		return fmt.Sprintf("%s… (%d more bytes)", strings.ToValidUTF8(text[:textBytes], ""), len(text)-textBytes)
-	}
-	briefing := journal.Briefing{Remark: shortened(t.content.Text())}
+	briefing := journal.Briefing{Remark: t.content.Text()}
 	for _, message := range slices.Backward(x.request.Messages) {
 		if text := message.Content.Text(); message.Role == llm.User && !llm.IsBlank(text) {
-			briefing.UserMessage = shortened(text)
+			briefing.UserMessage = text
 			break
 		}
 	}
 	steps := x.run.steps
-	for _, step := range steps[max(len(steps)-lookups, 0):] {
+	for _, step := range steps[max(len(steps)-external.BriefingLookups, 0):] {
 		result := step.Result
 		if step.Outcome != nil {
 			result = step.Outcome.Block // which says so if it was withheld
 		}
-		briefing.Lookups = append(briefing.Lookups, journal.Lookup{Tool: step.Use.Name, Input: shortened(string(step.Use.Input)), Output: shortened(result.Text())})
+		briefing.Lookups = append(briefing.Lookups, journal.Lookup{Tool: step.Use.Name, Input: string(step.Use.Input), Output: result.Text()})
 	}
-	return briefing
+	return external.Shortened(briefing)
 }
 
 // awaitDecisions waits for the held turn. It returns the turn if it is approved, and nil if the model must be asked.

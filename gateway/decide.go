@@ -90,7 +90,7 @@ func (x *exchange) judge(ctx context.Context, d *draft, t *turn) {
 	for i := range t.verdicts {
 		verdict := &t.verdicts[i]
 		if wanted := x.request.mustCallTool; wanted != "" && verdict.Tool != wanted {
-			refuse(verdict, external.RuleToolChoice, "the tool to call is "+wanted)
+			external.Refuse(verdict, external.RuleToolChoice, "the tool to call is "+wanted)
 		}
 	}
 	observing := x.settings.Policy.Observe
@@ -103,10 +103,6 @@ func (x *exchange) judge(ctx context.Context, d *draft, t *turn) {
 		}
 	}
 	t.callless = x.request.mustCall && !observing && len(t.uses) == 0 && t.reply.StopReason == llm.StopEndTurn && !slices.ContainsFunc(t.content, isServerCall)
-}
-
-func refuse(verdict *journal.Call, rule, message string) {
-	verdict.Verdict, verdict.Reason, verdict.Faults = journal.Refused, "", []journal.Fault{{Rule: rule, Message: message}}
 }
 
 // withJournalIDs returns a turn's calls under the ids that the journal has, or is to have, for them.
@@ -164,7 +160,7 @@ func (x *exchange) takeRates(ctx context.Context, t *turn) {
 			err = guard.ErrStartLog // the store's own words are no business of the model's
 		}
 		if err != nil {
-			refuse(&t.verdicts[t.ratesTaken], external.RuleRate, err.Error())
+			external.Refuse(&t.verdicts[t.ratesTaken], external.RuleRate, err.Error())
 			return
 		}
 	}

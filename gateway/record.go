@@ -30,12 +30,7 @@ func (d *draft) add(record journal.Record) {
 
 // end gives a call a result of the gateway's own.
 func (d *draft) end(call *journal.Call, status journal.Status, text string) {
-	result := &journal.Result{ID: call.ID, Tool: call.Tool, Status: status, Delivered: call.External.Anchor != "",
-		Block: llm.ToolResult{ID: apiID(call.ID), Text: text, IsError: true}.Block()}
-	if status == journal.StatusRefused {
-		result.Faults = call.Faults
-	}
-	d.add(journal.Record{Kind: journal.KindResult, Result: result})
+	d.add(journal.Record{Kind: journal.KindResult, Result: external.Ending(call, apiID(call.ID), status, text)})
 }
 
 // record appends what the request has reported, its attempts, and what plan adds. Plan is called
@@ -97,7 +92,7 @@ func (x *exchange) newDraft() *draft {
 	var answered []string
 	for _, step := range r.steps {
 		if step.IsNews && r.isOwn(step.Recorded) {
-			brought(journal.Record{Kind: journal.KindResult, Result: x.storable(*step.Outcome)})
+			brought(journal.Record{Kind: journal.KindResult, Result: external.Storable(*step.Outcome, x.settings.RecordFull)})
 			answered = append(answered, step.Recorded.ID)
 		}
 	}
@@ -117,19 +112,6 @@ func (x *exchange) newDraft() *draft {
 // isOwn reports whether a call is in the run's own records, and not in those of an earlier run.
 func (r *run) isOwn(call *journal.Call) bool {
 	return !slices.ContainsFunc(r.past, func(record journal.Record) bool { return record.Call == call })
-}
-
-// storable returns a client's result as the journal may keep it.
-func (x *exchange) storable(result journal.Result) *journal.Result {
-	result.Output = "" // it is the block's text
-	switch {
-	case result.Status == journal.StatusInvalid: // the block is our own
-	case x.settings.RecordFull:
-		result.Block = bytes.Clone(result.Block) // or the record would keep the whole request in memory
-	default:
-		result.Block, result.Unkept = nil, result.Status == journal.StatusOK
-	}
-	return &result
 }
 
 // newWords returns what the user has written since the model last spoke.
@@ -153,14 +135,7 @@ func (x *exchange) finishDraft(d *draft) {
 	if d.stop == nil {
 		return
 	}
-	summary := x.run.log.Summary
-	for i := range d.Records {
-		summary.Apply(&d.Records[i])
-	}
-	d.stop.Run, d.stop.Cost = x.run.journal.ID, summary.Cost
-	if summary.Pending > 0 {
-		d.stop.Pending = d.conversation.State.Pending()
-	}
+	d.conversation.CompleteStop(d.stop, x.run.log.Summary, d.Records)
 	d.add(journal.Record{Kind: journal.KindStop, Stop: d.stop})
 }
 

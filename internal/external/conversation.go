@@ -193,6 +193,12 @@ func (c *Conversation) JudgeResult(call *journal.Call, block llm.Block) *journal
 		result.Unkept = true
 		return result
 	}
+	c.judgeOutput(call, reported, result)
+	return result
+}
+
+// judgeOutput completes the result of a call that is said to have succeeded.
+func (c *Conversation) judgeOutput(call *journal.Call, reported llm.ToolResult, result *journal.Result) {
 	var faults []journal.Fault
 	if c.policy.ChecksResults(call.Tool) {
 		output := toolgate.Output{Text: reported.Text, Media: reported.Media}
@@ -209,7 +215,6 @@ func (c *Conversation) JudgeResult(call *journal.Call, block llm.Block) *journal
 	default:
 		result.Output = reported.Text
 	}
-	return result
 }
 
 func (c *Conversation) declaresOutput(tool string) bool {
