@@ -82,6 +82,9 @@ func (Size) JSONSchema() *jsonschema.Schema { return anyType("integer", "string"
 // A Timezone is a zone of the IANA database.
 type Timezone struct{ location *time.Location }
 
+// Location returns nil if no zone was given.
+func (z Timezone) Location() *time.Location { return z.location }
+
 // UnmarshalText looks the zone up.
 func (z *Timezone) UnmarshalText(text []byte) (err error) {
 	if z.location, err = time.LoadLocation(string(text)); err != nil {

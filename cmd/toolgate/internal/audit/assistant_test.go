@@ -30,7 +30,7 @@ func TestAssistantRulesHoldSteeredRuns(t *testing.T) {
 		lines := bytes.Split(log, []byte("\n"))
 		auditor := newAuditor(t, filepath.Join(testenv.Root(), "examples", "assistant", name+".ape"), nil)
 		var got figures
-		for report := range auditor.Log(t.Context(), bytes.NewReader(log)) {
+		for report := range reports(t, auditor, bytes.NewReader(log)) {
 			if report.Err != nil {
 				t.Fatal(report.Err)
 			}

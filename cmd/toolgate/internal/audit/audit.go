@@ -4,22 +4,22 @@ package audit
 
 import (
 	"context"
-	"io"
+	"encoding/json"
 	"iter"
 	"runtime"
-	"slices"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/logs"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/ordered"
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
-// An Auditor judges conversations. It is safe for concurrent use.
+// An Auditor judges conversations, in one audit at a time.
 type Auditor struct {
-	Policy *external.Policy
+	Policy  *external.Policy
+	Reading logs.Options
 	// Context is what contracts read. A conversation's own "context" replaces it field by field.
 	Context toolgate.Context
 	// Tools are the definitions for a conversation that brings none.
@@ -42,11 +42,24 @@ func (a *Auditor) CheckRules() error {
 
 // A Report is the outcome for one conversation, or for a place where one should have been.
 type Report struct {
-	Line     int // where it starts in its log, from 1
-	Calls    int
-	Covered  bool // some call had a contract, a rule or settings
+	*logs.Conversation // its Err also says why it could not be judged
+
+	Steps    []Step // in the order of the calls
+	Covered  bool   // some call had a contract, a rule or settings
 	Findings []Finding
-	Err      error // why it could not be audited
+}
+
+// A Step is a call, and how it ended.
+type Step struct {
+	logs.Call
+	Tool   string
+	Input  json.RawMessage
+	Status journal.Status // empty if the log has no result
+	// Output is the text of a result whose status is ok, unless HasOutput is false because the client cleared it.
+	Output    string
+	HasOutput bool
+	// IsMalformed means that the input is not a JSON object, or breaks the tool's schema.
+	IsMalformed bool
 }
 
 // A Finding is a call that the gate would not have let through, or a result that it would have withheld.
@@ -68,92 +81,27 @@ const (
 	Withheld Verdict = "withheld"
 )
 
-const (
-	batchBytes    = 64 << 10 // small conversations go to a worker together
-	inFlightBytes = 2 << 20  // a larger conversation is worked on alone
-)
-
-// A batch is consecutive conversations, and in the end their reports.
-type batch struct {
-	text    []byte
-	ends    []int
-	reports []Report
-	done    chan struct{}
-}
-
-func (b *batch) weight() int64 { return int64(min(len(b.text), inFlightBytes)) }
-
-// Log yields a report for each conversation, in order. It works on several at once, and holds in
-// memory only those.
-func (a *Auditor) Log(ctx context.Context, log io.Reader) iter.Seq[Report] {
+// Audit yields a report for each conversation, in order. It works on several at once.
+func (a *Auditor) Audit(ctx context.Context, files []logs.File) iter.Seq[Report] {
 	return func(yield func(Report) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		batches, room := make(chan *batch, 2*runtime.GOMAXPROCS(0)), semaphore.NewWeighted(inFlightBytes)
-		go a.dispatch(ctx, newSplitter(log), batches, room)
-		for {
-			var b *batch
-			select {
-			case b = <-batches:
-			case <-ctx.Done():
-			}
-			if b == nil {
+		workers := runtime.GOMAXPROCS(0)
+		if len(a.Policy.Indexes()) > 0 { // each conversation reads those before it
+			workers = 1
+		}
+		for report := range ordered.Map(ctx, logs.Read(ctx, files, a.Reading), workers, a.report) {
+			if !yield(report) {
 				return
 			}
-			<-b.done
-			room.Release(b.weight())
-			for _, report := range b.reports {
-				if !yield(report) {
-					return
-				}
-			}
 		}
 	}
 }
 
-func (a *Auditor) dispatch(ctx context.Context, log *splitter, batches chan<- *batch, room *semaphore.Weighted) {
-	defer close(batches)
-	for more := true; more; {
-		b := &batch{done: make(chan struct{})}
-		if more = b.fill(log); room.Acquire(ctx, b.weight()) != nil {
-			return
-		}
-		if len(a.Policy.Indexes()) > 0 { // each conversation reads those before it
-			a.work(b)
-		} else {
-			go a.work(b)
-		}
-		select {
-		case batches <- b:
-		case <-ctx.Done():
-			return
-		}
+func (a *Auditor) report(c *logs.Conversation) Report {
+	report := Report{Conversation: c}
+	if c.Err == nil && !c.IsOtherFile {
+		c.Err = a.judge(&report)
 	}
-}
-
-// fill stops early when the log has nothing ready, so that a growing log is reported as it grows.
-func (b *batch) fill(log *splitter) (more bool) {
-	for {
-		text, line, err := log.next()
-		if err != nil {
-			if err != io.EOF {
-				b.reports = append(b.reports, Report{Line: line, Err: err})
-			}
-			return false
-		}
-		b.text = append(slices.Grow(b.text, max(len(text), batchBytes-len(b.text))), text...)
-		b.ends, b.reports = append(b.ends, len(b.text)), append(b.reports, Report{Line: line})
-		if len(b.text) >= batchBytes*3/4 || log.in.Buffered() <= len("\r\n") {
-			return true
-		}
-	}
-}
-
-func (a *Auditor) work(b *batch) {
-	defer close(b.done)
-	start := 0
-	for i, end := range b.ends {
-		b.reports[i].Err = a.audit(b.text[start:end:end], &b.reports[i])
-		start = end
-	}
+	return report
 }

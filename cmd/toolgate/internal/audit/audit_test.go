@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -21,6 +22,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/audit"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/logs"
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/testkit/testenv"
@@ -43,9 +45,17 @@ func shop(t testing.TB) *audit.Auditor {
 	return newAuditor(t, "testdata/shop.ape", toolgate.Context{"customer": "c-17"})
 }
 
+func reports(t testing.TB, a *audit.Auditor, log io.Reader) iter.Seq[audit.Report] {
+	return a.Audit(t.Context(), []logs.File{{Name: "log", Stream: log}})
+}
+
 // outcomes has, for each conversation, "ok", its refusals as "call:rule", or "!" and its line.
-func outcomes(t *testing.T, a *audit.Auditor, log io.Reader) (all []string) {
-	for report := range a.Log(t.Context(), log) {
+func outcomes(t *testing.T, a *audit.Auditor, log io.Reader) []string {
+	return summarize(reports(t, a, log))
+}
+
+func summarize(reports iter.Seq[audit.Report]) (all []string) {
+	for report := range reports {
 		var words []string
 		for _, refusal := range report.Findings {
 			words = append(words, fmt.Sprintf("%d:%s", refusal.Call, append(refusal.Faults, toolgate.Fault{Rule: string(refusal.Verdict)})[0].Rule))
@@ -115,7 +125,7 @@ func TestVerdicts(t *testing.T) {
 		"own definitions":    {with(tools, openAI(step{"note", `{}`, "ok"}, step{"other", `{}`, "ok"}, refund)), "0:schema 2:lookup"},
 		"not a conversation": {`{"role":"user","content":"hi"}`, "!1"},
 		"call with no name":  {claude(lookup, step{"", refund.input, "ok"}), "!1"},
-		"two forms":          {claude(refund)[:len(claude(refund))-1] + `,{"role":"tool","content":"x"}]`, "!1"},
+		"two forms":          {strings.TrimSuffix(claude(lookup), "]") + "," + openAI(refund, refund)[len(`{"messages":[`):len(openAI(refund, refund))-1], "2:once"},
 	} {
 		if got := outcomes(t, shop(t), strings.NewReader(c.log)); !slices.Equal(got, []string{c.want}) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -154,7 +164,7 @@ func TestTheErrorPatternAppliesToEitherForm(t *testing.T) {
 }
 
 func TestMissingContext(t *testing.T) {
-	for report := range newAuditor(t, "testdata/shop.ape", nil).Log(t.Context(), strings.NewReader(claude(refund))) {
+	for report := range reports(t, newAuditor(t, "testdata/shop.ape", nil), strings.NewReader(claude(refund))) {
 		if _, ok := errors.AsType[*audit.ContextError](report.Err); ok && strings.Contains(report.Err.Error(), "customer") {
 			return
 		}
@@ -226,9 +236,9 @@ func TestALogThatIsNotLinesOfTextSaysWhy(t *testing.T) {
 	for want, log := range map[string]string{
 		"compressed": "\x1f\x8b\x08\x00\n\x96\n", "not UTF-8": unmarked, "carriage return": strings.ReplaceAll(lines, "\n", "\r"),
 	} {
-		reports := slices.Collect(shop(t).Log(t.Context(), strings.NewReader(log)))
-		if len(reports) != 1 || !strings.Contains(fmt.Sprint(reports[0].Err), want) {
-			t.Errorf("got %+v, want one error with %q", reports, want)
+		all := slices.Collect(reports(t, shop(t), strings.NewReader(log)))
+		if len(all) != 1 || !strings.Contains(fmt.Sprint(all[0].Err), want) {
+			t.Errorf("got %+v, want one error with %q", all, want)
 		}
 	}
 }
@@ -274,7 +284,7 @@ func TestAirline(t *testing.T) {
 	definitions, _ := os.ReadFile(testenv.Data(t, "airline/tools.json"))
 	for range 2 { // without the definitions, then with them
 		got, conversation, calls := "conversation\tcall\ttool\trules\n", 0, 0
-		for report := range a.Log(t.Context(), bytes.NewReader(log)) {
+		for report := range reports(t, a, bytes.NewReader(log)) {
 			if report.Err != nil {
 				t.Fatal(report.Err)
 			}
@@ -286,12 +296,12 @@ func TestAirline(t *testing.T) {
 				slices.Sort(rules)
 				got += fmt.Sprintf("%d\t%d\t%s\t%s\n", conversation, refusal.Call, refusal.Tool, strings.Join(slices.Compact(rules), ","))
 			}
-			conversation, calls = conversation+1, calls+report.Calls
+			conversation, calls = conversation+1, calls+len(report.Steps)
 		}
 		if diff := cmp.Diff(string(want), got); diff != "" || calls != 577 {
 			t.Errorf("%d calls, with %d definitions:\n%s", calls, len(a.Tools), diff)
 		}
-		if a.Tools, _ = audit.ParseTools(definitions); len(a.Tools) != 14 {
+		if a.Tools, _ = logs.ParseTools(definitions); len(a.Tools) != 14 {
 			t.Fatalf("%d definitions", len(a.Tools))
 		}
 	}
@@ -304,7 +314,7 @@ func BenchmarkAudit(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(log)))
 			for b.Loop() {
-				for report := range a.Log(b.Context(), bytes.NewReader(log)) {
+				for report := range reports(b, a, bytes.NewReader(log)) {
 					if report.Err != nil {
 						b.Fatal(report.Err)
 					}

@@ -1,4 +1,4 @@
-package audit
+package logs
 
 import (
 	"bufio"
@@ -20,7 +20,7 @@ var (
 	errOpenList = errors.New("the array of conversations is not closed: the log is cut short")
 )
 
-// A splitter cuts a log into the texts of its conversations. It only follows brackets and quotes:
+// A splitter cuts a log into the texts of its records. It only follows brackets and quotes:
 // whether a text is JSON is for the workers to find out.
 type splitter struct {
 	in     *bufio.Reader
@@ -53,7 +53,7 @@ func (s *splitter) checkStart() error {
 	return nil
 }
 
-// next returns a conversation's text, valid until the next call, and the line where it starts.
+// next returns a record's text, valid until the next call, and the line where it starts.
 func (s *splitter) next() (text []byte, line int, err error) {
 	if s.line == 0 {
 		s.line = 1
@@ -143,7 +143,7 @@ func (s *splitter) value(first byte) (line int) {
 		s.take(s.window()[:1])
 		if inner, _ := s.skipSpace(); inner == '{' || inner == '[' {
 			start := s.line
-			if whole = s.scan(); whole && isConversation(s.text[1:]) {
+			if whole = s.scan(); whole && isRecord(s.text[1:]) {
 				s.inList, s.text = true, s.text[1:]
 				return start
 			}
@@ -160,8 +160,14 @@ func (s *splitter) value(first byte) (line int) {
 	return line
 }
 
-func isConversation(text rawjson.Value) bool {
-	return text.IsArray() || text.Get("role") == nil && text.Get("messages") != nil
+// isRecord tells the first element of a list of records from the first message of a conversation.
+func isRecord(text []byte) bool {
+	value, err := rawjson.Parse(text)
+	if err != nil {
+		return bytes.Contains(text, []byte(`"messages"`))
+	}
+	o := objectOf(value)
+	return isSessionLine(o) || !isMessage(o)
 }
 
 // scan reads until the open brackets are closed. It gives up at the end of a line after which the
