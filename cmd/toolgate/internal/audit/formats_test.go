@@ -127,6 +127,7 @@ func TestFormats(t *testing.T) {
 		"messages in a string":             encode(object{"request": object{"body": encode(object{"messages": m})}}),
 		"a graph's input and output":       encode(object{"inputs": object{"messages": m[:1]}, "outputs": object{"messages": m}}),
 		"responses that name the previous": lines(response(0, "Refund it."), response(1, output(0)), response(2, output(1))),
+		"a reply that was also appended":   encode(object{"messages": m[:6], "response": m[5]}),
 		"Langfuse's API":                   encode(object{"id": "t", "timestamp": second(0), "observations": list{generation(2, asIs), tool(0), generation(0, asIs), generation(1, asIs)}}),
 		"Langfuse's download":              pretty(encode(object{"trace": trace, "observations": list{generation(1, quoted), generation(2, quoted), generation(0, quoted), tool(2)}}), " "),
 		"Langfuse's export":                lines(tool(2), generation(2, quoted), tool(1), generation(1, quoted), tool(0), generation(0, quoted)),

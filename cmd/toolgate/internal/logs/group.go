@@ -50,7 +50,7 @@ func (g *group) add(p *piece) {
 	p.tools, p.context = nil, bytes.Clone(p.context)
 	g.pieces = append(g.pieces, p)
 	g.isRequests = g.isRequests || p.isRequest
-	g.size += pieceBytes + pointerBytes*len(p.items) + len(p.context)
+	g.size += pieceBytes + len(p.context)
 	if len(g.pieces) == 2 {
 		g.items = map[uint64]*item{}
 		for _, it := range g.pieces[0].items {
@@ -73,6 +73,23 @@ func (g *group) add(p *piece) {
 		}
 		g.size += itemBytes + len(it.data)
 	}
+	g.size += pointerBytes * (len(p.items) - g.shareItems(p))
+}
+
+// shareItems lets the latest piece go on from the list of the piece before it, if it repeats that list.
+// Otherwise the lists of a long conversation's requests would take as much room as its square. It
+// returns how many items are shared.
+func (g *group) shareItems(p *piece) int {
+	if len(g.pieces) < 2 {
+		return 0
+	}
+	before := g.pieces[len(g.pieces)-2]
+	n := len(before.items)
+	if n > len(p.items) || !slices.Equal(before.items, p.items[:n]) {
+		return 0
+	}
+	p.items, before.items = append(before.items, p.items[n:]...), slices.Clip(before.items)
+	return n
 }
 
 // isSameAs compares two items that have one hash.

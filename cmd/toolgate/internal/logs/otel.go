@@ -62,7 +62,9 @@ func (d *decoder) readSpan(o object) {
 		end:     d.TimeOf(o.get("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime", "EndTime")),
 		failed:  hasFailed(o) || attributes.has("error.type"),
 	}
-	s.trace, s.id = spanIDs(o)
+	if trace, id := spanIDs(o); strings.Trim(trace, "0") != "" { // zeros stand for no trace
+		s.trace, s.id = trace, id
+	}
 	eventName := cmp.Or(o.text("eventName", "event_name"), attributes.text("event.name"))
 	if isMessageEvent(eventName) {
 		d.readMessageEvent(s, eventName, plainValue(o.get("body"), 0))

@@ -37,7 +37,7 @@ type piece struct {
 	// hasUnreadReply means that the reply seems to have calls that are not among the items. It is an
 	// error unless a later request shows them.
 	hasUnreadReply bool
-	// repliesWithAll means that what was logged as the reply repeats the request, as the state of a graph does.
+	// repliesWithAll means that the request and the reply were logged with messages in common, so that replyAt says nothing.
 	repliesWithAll bool
 	// mayBeMetadata means that the record has a type that is not known. Sessions gain new ones often.
 	mayBeMetadata bool
@@ -94,6 +94,10 @@ const (
 )
 
 func isCall(it *item) bool { return it.kind == callItem }
+
+func (it *item) isSameCall(other *item) bool {
+	return isCall(it) && isCall(other) && it.id == other.id && it.name == other.name
+}
 
 func (p *piece) place() Place { return Place{p.file.Name, p.line} }
 

@@ -29,7 +29,7 @@ func (d *decoder) keep(p *piece) {
 	for _, it := range p.items {
 		it.setHash()
 	}
-	if len(p.items) > 0 || p.err != nil || p.unread != "" || p.form == conversationSoFar && p.trace == "" {
+	if len(p.items) > 0 || p.err != nil || p.unread != "" || p.form == conversationSoFar && !p.isRequest {
 		d.pieces = append(d.pieces, p)
 	}
 }

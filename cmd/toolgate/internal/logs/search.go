@@ -207,6 +207,10 @@ func (d *decoder) addReplyMessages(p *piece, reply rawjson.Value) {
 		reply = rawjson.Value(`{"role":"assistant"}`).With(rawjson.Member{Name: "content", Value: reply})
 	}
 	d.addMessages(p, reply)
+	if start > 0 && slices.ContainsFunc(p.items[start:], p.items[start-1].isSameCall) { // it was logged after the reply was appended
+		p.items, p.repliesWithAll = p.items[:start], true
+		return
+	}
 	isSpoken := func(it *item) bool { return it.role != llm.System }
 	asked, answered := slices.IndexFunc(p.items[:start], isSpoken), slices.IndexFunc(p.items[start:], isSpoken)
 	if asked >= 0 && answered >= 0 && p.items[start+answered].role == llm.User && p.items[start+answered].kind == textItem {

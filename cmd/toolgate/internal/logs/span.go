@@ -23,7 +23,10 @@ type span struct {
 
 func (d *decoder) newSpanPiece(form form, s span) *piece {
 	p := d.newPiece(form)
-	p.trace, p.session, p.id, p.parent = cmp.Or(s.trace, d.file.Name), s.session, s.id, s.parent
+	p.trace, p.session, p.id, p.parent = s.trace, s.session, s.id, s.parent
+	if form == toolRun { // nothing else could join it to others
+		p.trace = cmp.Or(p.trace, d.file.Name)
+	}
 	p.at, p.endedAt, p.isRequest = s.start, s.end, true
 	return p
 }
