@@ -4,18 +4,75 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/internal/claudemodel"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
 
 // adapt fits a request to the model that answers it, where the client wrote it for another.
 func (x *exchange) adapt() {
-	aliased := x.request.model != x.request.askedModel
-	if aliased {
+	if !x.request.translated && !x.changesNothing() { // a translation has done so already
+		x.relabelImages()
+	}
+	x.fitToModel(x.request.model != x.request.askedModel)
+}
+
+// fallBackTo makes the request one for another model, for the rest of the exchange.
+func (x *exchange) fallBackTo(model string) {
+	x.request.model, x.request.cache.opening = model, nil
+	if x.request.answeredBy != nil {
+		*x.request.answeredBy = model
+	}
+	x.fitToModel(true)
+}
+
+func (x *exchange) fitToModel(replaced bool) {
+	if replaced {
+		x.dropSampling()
+		x.fitEffort()
 		x.replaceRefusedThinking()
+		x.fitMaxTokens()
 	}
 	x.settleThinking()
-	if aliased || x.request.translated {
+	if replaced || x.request.translated {
 		x.demandCall()
+	}
+}
+
+// dropSampling drops what a program set for the model that it named, since newer ones refuse it.
+// A translation has already put it in the form that the older ones take.
+func (x *exchange) dropSampling() {
+	if model, _ := claudemodel.Lookup(x.request.model); !model.Sampling || !x.request.translated {
+		for _, name := range claudemodel.SamplingMembers {
+			x.request.remove(name)
+		}
+	}
+}
+
+func (x *exchange) fitEffort() {
+	model, known := claudemodel.Lookup(x.request.model)
+	config := x.request.field("output_config")
+	wanted := config.Get("effort").Text()
+	switch nearest := model.NearestEffort(wanted); {
+	case !known || nearest == wanted || !slices.Contains(claudemodel.Efforts, wanted): // the API names a wrong value
+	case nearest != "":
+		x.request.set("output_config", config.With(rawjson.Member{Name: "effort", Value: encodeJSON(nearest)}))
+	case string(config.Without("effort")) == "{}":
+		x.request.remove("output_config")
+	default:
+		x.request.set("output_config", config.Without("effort"))
+	}
+}
+
+// fitMaxTokens lowers the limit to the model's own, and leaves room under it for more than thinking.
+func (x *exchange) fitMaxTokens() {
+	r := x.request
+	model, known := claudemodel.Lookup(r.model)
+	if !known || int64(r.MaxTokens) <= model.MaxOutput {
+		return
+	}
+	r.MaxTokens = int(model.MaxOutput)
+	if budget, _ := r.field("thinking").Get("budget_tokens").Count(); budget >= model.MaxOutput {
+		r.set("thinking", r.field("thinking").With(rawjson.Member{Name: "budget_tokens", Value: encodeJSON(r.MaxTokens / 2)}))
 	}
 }
 

@@ -2,26 +2,24 @@ package gateway
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
 
 // ask gets the model's next turn.
 func (x *exchange) ask(ctx context.Context) (*turn, *failure) {
-	reply, body, failed := x.attempt(ctx)
-	if failed != nil && x.dropRefusedThinking(failed) {
-		reply, body, failed = x.attempt(ctx)
+	if x.totals.attempts == 0 {
+		x.planCache()
 	}
+	reply, body, failed := x.askInTurn(ctx)
 	switch {
 	case failed != nil:
 		return nil, failed
@@ -34,6 +32,61 @@ func (x *exchange) ask(ctx context.Context) (*turn, *failure) {
 	t := x.newTurn(reply)
 	t.live, t.body = true, body
 	return t, nil
+}
+
+// askInTurn asks the request's model, and then each fallback while they fail for a passing reason.
+func (x *exchange) askInTurn(ctx context.Context) (*llm.Reply, []byte, *failure) {
+	reply, body, failed := x.askModel(ctx)
+	if failed == nil || !failed.FailOver || !failed.Retryable {
+		return reply, body, failed
+	}
+	tried, streamed := []string{x.request.model}, x.conn.streamedBytes()
+	for _, name := range x.settings.FallbackModels {
+		model := x.settings.resolve(name)
+		if slices.Contains(tried, model) || !x.allows(model) && !slices.Contains(x.key.Models, name) {
+			continue
+		}
+		tried = append(tried, model)
+		x.fallBackTo(model)
+		// The client did not ask for this model, so it is not told why this model refuses its request.
+		reply, body, own := x.askModel(ctx)
+		if own == nil || ctx.Err() != nil || x.conn.streamedBytes() > streamed {
+			return reply, body, own
+		}
+	}
+	return nil, nil, failed
+}
+
+func (x *exchange) askModel(ctx context.Context) (*llm.Reply, []byte, *failure) {
+	reply, body, failed := x.tryRoutes(ctx)
+	if failed != nil && x.dropRefusedThinking(failed) {
+		return x.tryRoutes(ctx)
+	}
+	return reply, body, failed
+}
+
+// tryRoutes makes an attempt at each upstream, with no wait, while they are at fault and the client has
+// had nothing of theirs. The failure has FailOver set if that was so of them all.
+func (x *exchange) tryRoutes(ctx context.Context) (*llm.Reply, []byte, *failure) {
+	var best *failure
+	routes, streamed := x.routes(), x.conn.streamedBytes()
+	for i := range routes {
+		reply, body, failed := x.attempt(ctx, routes[i:])
+		if failed == nil {
+			return reply, body, nil
+		}
+		failed.FailOver = failed.FailOver && x.conn.streamedBytes() == streamed
+		if !failed.FailOver {
+			return nil, nil, failed
+		}
+		if reply != nil && x.request.stream { // the responder is holding some of its events
+			x.responder.discard(&llm.Reply{})
+		}
+		if best == nil || wire.IsMoreHopeful(&failed.Error, &best.Error) {
+			best = failed
+		}
+	}
+	return nil, nil, best
 }
 
 // dropRefusedThinking strips all thinking if the API has refused a signature, as it does when hidden
@@ -49,127 +102,30 @@ func (x *exchange) dropRefusedThinking(failed *failure) bool {
 	return inOutgoing || inHidden
 }
 
-// attempt holds, sends and settles one request, however it ends.
-func (x *exchange) attempt(ctx context.Context) (reply *llm.Reply, body []byte, failed *failure) {
-	outgoing := x.outgoing.with(x.hidden)
+// attempt sends one request to the first of the routes, through the meter.
+func (x *exchange) attempt(ctx context.Context, routes []upstream.Route) (*llm.Reply, []byte, *failure) {
+	call := &upstreamCall{x: x, routes: routes, outgoing: x.outgoing.with(x.hidden)}
 	request := *x.request.Request
-	request.Messages = outgoing.messages
+	request.Messages = call.outgoing.messages
 	if x.watcher != nil {
-		ctx = x.watcher.Asking(ctx, "", x.request.model)
-	}
-	hold, err := x.account.Hold(ctx, spend.Call{Model: x.request.model, Request: &request, Counter: tokenCounter{x}})
-	if err != nil {
-		return nil, nil, meterFailure(err)
+		ctx = x.watcher.Asking(ctx, "", call.Name())
 	}
 	began := time.Now()
-	var cause error
-	defer func() {
-		charge := hold.Finish(ctx, reply, cause)
-		x.countCharge(charge)
-		x.noteAttempt(charge, time.Since(began), reply, failed)
-	}()
-
-	encoded, failed := x.responder.encode(outgoing, hold.MaxTokens())
-	if failed != nil {
-		cause = &llm.Error{Unbilled: true}
-		return nil, nil, failed
+	reply, charge, err := x.account.Send(ctx, call, &request, spend.Prior{}, nil)
+	if charge.Model == "" {
+		return nil, nil, meterFailure(err)
 	}
-	x.totals.attempts++
-	reply, body, e := x.send(ctx, encoded)
-	if e != nil {
-		cause = e
-		failed = passedOn(e, body)
-	}
+	failed := call.failed
 	if err := x.grantResources(ctx, reply); err != nil && failed == nil {
 		failed = unavailable(err)
 	}
-	return reply, body, failed
-}
-
-// send returns the reply as far as it came, and the body of a plain reply or of an error that may be passed on.
-func (x *exchange) send(ctx context.Context, request payload) (_ *llm.Reply, body []byte, _ *llm.Error) {
-	upstream, stream := x.gateway.upstream, x.request.stream
-	idle := plainTimeout
-	if stream {
-		idle = wire.DefaultIdleTimeout
+	attempt := &journal.Attempt{Charge: charge, Elapsed: journal.Duration(time.Since(began)), Upstream: routes[0].Upstream()}
+	if failed == nil {
+		attempt.Prefix = x.noteCached(reply)
+	} else if failed.FailOver {
+		x.noteUpstreamFailure(attempt.Upstream, failed)
 	}
-	attempt := wire.Begin(ctx, idle)
-	defer attempt.End()
-	res, e := upstream.send(attempt, x.conn.request, messagesPath, "", request)
-	if e != nil {
-		return nil, nil, e
-	}
-	x.conn.setHeader(x.conn.format.framing().requestIDHeader, upstream.secrets.Hide(res.Header.Get("Request-Id")))
-	switch {
-	case res.StatusCode/100 != 2:
-		e, body = upstream.refused(attempt, res)
-		return nil, body, e
-	case wire.IsStream(res.Header) != stream:
-		attempt.Body(res)
-		return nil, nil, wire.Malformed(fmt.Errorf("it was asked for with stream set to %t, and came in the other form", stream))
-	case stream:
-		r := &relay{responder: x.responder, conn: x.conn, ReadCloser: res.Body}
-		r.OnChunk, res.Body = x.responder.chunk, r
-		reply, e := attempt.ReadStream(res, r)
-		if e != nil && r.reported != nil {
-			return reply, upstream.passable(r.reported, e), e
-		}
-		return reply, nil, e
-	}
-	body, e = attempt.ReadBody(res)
-	if e != nil {
-		return nil, nil, e
-	}
-	reply, err := wire.ParseReply(body)
-	if err != nil {
-		return reply, nil, attempt.Fail(err)
-	}
-	return reply, body, nil
-}
-
-// A relay shows an attempt's events to the responder. It stands in for the response's body too, so
-// that it can flush just when it would wait, and events that came together leave together.
-type relay struct {
-	wire.Assembler
-	io.ReadCloser
-	responder responder
-	conn      *connection
-	reported  []byte // the API's error event
-}
-
-func (r *relay) Read(p []byte) (int, error) {
-	if !r.Done() {
-		r.conn.flush()
-	}
-	return r.ReadCloser.Read(p)
-}
-
-func (r *relay) Feed(event sse.Event) error {
-	err := r.Assembler.Feed(event)
-	if err == nil {
-		return r.responder.relay(event)
-	}
-	if e, ok := errors.AsType[*llm.Error](err); ok && e.Type != "" {
-		r.reported = slices.Clone(event.Data)
-	}
-	return err
-}
-
-// A tokenCounter lets the meter hold less for a request whose rough bound does not fit.
-type tokenCounter struct{ x *exchange }
-
-func (c tokenCounter) CountTokens(ctx context.Context, request *llm.Request) (int64, error) {
-	body, err := wire.EncodeCount(c.x.request.model, request)
-	if err != nil {
-		return 0, err
-	}
-	answer, e := c.x.gateway.upstream.fetch(ctx, c.x.conn.request, countPath, "", wholeBody(body))
-	if e != nil {
-		return 0, e
-	}
-	tokens, e := wire.ParseCount(answer)
-	if e != nil {
-		return 0, e
-	}
-	return tokens, nil
+	x.countCharge(charge)
+	x.noteAttempt(attempt, reply, failed)
+	return reply, call.body, failed
 }

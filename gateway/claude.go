@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -33,7 +34,7 @@ func (claudeFormat) encodeError(f *failure) (status int, body []byte) {
 	if f.verbatim != nil {
 		return status, f.verbatim
 	}
-	described, details := map[string]any{"type": cmp.Or(f.Type, typeFor(status)), "message": f.Message}, map[string]string{"error_code": f.Code}
+	described, details := map[string]any{"type": cmp.Or(f.Type, wire.ErrorType(status)), "message": f.Message}, map[string]string{"error_code": f.Code}
 	for name, value := range f.members {
 		described[name], details[name] = value, value
 	}
@@ -71,7 +72,7 @@ func (claudeFormat) read(x *exchange, body []byte) (*request, responder, *failur
 	delete(r.Fields, "thread")
 	r.declared = declaredIn(r.Request)
 	r.wantsJSON = r.field("output_config").Get("format").IsObject() || r.field("output_format").IsObject()
-	return r, &claudeResponder{x: x, body: object}, nil
+	return r, &claudeResponder{x: x, body: object, maxTokens: r.MaxTokens}, nil
 }
 
 // inspect finds the containers and files that the request names. It also refuses a repeated name
@@ -140,24 +141,27 @@ func declaredIn(request *llm.Request) []llm.Tool {
 // A claudeResponder passes on the very bytes that it was given, in both directions, unless something
 // has to change. What it does not know therefore survives.
 type claudeResponder struct {
-	x      *exchange
-	body   rawjson.Value
-	stream claudeStream
+	x         *exchange
+	body      rawjson.Value
+	maxTokens int // as the body has it
+	stream    claudeStream
 }
 
-func (c *claudeResponder) encode(outgoing *transcript, maxTokens int) (payload, *failure) {
+func (c *claudeResponder) encode(outgoing *transcript, maxTokens int) (upstream.Payload, *failure) {
 	r := c.x.request
 	body, changes := c.body, slices.Clip(r.changed)
 	change := func(name string, value []byte) { changes = append(changes, rawjson.Member{Name: name, Value: value}) }
 	if r.model != r.askedModel {
 		change("model", encodeJSON(r.model))
-		body = c.withoutSampling()
 	}
-	if maxTokens != r.MaxTokens {
+	if maxTokens != c.maxTokens {
 		change("max_tokens", encodeJSON(maxTokens))
 	}
 	if outgoing.origins != nil {
 		change("messages", c.encodeMessages(outgoing))
+	}
+	if len(r.removed) > 0 {
+		body = body.Without(r.removed...)
 	}
 	if len(changes) > 0 {
 		body = body.With(changes...)
@@ -165,22 +169,7 @@ func (c *claudeResponder) encode(outgoing *transcript, maxTokens int) (payload, 
 	if len(body) > wire.MaxRequestBytes {
 		return nil, tooLarge()
 	}
-	return wholeBody(body), nil
-}
-
-// withoutSampling drops what a program set for the model that it named, since newer ones refuse it.
-func (c *claudeResponder) withoutSampling() rawjson.Value {
-	sampling := []string{"temperature", "top_p", "top_k"}
-	if !slices.ContainsFunc(sampling, func(name string) bool { return c.x.request.Fields[name] != nil }) {
-		return c.body
-	}
-	var kept []rawjson.Member
-	for name, value := range c.body.Members() {
-		if !slices.Contains(sampling, string(name)) {
-			kept = append(kept, rawjson.Member{Name: string(name), Value: value})
-		}
-	}
-	return rawjson.Value("{}").With(kept...)
+	return upstream.Bytes(body), nil
 }
 
 func (c *claudeResponder) encodeMessages(outgoing *transcript) []byte {

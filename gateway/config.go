@@ -8,31 +8,39 @@ import (
 	"log/slog"
 	"reflect"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 )
 
 // Defaults for a [Config].
 const (
-	DefaultBaseURL       = "https://api.anthropic.com"
+	DefaultBaseURL       = upstream.AnthropicURL
 	DefaultRetention     = 7 * 24 * time.Hour
 	DefaultClientTimeout = 30 * time.Second
 	DefaultApprovalWait  = 5 * time.Minute
 )
 
-// Config describes a gateway. Store and APIKey are required.
+// Config describes a gateway. Store is required, and so is APIKey or Upstreams.
 type Config struct {
 	// Store has the keys, the ledger and the runs. Instances that share it share those.
 	Store *store.Store
 	// APIKey and BaseURL locate the Messages API. The environment is not read.
 	APIKey  string
 	BaseURL string
+	// Upstreams, if there are any, take the place of APIKey and BaseURL. They are in order of preference.
+	Upstreams []Upstream
+	// FallbackModels answer, in order, a request whose own model fails at every upstream for a passing reason.
+	FallbackModels []string
+	// NoCache stops the gateway from adding cache markers to tool loops.
+	NoCache bool
 
 	Policy Policy
 	// Budgets cap all keys together, beside each key's own.
@@ -58,6 +66,10 @@ type Config struct {
 	Observer toolgate.Observer
 }
 
+// An Upstream is a place where Claude is reached: its Provider ("anthropic", "bedrock" or "vertex"), BaseURL,
+// APIKey, Region, Project and so on, as docs/upstreams.md describes them.
+type Upstream = upstream.Config
+
 // A Policy is what calls are checked against, beside their schemas.
 type Policy struct {
 	// Name tells policies apart in one store: all_calls reads the runs of its own. The loop's runs have "".
@@ -82,6 +94,7 @@ type settings struct {
 	Config
 	policy *external.Policy
 	meter  *spend.Meter
+	pool   *upstream.Pool
 	warned sync.Map // the keys and rules that have been logged as matching no tool
 }
 
@@ -89,7 +102,11 @@ func newSettings(config Config, s *store.Store, old *settings) (*settings, error
 	policy, err := external.NewPolicy(external.Settings{
 		Name: config.Policy.Name, Contracts: config.Policy.Contracts, Tools: config.Policy.Tools, ErrorPattern: config.Policy.ErrorPattern,
 	})
-	errs := []error{err, config.Prices.Validate()}
+	if old != nil {
+		config.APIKey, config.BaseURL = old.APIKey, old.BaseURL
+	}
+	pool, poolErr := newPool(config, old)
+	errs := []error{err, poolErr, config.Prices.Validate()}
 	for _, budget := range config.Budgets {
 		errs = append(errs, budget.Validate(), checkEnforceable(budget))
 	}
@@ -105,11 +122,28 @@ func newSettings(config Config, s *store.Store, old *settings) (*settings, error
 	config.Retention = cmp.Or(config.Retention, DefaultRetention)
 	config.ClientTimeout = cmp.Or(config.ClientTimeout, DefaultClientTimeout)
 	config.ApprovalWait = cmp.Or(config.ApprovalWait, DefaultApprovalWait)
-	next := &settings{Config: config, policy: policy}
+	next := &settings{Config: config, policy: policy, pool: pool}
 	if old != nil && reflect.DeepEqual(old.Prices, config.Prices) {
 		next.meter = old.meter // requests that wait for room under a cap are woken by their own meter
 	} else {
 		next.meter = spend.NewMeter(s.Ledger(), config.Prices)
 	}
 	return next, nil
+}
+
+// newPool keeps the old pool, with its rests and its credentials, unless the upstreams have changed.
+func newPool(config Config, old *settings) (*upstream.Pool, error) {
+	switch {
+	case old != nil && reflect.DeepEqual(old.Upstreams, config.Upstreams):
+		return old.pool, nil
+	case len(config.Upstreams) > 0:
+		return upstream.New(config.Upstreams)
+	case strings.TrimSpace(config.APIKey) == "":
+		return nil, errors.New("the gateway needs a key for the API")
+	}
+	pool, err := upstream.New([]Upstream{{APIKey: config.APIKey, BaseURL: config.BaseURL}})
+	if err != nil {
+		return nil, errors.New("the API's base URL must be an http or https URL")
+	}
+	return pool, nil
 }

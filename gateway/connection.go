@@ -26,6 +26,7 @@ type connection struct {
 	mu        sync.Mutex // pings are written from a timer
 	status    int
 	streaming bool
+	streamed  int // bytes of events, apart from our own pings
 	unflushed bool
 	err       error // of the first write that failed
 	deadline  time.Time
@@ -59,8 +60,21 @@ func (c *connection) stream(events []byte) error {
 	if len(events) > 0 {
 		c.begin()
 		c.write(events)
+		c.streamed += len(events)
 	}
 	return c.err
+}
+
+func (c *connection) streamedBytes() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.streamed
+}
+
+func (c *connection) isBroken() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err != nil
 }
 
 func (c *connection) begin() {

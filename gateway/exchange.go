@@ -101,9 +101,9 @@ func (x *exchange) serveCount(ctx context.Context) *failure {
 	if failed != nil {
 		return failed
 	}
-	answer, e := x.gateway.upstream.fetch(ctx, x.conn.request, countPath, "", body)
-	if e != nil {
-		return passedOn(e, answer)
+	answer, failed := x.count(ctx, body)
+	if failed != nil {
+		return failed
 	}
 	x.conn.send(http.StatusOK, answer)
 	return nil

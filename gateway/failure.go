@@ -1,13 +1,14 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/upstream"
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
 )
@@ -30,22 +31,9 @@ type failure struct {
 	members  map[string]string // further members of the error
 }
 
-var errorTypes = map[int]string{
-	http.StatusUnauthorized: "authentication_error", http.StatusPaymentRequired: "billing_error",
-	http.StatusForbidden: "permission_error", http.StatusNotFound: "not_found_error", http.StatusRequestTimeout: "timeout_error",
-	http.StatusRequestEntityTooLarge: "request_too_large", http.StatusTooManyRequests: "rate_limit_error",
-}
-
-func typeFor(status int) string {
-	if status >= 500 {
-		return "api_error"
-	}
-	return cmp.Or(errorTypes[status], "invalid_request_error")
-}
-
 // refusal returns a failure that clients are told not to retry.
 func refusal(status int, code, format string, args ...any) *failure {
-	return &failure{Error: llm.Error{Status: status, Type: typeFor(status), Code: code, Message: fmt.Sprintf(format, args...)}}
+	return &failure{Error: llm.Error{Status: status, Type: wire.ErrorType(status), Code: code, Message: fmt.Sprintf(format, args...)}}
 }
 
 func tooMany(wait time.Duration, format string, args ...any) *failure {
@@ -65,8 +53,8 @@ func unavailable(err error) *failure {
 
 // meterFailure says why a hold was not given.
 func meterFailure(err error) *failure {
-	if upstream, ok := errors.AsType[*llm.Error](err); ok {
-		return upstreamFailure(upstream)
+	if e, ok := errors.AsType[*llm.Error](err); ok {
+		return upstreamFailure(e)
 	}
 	switch {
 	case errors.Is(err, spend.ErrBudget):
@@ -83,7 +71,11 @@ func meterFailure(err error) *failure {
 func upstreamFailure(e *llm.Error) *failure {
 	switch {
 	case e.Status == http.StatusUnauthorized: // its words may quote part of the key, and the client's own is not at fault
-		return refusal(http.StatusBadGateway, "upstream_key_refused", "the API refused the gateway's own key; tell whoever runs the gateway")
+		f := refusal(http.StatusBadGateway, "upstream_key_refused", "the API refused the gateway's own key; tell whoever runs the gateway")
+		if e.Code == upstream.CodeCloudCredentials { // only its words tell a wrong key from a missing permission
+			f.private = e
+		}
+		return f
 	case e.Status == 0 && e.Type == "" && e.Err != nil, e.Status/100 == 3: // its words may name a private address
 		f := refusal(http.StatusBadGateway, "upstream_failed", "the gateway got no usable answer from the API")
 		f.Retryable, f.private = e.Retryable, e

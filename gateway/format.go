@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -33,7 +34,7 @@ func formatOf(r *http.Request) wireFormat {
 		return openAIFormat{}
 	case path == responsesPath:
 		return &responsesFormat{}
-	case path == messagesPath, path == countPath, r.Header.Get(versionHeader) != "", r.Header.Get("X-Api-Key") != "":
+	case path == messagesPath, path == countPath, r.Header.Get(upstream.VersionHeader) != "", r.Header.Get("X-Api-Key") != "":
 		return claudeFormat{}
 	}
 	return openAIFormat{}
@@ -42,7 +43,7 @@ func formatOf(r *http.Request) wireFormat {
 // A responder carries one request to the API, and its answer back, in the client's format.
 type responder interface {
 	// encode returns the body of the next attempt.
-	encode(outgoing *transcript, maxTokens int) (payload, *failure)
+	encode(outgoing *transcript, maxTokens int) (upstream.Payload, *failure)
 	// relay is given each event of an attempt's stream, once the assembler has taken it.
 	relay(event sse.Event) error
 	// chunk is given what the assembler makes of the events.
@@ -81,7 +82,11 @@ type request struct {
 	follows string           // the anchor of the latest stored response that the request names
 	stored  *responseToStore // nil unless the answer is to be stored
 
-	changed []rawjson.Member // the fields that we have set
+	answeredBy *string // the model that a translated answer names
+	cache      cachePlan
+
+	changed []rawjson.Member // the members that we have set
+	removed []string
 }
 
 func (r *request) field(name string) rawjson.Value { return rawjson.Value(r.Fields[name]) }
@@ -91,8 +96,36 @@ func (r *request) set(field string, value []byte) {
 		r.Fields = map[string]json.RawMessage{}
 	}
 	r.Fields[field] = value
-	r.changed = slices.DeleteFunc(r.changed, func(m rawjson.Member) bool { return m.Name == field })
-	r.changed = append(r.changed, rawjson.Member{Name: field, Value: value})
+	r.noteChange(field, value)
+}
+
+func (r *request) remove(field string) {
+	if r.Fields[field] != nil {
+		delete(r.Fields, field)
+		r.noteChange(field, nil)
+	}
+}
+
+func (r *request) setTools(tools []llm.Tool) {
+	r.Tools = tools
+	r.noteChange("tools", llm.AppendArray(nil, tools))
+}
+
+func (r *request) setSystem(system llm.Content) {
+	if len(system) > 0 {
+		r.System = system
+		r.noteChange("system", llm.AppendArray(nil, system))
+	}
+}
+
+// noteChange keeps a member's new value, or nil if it is removed, for the body that the client wrote.
+func (r *request) noteChange(name string, value []byte) {
+	r.changed = slices.DeleteFunc(r.changed, func(m rawjson.Member) bool { return m.Name == name })
+	if value == nil {
+		r.removed = append(r.removed, name)
+	} else {
+		r.changed = append(r.changed, rawjson.Member{Name: name, Value: value})
+	}
 }
 
 // holdsText reports whether a stream's text must wait with its calls. The words of a refused

@@ -9,7 +9,7 @@
 //  1. Its wire format reads it as a request of the Messages API (format.go).
 //  2. It finds its run in the journal, and the results that it brings are judged (run.go).
 //  3. The turns that the client never saw are put back (transcript.go).
-//  4. The model is asked, through the meter (attempt.go).
+//  4. The model is asked, through the meter, with cache markers (cache.go) and failover (attempt.go).
 //  5. The reply's calls are judged and recorded in one step (decide.go). A refused turn is hidden
 //     from the client and the model is asked again. A pending one is stored, and waits (approval.go).
 //
@@ -29,6 +29,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/internal/lru"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -36,11 +37,11 @@ import (
 type Gateway struct {
 	store     *store.Store
 	log       *slog.Logger
-	upstream  *upstream
 	keys      *store.Keys
 	runs      *external.Runs
 	metrics   *metrics
 	catalogue catalogue
+	cached    lru.Cache[opening, time.Time] // when the API last cached each
 	bodies    bodyBytes
 	settings  atomic.Pointer[settings]
 
@@ -56,12 +57,12 @@ func New(config Config) (*Gateway, error) {
 	if config.Store == nil {
 		return nil, errors.New("the gateway needs a store")
 	}
-	upstream, err := newUpstream(cmp.Or(config.BaseURL, DefaultBaseURL), config.APIKey)
 	g := &Gateway{
-		store: config.Store, log: cmp.Or(config.Logger, slog.Default()), upstream: upstream, metrics: newMetrics(),
+		store: config.Store, log: cmp.Or(config.Logger, slog.Default()), metrics: newMetrics(),
 		keys: config.Store.Keys(), runs: external.NewRuns(config.Store.External()),
 	}
-	if err := errors.Join(err, g.Reload(config)); err != nil {
+	g.cached.Limit = 10_000
+	if err := g.Reload(config); err != nil {
 		return nil, err
 	}
 	g.draining, g.drain = context.WithCancel(context.Background())

@@ -394,4 +394,8 @@ func extends(t testing.TB, later, earlier *tt.Request) {
 	}
 }
 
-func canonical(text []byte) string { return gjson.GetBytes(text, `@pretty:{"sortKeys":true}`).Raw }
+// canonical leaves out the gateway's cache markers, which are no part of the prompt.
+func canonical(text []byte) string {
+	text = bytes.ReplaceAll(text, []byte(`,"cache_control":{"type":"ephemeral"}`), nil)
+	return gjson.GetBytes(text, `@pretty:{"sortKeys":true}`).Raw
+}

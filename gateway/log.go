@@ -51,6 +51,16 @@ func (x *exchange) noteFaults(in, tool string, faults []journal.Fault) {
 	x.gateway.log.Warn("a "+in+" was refused", "key", x.key.Name, "run", x.run.journal.ID, "tool", tool, "rules", rules, "enforced", !x.settings.Policy.Observe)
 }
 
+// noteUpstreamFailure counts and logs an attempt that another upstream might have answered.
+func (x *exchange) noteUpstreamFailure(name string, failed *failure) {
+	x.gateway.metrics.upstreamFailures.WithLabelValues(name).Inc()
+	attrs := []any{"upstream", name, "run", x.run.journal.ID, "model", x.request.model, "status", failed.Status, "error", failed.Type, "code", failed.Code}
+	if failed.private != nil {
+		attrs = append(attrs, "cause", x.settings.pool.Secrets().Hide(failed.private.Error()))
+	}
+	x.gateway.log.Warn("an upstream failed", attrs...)
+}
+
 // logRequest leaves out an error's message too, unless the fault is the gateway's own.
 func (x *exchange) logRequest(ctx context.Context, route string, failed *failure) {
 	g, took := x.gateway, time.Since(x.began)
@@ -72,7 +82,7 @@ func (x *exchange) logRequest(ctx context.Context, route string, failed *failure
 	if failed != nil {
 		attrs = append(attrs, slog.String("error", failed.Type), slog.String("code", failed.Code))
 		if failed.private != nil && status != statusHungUp {
-			attrs = append(attrs, slog.String("cause", g.upstream.secrets.Hide(failed.private.Error())))
+			attrs = append(attrs, slog.String("cause", x.settings.pool.Secrets().Hide(failed.private.Error())))
 		}
 	}
 	if status >= 500 {

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,6 +21,7 @@ type metrics struct {
 	duration *prometheus.HistogramVec
 
 	requests, calls, faults, unmatched, spent, tokens *prometheus.CounterVec
+	upstreamFailures, prefixChanges                   *prometheus.CounterVec
 }
 
 func newMetrics() *metrics {
@@ -41,13 +43,16 @@ func newMetrics() *metrics {
 		unmatched: counter("unmatched_contracts", "Requests with tools, none of which matched the contract.", "contract"),
 		spent:     counter("spend_usd", "What was spent: exactly, or as an upper bound.", "model", "kind"),
 		tokens:    counter("tokens", "Tokens, by the rate that they are billed at.", "model", "kind"),
+
+		upstreamFailures: counter("upstream_failures", "Attempts that failed through the upstream's fault.", "upstream"),
+		prefixChanges:    counter("prefix_changes", "Requests that did not begin like the one before, by the first part that differed.", "part"),
 	}
 }
 
 // countCharge adds an attempt to the exchange's totals and to the metrics.
 func (x *exchange) countCharge(charge spend.Charge) {
 	m, model := x.gateway.metrics, charge.Model
-	if !x.settings.Prices.Known(model) {
+	if !x.settings.Prices.Known(model) || strings.HasPrefix(x.request.model, "vertex/") { // any region has a price
 		model = "unpriced"
 	}
 	add := func(counter *prometheus.CounterVec, kind string, amount float64) {

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 )
 
@@ -81,7 +82,7 @@ type catalogue struct {
 	stale  time.Time
 }
 
-func (c *catalogue) list(ctx context.Context, u *upstream) []rawjson.Value {
+func (c *catalogue) list(ctx context.Context, pool *upstream.Pool) []rawjson.Value {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Now().Before(c.stale) {
@@ -90,7 +91,7 @@ func (c *catalogue) list(ctx context.Context, u *upstream) []rawjson.Value {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	c.stale = time.Now().Add(time.Minute)
-	if body, e := u.fetch(ctx, nil, modelsPath, "limit=1000", nil); e == nil {
+	if body := pool.ListModels(ctx); body != nil {
 		object, _ := rawjson.ParseObject(body)
 		c.models, c.stale = slices.Collect(object.Get("data").Elements()), time.Now().Add(time.Hour)
 	}
@@ -102,7 +103,7 @@ func (c *catalogue) list(ctx context.Context, u *upstream) []rawjson.Value {
 func (x *exchange) serveModels(ctx context.Context) *failure {
 	known := map[string]rawjson.Value{}
 	var ids []string
-	for _, model := range x.gateway.catalogue.list(ctx, x.gateway.upstream) {
+	for _, model := range x.gateway.catalogue.list(ctx, x.settings.pool) {
 		id := model.Get("id").Text()
 		ids, known[id] = append(ids, id), model
 	}

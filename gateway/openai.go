@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
@@ -48,10 +49,8 @@ func (x *exchange) translatedRequest(asked *completions.Request) *request {
 	r := &request{Request: &asked.Request, askedModel: asked.Model, model: x.settings.resolve(asked.Model), stream: asked.Stream,
 		declared: asked.Declared, translated: true, withoutIDs: asked.Legacy, wantsJSON: asked.WantsJSON()}
 	asked.UseModel(r.model)
+	r.answeredBy = &asked.Model
 	x.settings.withholdStrays(r)
-	if len(r.Tools) > 0 && r.Fields["cache_control"] == nil { // these clients expect caching without asking for it
-		r.set("cache_control", []byte(`{"type":"ephemeral"}`))
-	}
 	return r
 }
 
@@ -93,7 +92,7 @@ type openAIResponder struct {
 	err     error
 }
 
-func (o *openAIResponder) encode(outgoing *transcript, maxTokens int) (payload, *failure) {
+func (o *openAIResponder) encode(outgoing *transcript, maxTokens int) (upstream.Payload, *failure) {
 	request := *o.x.request.Request
 	request.Messages, request.MaxTokens = outgoing.messages, maxTokens
 	body, err := wire.NewBody(o.x.request.model, o.x.request.stream, &request)

@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
-	"github.com/toolgate/toolgate/spend"
 )
 
 // A draft is what an exchange is about to append to its run, in one transaction.
@@ -140,8 +139,7 @@ func (x *exchange) finishDraft(d *draft) {
 }
 
 // noteAttempt makes the records of an attempt. They are appended with the verdicts on its reply.
-func (x *exchange) noteAttempt(charge spend.Charge, elapsed time.Duration, reply *llm.Reply, failed *failure) {
-	attempt := &journal.Attempt{Charge: charge, Elapsed: journal.Duration(elapsed)}
+func (x *exchange) noteAttempt(attempt *journal.Attempt, reply *llm.Reply, failed *failure) {
 	records := []journal.Record{{Kind: journal.KindAttempt, Time: time.Now(), Attempt: attempt}}
 	if failed != nil {
 		attempt.Error = x.describe(failed)

@@ -39,7 +39,7 @@ func TestRecordedExchangesPassUnchanged(t *testing.T) {
 		w.Header().Set("Content-Type", want.ContentType)
 		w.WriteHeader(want.Status)
 		io.WriteString(w, answer)
-	}))
+	}), func(c *gateway.Config) { c.NoCache = true })
 	r.key = r.newKey(store.Key{Name: "uncapped"})
 	passed := 0
 	for _, file := range files {

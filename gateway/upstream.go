@@ -4,120 +4,169 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"net/http"
-	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/redact"
+	"github.com/toolgate/toolgate/internal/sse"
+	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
 
-const (
-	versionHeader = "Anthropic-Version"
-	betaHeader    = "Anthropic-Beta"
-	firstVersion  = "2023-06-01"
+// plainTimeout outlasts the ten minutes that clients wait for a reply that is not streamed.
+const plainTimeout = 15 * time.Minute
 
-	// plainTimeout outlasts the ten minutes that clients wait for a reply that is not streamed.
-	plainTimeout = 15 * time.Minute
-)
-
-// An upstream is the Messages API, and the one place that has its key.
-type upstream struct {
-	base    *url.URL
-	key     string
-	secrets redact.Secrets
+// routes returns the ways to reach the request's model, best first.
+func (x *exchange) routes() []upstream.Route {
+	return x.settings.pool.Routes(x.request.model, x.request.Request, x.run.lastUpstream())
 }
 
-func newUpstream(baseURL, key string) (*upstream, error) {
-	base, err := url.Parse(strings.TrimSuffix(strings.TrimSpace(baseURL), "/"))
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, errors.New("the API's base URL must be an http or https URL") // not repeated, since it may hold a password
-	}
-	if key = strings.TrimSpace(key); key == "" {
-		return nil, errors.New("the gateway needs a key for the API")
-	}
-	return &upstream{base, key, redact.Secrets(nil).With(key)}, nil
-}
-
-// A payload is the body of a request to the API. A [wire.Body] is one that needs no copy of its parts.
-type payload interface {
-	Len() int
-	Reader() io.ReadCloser
-}
-
-type wholeBody []byte
-
-func (b wholeBody) Len() int              { return len(b) }
-func (b wholeBody) Reader() io.ReadCloser { return io.NopCloser(bytes.NewReader(b)) }
-
-// send passes on only the version and the betas of the client's request, which may be nil. Any
-// other header might choose a workspace or carry a credential.
-func (u *upstream) send(attempt *wire.Attempt, from *http.Request, path, query string, body payload) (*http.Response, *llm.Error) {
-	if stopped := attempt.Stopped(); stopped != nil {
-		return nil, stopped
-	}
-	target := *u.base
-	target.Path, target.RawPath, target.RawQuery = target.Path+path, "", query
-	req := &http.Request{Method: http.MethodGet, URL: &target, Header: http.Header{versionHeader: {firstVersion}, "User-Agent": {"toolgate"}}}
-	if body != nil {
-		req.Method, req.ContentLength, req.Header["Content-Type"] = http.MethodPost, int64(body.Len()), []string{"application/json"}
-		req.GetBody = func() (io.ReadCloser, error) { return body.Reader(), nil }
-		req.Body, _ = req.GetBody()
-	}
-	if from != nil {
-		for _, name := range [...]string{versionHeader, betaHeader} {
-			if values := from.Header[name]; len(values) > 0 {
-				req.Header[name] = values
-			}
-		}
-		if from.URL.RawQuery != "" && from.URL.Query().Get("beta") == "true" {
-			target.RawQuery = "beta=true"
+// lastUpstream returns the upstream that has the run's prompt in its cache, if any.
+func (r *run) lastUpstream() string {
+	for _, record := range slices.Backward(r.unsaved) {
+		if record.Attempt != nil && record.Attempt.Error == "" {
+			return record.Attempt.Upstream
 		}
 	}
-	if req.Header[versionHeader][0] == firstVersion { // each version as its own clients speak it
-		req.Header["X-Api-Key"] = []string{u.key}
-	} else {
-		req.Header["Authorization"] = []string{"Bearer " + u.key}
+	return r.log.Summary.Upstream
+}
+
+// upstreamRequest passes on only the version and the betas of the client's request. Any other header
+// might choose a workspace or carry a credential.
+func (x *exchange) upstreamRequest(body upstream.Payload) upstream.Request {
+	from := x.conn.request
+	return upstream.Request{
+		Body: body, Stream: x.request.stream, Version: from.Header.Get(upstream.VersionHeader), Betas: from.Header[upstream.BetaHeader],
+		BetaQuery: from.URL.RawQuery != "" && from.URL.Query().Get("beta") == "true",
 	}
-	res, err := wire.Client().Do(req.WithContext(attempt.Context))
+}
+
+// count passes on a client's own request to count tokens.
+func (x *exchange) count(ctx context.Context, body upstream.Payload) ([]byte, *failure) {
+	answer, e := upstream.Count(ctx, x.routes(), x.upstreamRequest(body))
+	if e != nil {
+		return nil, passedOn(e, x.passable(answer, e))
+	}
+	return answer, nil
+}
+
+// An upstreamCall is one attempt, as the [llm.Model] that the meter sends to. It sends what the
+// responder encodes, and keeps what an [llm.Reply] has no place for.
+type upstreamCall struct {
+	x        *exchange
+	routes   []upstream.Route // it uses the first, and the others can count tokens for it
+	outgoing *transcript
+
+	body   []byte // of a plain reply
+	failed *failure
+}
+
+func (c *upstreamCall) Name() string { return c.routes[0].Name() }
+
+// CountTokens lets the meter hold less for a request whose rough bound does not fit.
+func (c *upstreamCall) CountTokens(ctx context.Context, request *llm.Request) (int64, error) {
+	return upstream.CountTokens(ctx, c.routes, request, c.x.upstreamRequest(nil))
+}
+
+func (c *upstreamCall) Send(ctx context.Context, request *llm.Request, _ func(llm.Chunk)) (*llm.Reply, error) {
+	x := c.x
+	encoded, failed := x.responder.encode(c.outgoing, request.MaxTokens)
+	if failed != nil {
+		c.failed = failed
+		return nil, &llm.Error{Unbilled: true}
+	}
+	x.totals.attempts++
+	reply, body, e := c.post(ctx, encoded)
+	if !x.conn.isBroken() { // or the fault may be the client's
+		c.routes[0].Report(ctx, e)
+	}
+	if e != nil {
+		c.failed = passedOn(e, x.passable(body, e))
+		c.failed.FailOver = e.FailOver
+		return reply, e
+	}
+	c.body = body
+	return reply, nil
+}
+
+// post returns the reply as far as it came, and the body of a plain reply or of an error.
+func (c *upstreamCall) post(ctx context.Context, encoded upstream.Payload) (_ *llm.Reply, body []byte, _ *llm.Error) {
+	x, stream := c.x, c.x.request.stream
+	idle := plainTimeout
+	if stream {
+		idle = wire.DefaultIdleTimeout
+	}
+	attempt := wire.Begin(ctx, idle)
+	defer attempt.End()
+	res, e := c.routes[0].Post(attempt, x.upstreamRequest(encoded))
+	if e != nil {
+		return nil, nil, e
+	}
+	x.conn.setHeader(x.conn.format.framing().requestIDHeader, x.settings.pool.Secrets().Hide(res.Header.Get("Request-Id")))
+	switch {
+	case res.StatusCode/100 != 2:
+		body, e = attempt.ReadRefusal(res)
+		return nil, body, e
+	case wire.IsStream(res.Header) != stream:
+		attempt.Body(res)
+		return nil, nil, wire.Malformed(fmt.Errorf("it was asked for with stream set to %t, and came in the other form", stream))
+	case stream:
+		r := &relay{responder: x.responder, conn: x.conn, ReadCloser: res.Body}
+		r.OnChunk, res.Body = x.responder.chunk, r
+		reply, e := attempt.ReadStream(res, r)
+		return reply, r.reported, e
+	}
+	body, e = attempt.ReadBody(res)
+	if e != nil {
+		return nil, nil, e
+	}
+	reply, err := wire.ParseReply(body)
+	wire.NoteEndpoint(reply, res)
 	if err != nil {
-		return nil, attempt.Fail(err)
+		return reply, nil, attempt.Fail(err)
 	}
-	return res, nil
+	return reply, body, nil
 }
 
-// refused reads a response that is not a success. It also returns the body, if a client may see it.
-func (u *upstream) refused(attempt *wire.Attempt, res *http.Response) (e *llm.Error, verbatim []byte) {
-	body, _ := io.ReadAll(io.LimitReader(attempt.Body(res), 1<<20)) // the status says enough if this fails
-	e = attempt.Fail(wire.ParseError(res.StatusCode, res.Header, u.secrets.HideBytes(body)))
-	return e, u.passable(body, e)
-}
-
-// passable returns an error's body if it is in the API's form and has no trace of the key.
-func (u *upstream) passable(body []byte, e *llm.Error) []byte {
+// passable returns an error's body if it is in the API's form and has no trace of a key.
+func (x *exchange) passable(body []byte, e *llm.Error) []byte {
 	object, _ := rawjson.ParseObject(body)
 	if !object.Get("error").IsObject() || strings.Contains(e.Message+e.Type+e.Code+e.RequestID, redact.Mask) ||
-		!bytes.Equal(u.secrets.HideBytes(object), object) {
+		!bytes.Equal(x.settings.pool.Secrets().HideBytes(object), object) {
 		return nil
 	}
 	return object
 }
 
-// fetch makes a request that costs nothing.
-func (u *upstream) fetch(ctx context.Context, from *http.Request, path, query string, body payload) (answer []byte, _ *llm.Error) {
-	attempt := wire.Begin(ctx, time.Minute)
-	defer attempt.End()
-	res, e := u.send(attempt, from, path, query, body)
-	if e != nil {
-		return nil, e
+// A relay shows an attempt's events to the responder. It stands in for the response's body too, so
+// that it can flush just when it would wait, and events that came together leave together.
+type relay struct {
+	wire.Assembler
+	io.ReadCloser
+	responder responder
+	conn      *connection
+	reported  []byte // the API's error event
+}
+
+func (r *relay) Read(p []byte) (int, error) {
+	if !r.Done() {
+		r.conn.flush()
 	}
-	if res.StatusCode/100 != 2 {
-		e, answer = u.refused(attempt, res)
-		return answer, e
+	return r.ReadCloser.Read(p)
+}
+
+func (r *relay) Feed(event sse.Event) error {
+	err := r.Assembler.Feed(event)
+	if err == nil {
+		return r.responder.relay(event)
 	}
-	return attempt.ReadBody(res)
+	if e, ok := errors.AsType[*llm.Error](err); ok && e.Type != "" {
+		r.reported = slices.Clone(event.Data)
+	}
+	return err
 }

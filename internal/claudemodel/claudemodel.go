@@ -28,6 +28,9 @@ const (
 // SamplingMembers are the members of a request that control sampling.
 var SamplingMembers = []string{"temperature", "top_p", "top_k"}
 
+// Efforts are the values of output_config.effort, lowest first.
+var Efforts = []string{"low", "medium", "high", "xhigh", "max"}
+
 // A Model is what one model accepts. Do not modify its slices.
 type Model struct {
 	MaxOutput int64    // the highest max_tokens
@@ -58,6 +61,21 @@ func (m Model) TakesThinking(kind, effort string) bool {
 // TakesForcedChoice reports whether the model accepts tool_choice any or tool beside this thinking.type.
 func (m Model) TakesForcedChoice(thinking string) bool {
 	return m.ForcedToolChoice && thinking != ThinkingBudget
+}
+
+// NearestEffort returns the model's highest effort that is not above the wanted one, or else its
+// lowest. It is empty if none is wanted or the model has none.
+func (m Model) NearestEffort(wanted string) string {
+	if wanted == "" || len(m.Efforts) == 0 {
+		return ""
+	}
+	nearest := m.Efforts[0]
+	for _, level := range m.Efforts {
+		if slices.Index(Efforts, level) <= slices.Index(Efforts, wanted) {
+			nearest = level
+		}
+	}
+	return nearest
 }
 
 var table = newTable()
@@ -97,7 +115,7 @@ func newTable() map[string]Model {
 
 	v47 := with(v46, func(m *Model) {
 		m.Thinking = []string{ThinkingAdaptive, ThinkingDisabled}
-		m.Efforts = []string{"low", "medium", "high", "xhigh", "max"}
+		m.Efforts = Efforts
 		m.Sampling = false
 	})
 	add(v47, "opus-4-7")

@@ -142,7 +142,7 @@ type Chunks struct {
 
 // Chunks starts a streamed answer to the request.
 func (r *Request) Chunks() *Chunks {
-	return &Chunks{request: r, filter: newTextFilter(r.textRules), head: append([]byte("data: "), r.head("chat.completion.chunk")...)}
+	return &Chunks{request: r, filter: newTextFilter(r.textRules)}
 }
 
 const endDelta = `},"finish_reason":null}]}` + "\n\n"
@@ -151,6 +151,7 @@ const endDelta = `},"finish_reason":null}]}` + "\n\n"
 func (c *Chunks) openDelta(dst []byte) []byte {
 	if !c.begun {
 		c.begun = true
+		c.head = append([]byte("data: "), c.request.head("chat.completion.chunk")...) // only now is the model certain
 		dst = append(c.openDelta(dst), `"role":"assistant","content":""`+endDelta...)
 	}
 	return append(append(dst, c.head...), `{"index":0,"delta":{`...)

@@ -16,7 +16,7 @@ import (
 const defaultMaxTokens = 8192
 
 // efforts are the values of reasoning_effort, lowest first.
-var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
+var efforts = append([]string{"none", "minimal"}, claudemodel.Efforts...)
 
 // thinkingBudgets stand for the efforts on models that have no adaptive thinking.
 var thinkingBudgets = map[string]int{"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 24576}
@@ -73,7 +73,7 @@ func (r *Request) tune(id string) {
 	r.setField("thinking", thinking)
 
 	outputConfig := t.outputConfig
-	if level := nearestEffort(t.effort, model); level != "" && outputConfig.Get("effort") == nil {
+	if level := model.NearestEffort(t.effort); level != "" && outputConfig.Get("effort") == nil {
 		outputConfig = outputConfig.With(rawjson.Member{Name: "effort", Value: encode(level)})
 	}
 	r.setField("output_config", outputConfig)
@@ -126,21 +126,6 @@ func (t tuning) thinkingFor(model claudemodel.Model) rawjson.Value {
 		thinking["budget_tokens"] = budget
 	}
 	return rawjson.Value(encode(thinking))
-}
-
-// nearestEffort returns the model's highest effort that is not above the wanted one, or else its
-// lowest. It is empty if none is wanted or the model has none.
-func nearestEffort(wanted string, model claudemodel.Model) string {
-	if wanted == "" || len(model.Efforts) == 0 {
-		return ""
-	}
-	nearest := model.Efforts[0]
-	for _, level := range model.Efforts {
-		if slices.Index(efforts, level) <= slices.Index(efforts, wanted) {
-			nearest = level
-		}
-	}
-	return nearest
 }
 
 // samplingValue returns a sampling member as Claude takes it, or nil.

@@ -100,6 +100,7 @@ func (c *Config) GatewayConfig() (gateway.Config, error) {
 	clients, err := c.ClientSettings()
 	config := gateway.Config{
 		Budgets: c.Budgets(), Prices: c.priceTable(), Aliases: aliases, RecordFull: c.Gateway.Record == "full",
+		Upstreams: c.upstreamConfigs(), FallbackModels: c.claudeFallbacks(), NoCache: c.Cache != nil && !*c.Cache,
 		Retention: time.Duration(c.Gateway.Retention), ClientTimeout: time.Duration(c.Gateway.ClientTimeout),
 		Policy: gateway.Policy{
 			Contracts: clients.Contracts, Tools: clients.Tools, ErrorPattern: clients.ErrorPattern, Context: c.context, Observe: c.Gateway.Mode == "observe",

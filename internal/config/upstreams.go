@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -115,4 +116,11 @@ func (c *Config) liveModel(entry modellist.Entry) llm.Model {
 		return unreachable{entry.Model, err}
 	}
 	return pool.Model(entry.Model, entry.Request)
+}
+
+// claudeFallbacks returns the fallback models that the gateway can reach.
+func (c *Config) claudeFallbacks() []string {
+	return slices.DeleteFunc(slices.Clone(c.FallbackModels), func(name string) bool {
+		return !slices.ContainsFunc(c.entriesFor([]string{name}), c.isClaude)
+	})
 }

@@ -130,6 +130,12 @@ func (r *Run) change(add func(*journal.Log) error) error {
 		case journal.KindStart, journal.KindCall, journal.KindDecision, journal.KindResult, journal.KindTurn, journal.KindPassage:
 			kept = append(kept, record)
 			r.size += record.Size()
+		case journal.KindAttempt: // the next request's prompt is compared with this one's
+			if record.Attempt.Prefix != nil {
+				record.Attempt = &journal.Attempt{Prefix: record.Attempt.Prefix}
+				kept = append(kept, record)
+				r.size += record.Size()
+			}
 		}
 	}
 	if log.Length != r.log.Length || !log.Summary.Started.Equal(r.log.Summary.Started) {

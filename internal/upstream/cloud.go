@@ -43,9 +43,16 @@ func textMember(name, text string) rawjson.Member {
 	return rawjson.Member{Name: name, Value: rawjson.Quote(nil, "", text)}
 }
 
+// CodeCloudCredentials is the code of a cloud's refusal of our credentials, or of what they may do.
+const CodeCloudCredentials = "cloud_credentials_refused"
+
 // errorBody returns an error as the Messages API writes it.
 func errorBody(kind, message string) []byte {
-	body, _ := json.Marshal(map[string]any{"type": "error", "error": map[string]string{"type": kind, "message": message}}) // strings cannot fail
+	described := map[string]any{"type": kind, "message": message}
+	if kind == wire.ErrorType(http.StatusUnauthorized) {
+		described["details"] = map[string]string{"error_code": CodeCloudCredentials}
+	}
+	body, _ := json.Marshal(map[string]any{"type": "error", "error": described}) // strings cannot fail
 	return body
 }
 

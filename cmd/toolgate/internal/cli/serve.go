@@ -83,8 +83,8 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 		return err
 	}
 	settings.APIKey, settings.BaseURL = os.Getenv("ANTHROPIC_API_KEY"), os.Getenv("ANTHROPIC_BASE_URL")
-	if settings.APIKey == "" {
-		return usagef("set ANTHROPIC_API_KEY to the key that the gateway is to use with Claude")
+	if settings.APIKey == "" && len(settings.Upstreams) == 0 {
+		return usagef("set ANTHROPIC_API_KEY to the key that the gateway is to use with Claude, or list upstreams in the config")
 	}
 	address, err := net.ResolveTCPAddr("tcp", flags.listen)
 	if err != nil {

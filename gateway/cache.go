@@ -1,0 +1,172 @@
+package gateway
+
+import (
+	"bytes"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// Most clients set no cache markers, so the gateway adds them to tool loops. A write to the cache costs
+// more than plain input, so it marks only what is likely to be read again: the parts of a prompt that are
+// as they were in the conversation's last request. The attempt's record keeps checksums of those parts.
+
+// cacheLifetime is how long the API keeps a marked prompt after its last use.
+const cacheLifetime = 5 * time.Minute
+
+// A cachePlan is what planCache found and did.
+type cachePlan struct {
+	prefix  *journal.Prefix // nil if the request has no tools, and once it has been recorded
+	opening *opening        // set if we marked it
+}
+
+// An opening is the tools and the system prompt, which a key's conversations usually share.
+type opening struct {
+	key, model    string
+	tools, system uint32
+}
+
+// planCache compares a request with the one before it, and adds markers if the client has set none.
+func (x *exchange) planCache() {
+	r := x.request
+	if len(r.Tools) == 0 {
+		return
+	}
+	sums := checksumsOf(r.Request)
+	continues := slices.ContainsFunc(r.Messages[:max(len(r.Messages)-1, 0)], func(m llm.Message) bool { return m.Role == llm.Assistant })
+	var earlier []*journal.Prefix
+	if continues {
+		earlier = x.run.earlierPrefixes()
+	}
+	prefix := sums.compare(earlier)
+	r.cache.prefix = prefix
+	if x.settings.NoCache || x.changesNothing() || sums.marked || r.Fields[wire.MarkerMember] != nil || prefix.Changed == journal.PartTools {
+		return
+	}
+	// A first request may be a single question, so it only reads what other conversations have written.
+	// OpenAI's clients expect caching from the start.
+	shared, writes := &opening{x.key.Name, r.model, sums.tools, sums.system}, continues || r.translated
+	if used, _ := x.gateway.cached.Get(*shared); !writes && time.Since(used) > cacheLifetime {
+		return
+	}
+	marker := []byte(wire.DefaultMarker)
+	r.setTools(wire.MarkLast(r.Tools, marker))
+	if prefix.Changed == journal.PartSystem {
+		return
+	}
+	r.setSystem(wire.MarkLast(r.System, marker))
+	r.cache.opening = shared
+	if writes && prefix.Changed == "" {
+		r.set(wire.MarkerMember, marker)
+	}
+}
+
+// noteCached takes the reply of an attempt that succeeded. It returns the prefix to record with it, if any.
+func (x *exchange) noteCached(reply *llm.Reply) *journal.Prefix {
+	plan := x.request.cache
+	x.request.cache = cachePlan{}
+	if usage := reply.Usage; plan.opening != nil && usage != nil && usage.CacheRead+usage.CacheWrite > 0 {
+		x.gateway.cached.Put(*plan.opening, time.Now(), 1)
+	}
+	if plan.prefix != nil && plan.prefix.Changed != "" {
+		x.gateway.metrics.prefixChanges.WithLabelValues(string(plan.prefix.Changed)).Inc()
+	}
+	return plan.prefix
+}
+
+// earlierPrefixes returns those of the requests that this one may follow. A run can hold several
+// conversations, such as those of sub-agents, so they are all since the one that made the request's last call.
+func (r *run) earlierPrefixes() (prefixes []*journal.Prefix) {
+	var lastCall *journal.Call
+	for _, step := range slices.Backward(r.steps) {
+		if lastCall = step.Recorded; lastCall != nil {
+			break
+		}
+	}
+	passed := false
+	for i := len(r.log.Records) - 1; i >= 0; i-- {
+		switch record := &r.log.Records[i]; {
+		case record.Call != nil && lastCall != nil:
+			passed = passed || record.Call.ID == lastCall.ID
+		case record.Attempt != nil && passed:
+			return append(prefixes, record.Attempt.Prefix)
+		case record.Attempt != nil:
+			prefixes = append(prefixes, record.Attempt.Prefix)
+		}
+	}
+	return prefixes
+}
+
+// checksums stand for the parts of a prompt, whatever markers they have. They only steer caching, so a
+// quick sum will do.
+type checksums struct {
+	tools, system uint32
+	messages      []uint32 // messages[n] covers the first n
+	marked        bool     // some tool or block has a marker
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksumsOf(request *llm.Request) *checksums {
+	c := &checksums{messages: make([]uint32, len(request.Messages)+1)}
+	for _, tool := range request.Tools {
+		c.tools = c.add(c.tools, rawjson.Value(tool))
+	}
+	for _, block := range request.System {
+		c.system = c.add(c.system, rawjson.Value(block))
+	}
+	for i, message := range request.Messages {
+		sum := c.messages[i]
+		for _, block := range message.Content {
+			sum = c.add(sum, rawjson.Value(block))
+		}
+		c.messages[i+1] = sum
+	}
+	return c
+}
+
+// add extends a sum by an object, in which the order of the members does not count.
+func (c *checksums) add(sum uint32, object rawjson.Value) uint32 {
+	const prime = 16777619
+	sum *= prime
+	for name, value := range object.Members() {
+		if string(name) == wire.MarkerMember {
+			c.marked = c.marked || !value.IsNull()
+			continue
+		}
+		if string(name) == "content" && value.IsArray() || string(name) == "source" { // they may hold blocks
+			c.marked = c.marked || bytes.Contains(value, []byte(`"`+wire.MarkerMember+`"`))
+		}
+		sum += crc32.Update(uint32(len(name)), castagnoli, value)
+	}
+	return sum
+}
+
+// compare returns the request's prefix, as it differs from the closest of the earlier ones.
+func (c *checksums) compare(earlier []*journal.Prefix) *journal.Prefix {
+	length := len(c.messages) - 1
+	prefix := &journal.Prefix{Tools: c.tools, System: c.system, Messages: c.messages[length], Length: length, Compared: len(earlier) > 0}
+	if !prefix.Compared {
+		return prefix
+	}
+	prefix.Changed = journal.PartTools
+	for _, p := range earlier {
+		switch {
+		case p.Tools != c.tools:
+		case p.System != c.system && prefix.Changed == journal.PartTools:
+			prefix.Changed = journal.PartSystem
+		case p.System != c.system:
+		case p.Length > length || p.Messages != c.messages[p.Length]:
+			prefix.Changed = journal.PartMessages
+		default:
+			prefix.Changed = ""
+			return prefix
+		}
+	}
+	return prefix
+}
