@@ -6,17 +6,16 @@ import (
 )
 
 // A Builder makes messages for a format that lists texts, calls and results one by one, as the Responses
-// API does. They are as [DecodeMessages] gives them. All that the model says in a row is one message.
+// API does. All that the model says in a row is one message.
 type Builder struct {
 	decoder  decoder
 	messages []llm.Message
 	begun    bool // there has been something other than a system message
 }
 
-// NewBuilder returns one with room for about that many items. A tolerant one leaves out the content
-// that has no counterpart, which otherwise is an error.
-func NewBuilder(items int, tolerant bool) *Builder {
-	return &Builder{decoder: decoder{tolerant: tolerant, ids: newCallIDs(items / 4)}, messages: make([]llm.Message, 0, items)}
+// NewBuilder returns one with room for about that many items.
+func NewBuilder(items int) *Builder {
+	return &Builder{decoder: decoder{ids: newCallIDs(items / 4)}, messages: make([]llm.Message, 0, items)}
 }
 
 // Messages returns what has been added.

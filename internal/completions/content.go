@@ -20,7 +20,7 @@ func (d *decoder) content(value rawjson.Value, mediaAllowed bool) (llm.Content, 
 	if value.IsString() || value.IsNull() {
 		return d.appendText(d.newList(), value), nil
 	}
-	if !value.IsArray() && !d.tolerant {
+	if !value.IsArray() {
 		return nil, errors.New("content must be a string or an array of parts")
 	}
 	var blocks llm.Content
@@ -37,11 +37,10 @@ func (d *decoder) content(value rawjson.Value, mediaAllowed bool) (llm.Content, 
 			if err == nil && !mediaAllowed {
 				err = errors.New("only user and tool messages can hold images and files")
 			}
-			if err == nil {
-				blocks = append(blocks, block)
-			} else if !d.tolerant {
+			if err != nil {
 				return nil, err
 			}
+			blocks = append(blocks, block)
 		}
 	}
 	return blocks, nil

@@ -13,18 +13,11 @@ import (
 	"github.com/toolgate/toolgate/llm"
 )
 
-// DecodeMessages reads a logged array of messages, giving one message for each. A tool's or a
-// function's answer is a user message with a tool_result block. Calls get unique ids, and each
-// result has the id of the latest call that it can answer. Nothing is added or reordered, and
-// content with no counterpart, such as audio, is left out.
-func DecodeMessages(array rawjson.Value) ([]llm.Message, error) {
-	return (&decoder{tolerant: true}).messages(rawjson.NewCursor(array))
-}
-
 var errNoMessages = errors.New("messages: must be an array")
 
+// A decoder gives one message for each that it reads. A tool's or a function's answer is a user message
+// with a tool_result block. Calls get unique ids, and each result has the id of the latest call that it can answer.
 type decoder struct {
-	tolerant  bool
 	lists     llm.Content // room for the messages' lists of blocks
 	ids       callIDs
 	assistant string // the first name that an assistant message had

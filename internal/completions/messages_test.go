@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/toolgate/toolgate/internal/completions"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/testkit/testenv"
 	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -14,15 +14,7 @@ import (
 
 func decode(t testing.TB, array string) []llm.Message {
 	t.Helper()
-	value, err := rawjson.Parse([]byte(array))
-	if err != nil {
-		t.Fatal(err)
-	}
-	messages, err := completions.DecodeMessages(value)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return messages
+	return parse(t, `"messages":`+array).Messages
 }
 
 // outcomes lists each call as its name, its input and its results.
@@ -53,13 +45,13 @@ func TestResultsPairWithTheirCalls(t *testing.T) {
 		{"role":"assistant","tool_calls":[{"id":"x","function":{"name":"b","arguments":""}},{"id":"x","function":{"name":"c","arguments":{"k":1}}}]},
 		{"role":"tool","tool_call_id":"x","content":"for b"},
 		{"role":"tool","tool_call_id":"x","content":[{"type":"text","text":"for c"}]},
-		{"role":"assistant","content":[{"type":"audio"}],"function_call":{"name":"d","arguments":"{\"a\":"}},
+		{"role":"assistant","function_call":{"name":"d","arguments":"{\"a\":"}},
 		{"role":"function","name":"d","content":{"ok":true}},
 		{"role":"assistant","tool_calls":[{"id":7,"function":{"name":"e"}},{"id":"f.1:é","function":{"name":"f"}}]},
 		{"role":"tool","content":"both","tool_responses":[{"tool_call_id":"f.1:é","content":"for f"},{"tool_call_id":7,"content":[{"type":"gift"}]}]}
 	]`))
 	wiretest.Equal(t, got, [][]string{
-		{"a", `{"n":9007199254740993}`}, {"b", "{}", "for b"}, {"c", `{"k":1}`, "for c"},
+		{"a", `{"n":9007199254740993}`, feedback.NoResult}, {"b", "{}", "for b"}, {"c", `{"k":1}`, "for c"},
 		{"d", string(llm.SafeInput([]byte(`{"a":`))), `{"ok":true}`}, {"e", "{}", `[{"type":"gift"}]`}, {"f", "{}", "for f"},
 	})
 }

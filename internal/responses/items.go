@@ -28,19 +28,6 @@ const (
 	skippedItem = "skipped" // ours, for one that is to be left out and still be counted
 )
 
-// DecodeItems reads the logged input or output of a response, or both in one array, as
-// [completions.DecodeMessages] reads messages. All that the model says in a row is one message.
-// Reasoning, references and the calls of hosted tools are left out.
-func DecodeItems(input rawjson.Value) ([]llm.Message, error) {
-	c := rawjson.NewCursor(input)
-	defer c.End()
-	items, err := readItems(c)
-	if err != nil {
-		return nil, err
-	}
-	return toMessages(items, true)
-}
-
 // An item holds the members of one item, unread.
 type item struct {
 	kind             string
@@ -104,8 +91,8 @@ func readItem(c *rawjson.Cursor) (it item) {
 	return it
 }
 
-func toMessages(items []item, tolerant bool) ([]llm.Message, error) {
-	builder := completions.NewBuilder(len(items), tolerant)
+func toMessages(items []item) ([]llm.Message, error) {
+	builder := completions.NewBuilder(len(items))
 	for i, it := range items {
 		var err error
 		switch it.kind {
@@ -120,9 +107,7 @@ func toMessages(items []item, tolerant bool) ([]llm.Message, error) {
 		case reasoningItem: // Claude takes only its own signed thinking, which the gateway puts back itself
 		case skippedItem:
 		default:
-			if !tolerant {
-				err = errors.New("Claude has no counterpart of it")
-			}
+			err = errors.New("Claude has no counterpart of it")
 		}
 		if err != nil {
 			return nil, &itemError{index: i, kind: it.kind, err: err}

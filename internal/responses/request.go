@@ -51,7 +51,7 @@ func ParseRequest(body []byte, archive Archive) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	messages, err := toMessages(whole, false)
+	messages, err := toMessages(whole)
 	if faulty, ok := errors.AsType[*itemError](err); ok {
 		faulty.index -= len(whole) - len(items)
 	}

@@ -103,11 +103,6 @@ func (r *Request) set(name string, value rawjson.Value) error {
 	return nil
 }
 
-// ParseMessages reads an array of messages. The blocks are slices of it.
-func ParseMessages(array rawjson.Value) ([]llm.Message, error) {
-	return readMessages(rawjson.NewCursor(array))
-}
-
 func readMessages(c *rawjson.Cursor) ([]llm.Message, error) {
 	if !c.AtArray() {
 		return nil, errors.New("must be an array")

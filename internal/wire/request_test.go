@@ -90,10 +90,11 @@ func TestAppendingToOneMessageLeavesTheOthersAlone(t *testing.T) {
 	for i := range 200 {
 		turns = append(turns, `{"role":"user","content":[`+strings.TrimSuffix(strings.Repeat(block+",", i%7), ",")+`]}`)
 	}
-	messages, err := wire.ParseMessages([]byte("[" + strings.Join(turns, ",") + "]"))
-	if err != nil || len(messages) != len(turns) {
-		t.Fatalf("got %d messages, %v", len(messages), err)
+	request, err := wire.ParseRequest([]byte(`{"model":"m","max_tokens":1,"messages":[` + strings.Join(turns, ",") + "]}"))
+	if err != nil || len(request.Messages) != len(turns) {
+		t.Fatalf("got %+v, %v", request, err)
 	}
+	messages := request.Messages
 	for i := range messages {
 		messages[i].Content = append(messages[i].Content, llm.Block("{}"))
 	}

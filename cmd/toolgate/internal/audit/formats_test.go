@@ -151,21 +151,45 @@ func TestFormats(t *testing.T) {
 	}
 }
 
+func TestResultsFindTheirCallsWhateverTheirIDs(t *testing.T) {
+	const log = `[{"role":"tool","tool_call_id":"x","content":"stray"},
+		{"role":"assistant","tool_calls":[{"id":"x","function":{"name":"a","arguments":"{\"n\":9007199254740993}"}}]},
+		{"role":"assistant","tool_calls":[{"id":"x","function":{"name":"b","arguments":""}},{"id":"x","function":{"name":"c","arguments":{"k":1}}}]},
+		{"role":"tool","tool_call_id":"x","content":"for b"},
+		{"role":"tool","tool_call_id":"x","content":[{"type":"text","text":"for c"}]},
+		{"role":"assistant","content":[{"type":"audio"}],"function_call":{"name":"d","arguments":"{}"}},
+		{"role":"function","name":"d","content":{"ok":true}},
+		{"role":"assistant","tool_calls":[{"id":7,"function":{"name":"e"}},{"id":"é","custom":{"name":"f","input":"ls"}}]},
+		{"role":"tool","content":"both","tool_responses":[{"tool_call_id":"é","content":"for f"},{"tool_call_id":7,"content":[{"type":"gift"}]}]}]`
+	var got []string
+	for report := range reports(t, shop(t), strings.NewReader(log)) {
+		for _, s := range report.Steps {
+			got = append(got, fmt.Sprintf("%s %s %s", s.Tool, s.Input, s.Output))
+		}
+	}
+	want := []string{`a {"n":9007199254740993} `, "b {} for b", `c {"k":1} for c`, `d {} {"ok":true}`, `e {} [{"type":"gift"}]`, `f {"input":"ls"} for f`}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestCallsThatCannotBeReadAreErrors(t *testing.T) {
 	m := chat("Refund it.", issued, lookup)
 	for name, log := range map[string]string{
-		"Bedrock":            `{"messages":[{"role":"assistant","content":[{"toolUse":{"toolUseId":"a","name":"refund","input":{}}}]}]}`,
-		"Gemini":             `[{"role":"model","parts":[{"functionCall":{"name":"refund","args":{}}}]}]`,
-		"pydantic-ai":        `{"messages":[],"steps":[{"part_kind":"tool-call","tool_name":"refund","args":"{}"}]}`,
-		"in text":            `[{"role":"assistant","content":"<tool_call>{\"name\":\"refund\"}</tool_call>"}]`,
-		"beside the content": `[{"role":"assistant","content":"","toolInvocations":[{"toolName":"refund"}]}]`,
-		"only results":       encode(list{m[0], m[2]}),
-		"an unknown part":    encode(append(m, object{"role": "assistant", "content": list{object{"type": "action", "name": "refund", "input": object{}}}})),
-		"a streamed reply":   encode(object{"request": object{"messages": m}, "response": "event: x\ndata: {\"content_block\":{\"type\":\"tool_use\"}}\n"}),
-		"no arguments":       encode(span(0, object{"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "refund"})),
-		"no content":         encode(span(0, object{"gen_ai.response.finish_reasons": list{"tool_calls"}})),
-		"cut short":          encode(span(0, object{"gen_ai.input.messages": encode(m)[:90]})),
-		"printed by Python":  encode(observation("GENERATION", "chat", 0, m[:1], "content='' tool_calls=[{'name': 'refund'}]")),
+		"Bedrock":                `{"messages":[{"role":"assistant","content":[{"toolUse":{"toolUseId":"a","name":"refund","input":{}}}]}]}`,
+		"Gemini":                 `[{"role":"model","parts":[{"functionCall":{"name":"refund","args":{}}}]}]`,
+		"pydantic-ai":            `{"messages":[],"steps":[{"part_kind":"tool-call","tool_name":"refund","args":"{}"}]}`,
+		"in text":                `[{"role":"assistant","content":"<tool_call>{\"name\":\"refund\"}</tool_call>"}]`,
+		"beside the content":     `[{"role":"assistant","content":"","toolInvocations":[{"toolName":"refund"}]}]`,
+		"only results":           encode(list{m[0], m[2]}),
+		"an unknown part":        encode(append(m, object{"role": "assistant", "content": list{object{"type": "action", "name": "refund", "input": object{}}}})),
+		"a streamed reply":       encode(object{"request": object{"messages": m}, "response": "event: x\ndata: {\"content_block\":{\"type\":\"tool_use\"}}\n"}),
+		"no arguments":           encode(span(0, object{"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "refund"})),
+		"no content":             encode(span(0, object{"gen_ai.response.finish_reasons": list{"tool_calls"}})),
+		"an unknown attribute":   encode(span(0, object{"app.history": encode(m)})),
+		"an unknown observation": encode(observation("SPAN", "agent", 0, nil, object{"turns": m})),
+		"cut short":              encode(span(0, object{"gen_ai.input.messages": encode(m)[:90]})),
+		"printed by Python":      encode(observation("GENERATION", "chat", 0, m[:1], "content='' tool_calls=[{'name': 'refund'}]")),
 	} {
 		if got := outcomes(t, shop(t), strings.NewReader(log)); !slices.Equal(got, []string{"!1"}) {
 			t.Errorf("%s: got %q", name, got)

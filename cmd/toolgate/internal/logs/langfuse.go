@@ -63,5 +63,7 @@ func (d *decoder) readObservation(o object, trace string) {
 	case "TOOL":
 		id := objectOf(unquoted(metadata.get("attributes"))).text(callIDAttributes...)
 		d.readToolRun(s, id, o.text("name"), o.get("input"), o.get("output"))
+	default:
+		d.readOtherSpan(s, object{{value: o.get("input")}, {value: o.get("output")}})
 	}
 }

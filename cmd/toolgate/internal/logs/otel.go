@@ -90,6 +90,8 @@ func (d *decoder) readSpan(o object) {
 		d.readToolRun(s, attributes.text(callIDAttributes...), name, attributes.get(argumentsAttributes...), attributes.get(resultAttributes...))
 	case !attributes.has("langfuse.observation.type") || kind == "generation" || attributes.has("gen_ai.input.messages"):
 		d.readModelSpan(s, kind, attributes, events)
+	default:
+		d.readOtherSpan(s, attributes)
 	}
 }
 
@@ -111,6 +113,10 @@ func (d *decoder) readModelSpan(s span, kind string, attributes object, events [
 	s.tools = firstPresent(attributes.get(toolsAttributes...), numbered(attributes, "llm.request.functions."), numbered(attributes, "llm.tools."))
 	reasons := attributes.get("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "ai.response.finishReason")
 	s.calledTools = bytes.Contains(reasons, []byte("tool"))
+	if input == nil && output == nil && !s.calledTools {
+		d.readOtherSpan(s, attributes)
+		return
+	}
 	d.readModelCall(s, input, output)
 }
 

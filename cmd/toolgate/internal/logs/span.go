@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,6 +62,15 @@ func (d *decoder) readModelCall(s span, input, output rawjson.Value) {
 		p.unread = cmp.Or(p.unread, noContent)
 	}
 	d.keep(p)
+}
+
+// readOtherSpan notes the calls in a span that is not known to be a model's or a tool's.
+func (d *decoder) readOtherSpan(s span, content object) {
+	if slices.ContainsFunc(content, func(m member) bool { return seemsToHoldCalls(m.value) }) {
+		p := d.newSpanPiece(conversationSoFar, s)
+		p.unread = unknownCalls
+		d.keep(p)
+	}
 }
 
 // isCutShort recognises a string that begins as an array of messages and is not JSON.
