@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -87,7 +88,8 @@ func flatten(attributes object, path string, value any) object {
 	return attributes
 }
 
-func TestFormats(t *testing.T) {
+// formats returns one conversation as many logs, by the name of each form.
+func formats() map[string]string {
 	steps := []step{refund, lookup, refund}
 	m := chat("Refund it.", issued, steps...)
 	generation := func(n int, form func(any) any) object {
@@ -121,7 +123,7 @@ func TestFormats(t *testing.T) {
 	namedRoles := slices.Clone(m)
 	namedRoles[4] = object{"role": "get_order", "content": lookup.result}
 
-	for name, log := range map[string]string{
+	return map[string]string{
 		"tau-bench":                        pretty(encode(list{object{"task_id": 0, "info": object{"actions": list{object{"name": "refund", "kwargs": object{}}}}, "traj": m}}), " "),
 		"a list under a member":            encode(object{"tasks": list{object{"id": 1}}, "simulations": list{object{"messages": m}}}),
 		"messages in a string":             encode(object{"request": object{"body": encode(object{"messages": m})}}),
@@ -144,9 +146,50 @@ func TestFormats(t *testing.T) {
 			object{"type": "assistant", "sessionId": "s", "message": json.RawMessage(`{"content":[{"type":"tool_use","id":"b","name":"get_order","input":{"id":"A"}}]}`)},
 			object{"type": "user", "sessionId": "s", "message": object{"content": list{object{"type": "tool_result", "tool_use_id": "b", "content": lookup.result}}}},
 			object{"type": "assistant", "sessionId": "s", "message": json.RawMessage(`{"content":[{"type":"tool_use","id":"c","name":"refund","input":{"id":"A","amount":1}}]}`)}),
-	} {
+	}
+}
+
+func TestFormats(t *testing.T) {
+	for name, log := range formats() {
 		if got := outcomes(t, shop(t), strings.NewReader(log)); !slices.Equal(got, []string{"0:lookup 2:once"}) {
 			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+// spoil replaces some parts of a value with values of other kinds.
+func spoil(random *rand.Rand, value any) any {
+	if random.IntN(25) == 0 {
+		return list{nil, "", "{", "[{}]", `"`, "tool", 1, true, list{}, object{}, list{list{}}, list{nil}, object{"type": "tool_use"}, list{value}}[random.IntN(14)]
+	}
+	switch value := value.(type) {
+	case object:
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			value[name] = spoil(random, value[name])
+		}
+	case list:
+		for i := range value {
+			value[i] = spoil(random, value[i])
+		}
+	}
+	return value
+}
+
+func TestSpoiledLogsGiveErrorsOrValidMessages(t *testing.T) {
+	random, a, all := rand.New(rand.NewPCG(9, 10)), shop(t), formats()
+	for range 60 {
+		var log string
+		for _, name := range slices.Sorted(maps.Keys(all)) {
+			for records := json.NewDecoder(strings.NewReader(all[name])); records.More(); {
+				var record any
+				records.Decode(&record)
+				log += lines(spoil(random, record))
+			}
+		}
+		for report := range reports(t, a, strings.NewReader(log)) {
+			if _, err := json.Marshal(report.Messages); err != nil {
+				t.Fatalf("line %d: %v\n%s", report.Line, err, log)
+			}
 		}
 	}
 }

@@ -47,11 +47,14 @@ func (d *Draft) Add(steps []audit.Step) {
 		t, input := d.tool(step.Tool), rawjson.Value(step.Input)
 		if !step.IsRepeat {
 			t.calls++
+			t.input.add(input, 0)
+			past.compare(t, input)
 		}
-		t.input.add(input, 0)
-		past.compare(t, input, step.Status != journal.StatusNotRun)
+		if step.Status != journal.StatusNotRun {
+			past.addCall(t, input)
+		}
 		if step.HasOutput {
-			past.add(t, input, t.addOutput(step.Output))
+			past.addResult(t, input, t.addOutput(step.Output))
 		}
 	}
 }
@@ -112,7 +115,7 @@ func keyOf(value rawjson.Value) string {
 }
 
 // compare narrows what is known of where a tool's inputs come from, given one more call.
-func (h history) compare(t *tool, input rawjson.Value, ran bool) {
+func (h history) compare(t *tool, input rawjson.Value) {
 	for name, value := range input.Members() {
 		f := t.input.field(string(name))
 		if f == nil || value.IsNull() {
@@ -123,13 +126,17 @@ func (h history) compare(t *tool, input rawjson.Value, ran bool) {
 			t.sources[f.name] = slices.Clone(h.sources[key])
 		}
 		t.sources[f.name] = slices.DeleteFunc(t.sources[f.name], func(s source) bool { return !slices.Contains(h.sources[key], s) })
-		call := [3]string{t.name, f.name, key}
-		t.repeated[f.name] = t.repeated[f.name] || h.inputs[call]
-		h.inputs[call] = h.inputs[call] || ran
+		t.repeated[f.name] = t.repeated[f.name] || h.inputs[[3]string{t.name, f.name, key}]
 	}
 }
 
-func (h history) add(t *tool, input, output rawjson.Value) {
+func (h history) addCall(t *tool, input rawjson.Value) {
+	for name, value := range input.Members() {
+		h.inputs[[3]string{t.name, string(name), keyOf(value)}] = true
+	}
+}
+
+func (h history) addResult(t *tool, input, output rawjson.Value) {
 	h.addValues(source{t, "output"}, output)
 	for name, value := range input.Members() {
 		if key := keyOf(value); key != "" {
