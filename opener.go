@@ -97,7 +97,8 @@ func (op *runOpener) open(ctx context.Context, gate *Gate, o *runOptions, listen
 	if o.budgets != nil {
 		start.Budgets = o.budgets
 	}
-	if len(records) == 0 || values != nil || o.budgets != nil {
+	start.Model = cmp.Or(o.model, start.Model)
+	if len(records) == 0 || values != nil || o.budgets != nil || start.Model != r.state.Start.Model {
 		r.record(Event{Kind: journal.KindStart, Start: &start})
 	}
 	r.account, err = op.meter.Open(ctx, spend.Scope{Run: id, Owner: o.owner, Epoch: lease.Epoch(), Resumed: len(records) > 0,

@@ -27,6 +27,7 @@ type runOptions struct {
 	context      Context
 	tools        []Tool
 	budgets      []spend.Budget
+	model        string
 	approver     Approver
 	observer     Observer
 	attachments  llm.Content
@@ -60,6 +61,7 @@ func (o *runOptions) given() []string {
 	add("WithContext", o.context != nil)
 	add("WithTools", len(o.tools) > 0)
 	add("WithBudgets", len(o.budgets) > 0)
+	add("NoteModel", o.model != "")
 	add("WithApprover", o.approver != nil)
 	add("WithObserver", o.observer != nil)
 	add("Attach", len(o.attachments) > 0)
@@ -127,6 +129,10 @@ func WithTools(tools ...Tool) RunOption {
 func WithBudgets(budgets ...spend.Budget) RunOption {
 	return func(o *runOptions) { o.budgets = append(o.budgets, budgets...) }
 }
+
+// NoteModel records, as [journal.Start.Model], that the agent's model was chosen for this run. It
+// changes no request: it tells the program that resumes the run which agent to make.
+func NoteModel(name string) RunOption { return func(o *runOptions) { o.model = name } }
 
 // PauseWhen stops the run with [StopPaused] if pause returns true. It is asked before each turn,
 // a sub-agent's too, when no reply or call of that agent is in progress, so nothing that was paid

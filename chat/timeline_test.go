@@ -39,7 +39,7 @@ func TestDisplaysShowAChatsOpenerAndSpeakers(t *testing.T) {
 
 func TestListsCanSelectAChatThatWaitsForAPerson(t *testing.T) {
 	result := run(t, build(t, pair(parrot("ann"), chat.UserProxy("user", chat.Always))), "hi")
-	if result.Stop != toolgate.StopInput || !slices.Contains(timeline.StopReasons, result.Stop) {
-		t.Errorf("it stopped with %q, and the choices are %q", result.Stop, timeline.StopReasons)
+	if result.Stop != toolgate.StopInput || !slices.Contains(timeline.Statuses, string(result.Stop)) {
+		t.Errorf("it stopped with %q, and the choices are %q", result.Stop, timeline.Statuses)
 	}
 }

@@ -83,8 +83,10 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 	defer m.mu.Unlock()
 	var found []Summary
 	for _, run := range m.runs {
-		if len(run.records) > 0 && filter.matches(&run.summary) && haveTags(run.records, filter.Tags()) {
-			found = append(found, run.summary)
+		summary := run.summary
+		summary.Stalled = summary.Stop == "" && !run.leased
+		if len(run.records) > 0 && filter.matches(&summary) && filter.MatchesRecords(summary.Run, run.records) {
+			found = append(found, summary)
 		}
 	}
 	slices.SortFunc(found, func(a, b Summary) int { return a.Cursor().compare(b.Cursor()) })

@@ -77,6 +77,9 @@ type Start struct {
 	Context Context        `json:"context,omitempty"`
 	Budgets []spend.Budget `json:"budgets,omitempty"`
 
+	// Model is the one that the host chose for this run in place of its usual one, if any.
+	Model string `json:"model,omitempty"`
+
 	// Via names the way in of an external run, such as "gateway". It is empty if toolgate runs the tools.
 	Via string `json:"via,omitempty"`
 	// Policy names the rules that an external run is under. Rules that read the calls of all runs see

@@ -25,7 +25,7 @@ type ToolStats struct {
 	P95 Duration `json:"p95_ms"`
 }
 
-// Refusals counts the calls of one tool that broke one rule. A call may break several.
+// Refusals counts the calls of one tool that broke one rule, by their input or their result. A call may break several.
 type Refusals struct {
 	Tool  string `json:"tool"`
 	Rule  string `json:"rule"`
@@ -83,7 +83,7 @@ func (d Days) Count(r *Record, sign int64) {
 		d.Day(dayOf(r.Time)).Tool(r.Call.Tool).Calls += sign
 	case r.Kind == KindResult && r.Result.Delivered: // its call was counted, and nobody timed it
 		if r.Result.Status.isError() {
-			d.Day(dayOf(r.Time)).Tool(r.Result.Tool).Errors += sign
+			d.Day(dayOf(r.Time)).Tool(r.Result.Tool).countError(r.Result, sign)
 		}
 	case r.Kind == KindResult && r.Result.Status != StatusRefused:
 		d.Day(dayOf(r.Time)).result(r.Result, sign)
@@ -91,19 +91,30 @@ func (d Days) Count(r *Record, sign int64) {
 }
 
 func (t Tally) refusal(call *Call, sign int64) {
-	name, rules := call.Tool, map[string]bool{}
-	for _, fault := range call.Faults {
-		rules[fault.Rule] = true
-	}
-	if rules[RuleUnknownTool] {
+	name := call.Tool
+	if slices.ContainsFunc(call.Faults, func(f Fault) bool { return f.Rule == RuleUnknownTool }) {
 		name = "" // there is no end to these names
 	}
 	tool := t.Tool(name)
 	tool.Calls += sign
 	tool.Refused += sign
-	for rule := range rules {
-		tool.Rules[rule] += sign
+	tool.countRules(call.Faults, sign)
+}
+
+// countRules counts each rule once, however many faults it found.
+func (t *ToolTally) countRules(faults []Fault, sign int64) {
+	counted := map[string]bool{}
+	for _, fault := range faults {
+		if !counted[fault.Rule] {
+			t.Rules[fault.Rule] += sign
+		}
+		counted[fault.Rule] = true
 	}
+}
+
+func (t *ToolTally) countError(result *Result, sign int64) {
+	t.Errors += sign
+	t.countRules(result.Faults, sign)
 }
 
 func (t Tally) result(result *Result, sign int64) {
@@ -113,7 +124,7 @@ func (t Tally) result(result *Result, sign int64) {
 		return
 	}
 	if result.Status.isError() {
-		tool.Errors += sign
+		tool.countError(result, sign)
 	}
 	if result.Status != StatusUnknown || result.Elapsed > 0 { // nobody timed a call that ended in a crash
 		tool.Elapsed.Add(time.Duration(result.Elapsed), sign)

@@ -27,6 +27,12 @@ type Summary struct {
 	Tools   []string   `json:"tools,omitempty"` // that were called
 	Rules   []string   `json:"rules,omitempty"` // that a call or a result broke
 
+	// Approved has the ids of the calls that were approved, and have not been judged again or ended since.
+	Approved []string `json:"approved,omitempty"`
+	// Stalled means that the run is not at rest, and yet nobody drives it: its process has died.
+	// It follows from no record, so only a list sets it.
+	Stalled bool `json:"stalled,omitempty"`
+
 	Upstream      string        `json:"upstream,omitempty"` // the last one that answered
 	PrefixChanges PrefixChanges `json:"prefix_changes,omitzero"`
 }
@@ -46,17 +52,12 @@ func (s *Summary) Apply(r *Record) {
 	for _, fault := range r.faults() {
 		s.Rules = including(s.Rules, fault.Rule)
 	}
+	if s.Prompt == "" {
+		s.Prompt = strings.Clone(cut(r.prompt(), promptBytes))
+	}
 	switch r.Kind {
 	case KindStart:
 		s.Via = r.Start.Via
-	case KindMessage:
-		if s.Prompt == "" {
-			s.setPrompt(r.Content.Text())
-		}
-	case KindNote:
-		if s.Prompt == "" && r.Note.Topic == TopicChat { // a chat's first step is its opening message
-			s.setPrompt(r.Note.Text)
-		}
 	case KindAttempt:
 		s.Model = r.Attempt.Charge.Model
 		s.Cost = s.Cost.Add(r.Attempt.Charge.Cost)
@@ -67,6 +68,7 @@ func (s *Summary) Apply(r *Record) {
 	case KindReply:
 		s.Turns++
 	case KindCall:
+		s.Approved = excluding(s.Approved, r.Call.ID)
 		if r.Call.Verdict == Pending {
 			s.Pending++
 		}
@@ -79,7 +81,11 @@ func (s *Summary) Apply(r *Record) {
 		}
 	case KindDecision:
 		s.Pending--
+		if r.Decision.Approved {
+			s.Approved = append(slices.Clip(s.Approved), r.Decision.ID)
+		}
 	case KindResult:
+		s.Approved = excluding(s.Approved, r.Result.ID)
 		if !r.Result.Delivered {
 			s.Calls++
 		}
@@ -101,8 +107,12 @@ func including(names []string, name string) []string {
 	return append(slices.Clip(names), name)
 }
 
-func (s *Summary) setPrompt(text string) {
-	s.Prompt = strings.Clone(strings.ToValidUTF8(text[:min(len(text), promptBytes)], ""))
+// excluding returns a list that has the name once less. Like [including], it never writes to the given list.
+func excluding(names []string, name string) []string {
+	if i := slices.Index(names, name); i >= 0 {
+		return slices.Concat(names[:i], names[i+1:])
+	}
+	return names
 }
 
 // WriteLogOwner owns the notes in which an MCP server remembers recent writes. They are stored as
@@ -111,16 +121,19 @@ const WriteLogOwner = "mcp-writes"
 
 // A Filter selects runs. Zero fields select everything.
 type Filter struct {
-	Run     string
-	Owner   string
-	Stop    StopReason
-	Text    string    // part of the id or the prompt, in any letter case
-	Since   time.Time // started at or after
-	Before  time.Time // started before
-	Pending bool      // has a call that is waiting for approval
-	Refused bool      // has had a call refused
-	Tool    string    // has called this tool
-	Rule    string    // has a call or a result that broke this rule
+	Run      string
+	Owner    string
+	Stop     StopReason
+	Text     string    // words that are each part of the id or the first prompt, in any order and letter case
+	Since    time.Time // started at or after
+	Before   time.Time // started before
+	Pending  bool      // has a call that is waiting for approval
+	Approved bool      // has a call that was approved and has not run
+	Running  bool      // is not at rest, and has a driver
+	Stalled  bool      // see Summary.Stalled
+	Refused  bool      // has had a call refused
+	Tool     string    // has called this tool
+	Rule     string    // has a call or a result that broke this rule
 	// Context holds values that the run's context has had: a string bare, anything else as JSON.
 	Context map[string]string
 	After   Cursor // comes later in the list than this: the end of the page before
@@ -141,9 +154,6 @@ func (c Cursor) compare(d Cursor) int {
 	return cmp.Or(d.Started.Round(0).Compare(c.Started), cmp.Compare(d.Run, c.Run))
 }
 
-// SearchText returns the text in which [Filter.Text] is looked for, in lower case.
-func (s *Summary) SearchText() string { return strings.ToLower(s.Run + "\n" + s.Prompt) }
-
 // HidesWriteLogs reports whether the runs of [WriteLogOwner] are to be left out.
 func (f Filter) HidesWriteLogs() bool { return f.Run == "" && f.Owner == "" }
 
@@ -152,10 +162,12 @@ func (f Filter) matches(s *Summary) bool {
 		(f.Owner == "" || f.Owner == s.Owner) &&
 		(s.Owner != WriteLogOwner || !f.HidesWriteLogs()) &&
 		(f.Stop == "" || f.Stop == s.Stop) &&
-		(f.Text == "" || strings.Contains(s.SearchText(), strings.ToLower(f.Text))) &&
 		!s.Started.Before(f.Since) &&
 		(f.Before.IsZero() || s.Started.Before(f.Before)) &&
 		(!f.Pending || s.Pending > 0) &&
+		(!f.Approved || len(s.Approved) > 0) &&
+		(!f.Running || s.Stop == "" && !s.Stalled) &&
+		(!f.Stalled || s.Stalled) &&
 		(!f.Refused || s.Refused > 0) &&
 		(f.After.Run == "" || f.After.compare(s.Cursor()) < 0)
 }

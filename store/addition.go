@@ -95,7 +95,7 @@ type listing struct {
 }
 
 func listingOf(s *journal.Summary, records int64) listing {
-	return listing{sql.NullInt64{Int64: nanos(s.Started), Valid: records > 0}, string(s.Stop), s.SearchText(), s.Pending > 0, s.Refused > 0}
+	return listing{sql.NullInt64{Int64: nanos(s.Started), Valid: records > 0}, string(s.Stop), strings.ToLower(s.Run + "\n" + s.Prompt), s.Pending > 0, s.Refused > 0}
 }
 
 const listingColumns = `started, stop, search, pending, refused`

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -28,6 +27,9 @@ type Key struct {
 	Name    string    `json:"name"` // also the owner of its spending
 	Created time.Time `json:"created"`
 	Revoked time.Time `json:"revoked,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+	// OldSecretExpires is when the secret from before the last rotation stops working.
+	OldSecretExpires time.Time `json:"old_secret_expires,omitzero"`
 
 	Budget    spend.Budget `json:"budget"`                       // named by [Key.BudgetName]
 	PerMinute int          `json:"requests_per_minute,omitzero"` // 0 is no limit
@@ -40,6 +42,9 @@ type Key struct {
 	// HeaderContext names the fields of the context that a request may set.
 	HeaderContext []string `json:"header_context,omitempty"`
 }
+
+// State says whether the key works.
+func (k *Key) State() State { return stateOf(k.Revoked, k.Expires) }
 
 // BudgetName returns the name under which the ledger keeps the key's balance.
 func (k *Key) BudgetName() string { return "key:" + k.Name }
@@ -79,6 +84,7 @@ func decodeKey(settings []byte) (*Key, error) {
 type Keys struct {
 	lookups
 	decoded sync.Map // of decodedKey by hash
+	by      string
 }
 
 type decodedKey struct {
@@ -93,57 +99,6 @@ func (s *Store) Keys() *Keys { return &Keys{lookups: lookups{db: s.db}} }
 func hashOf(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
-}
-
-// Create stores a key, and returns its secret, which cannot be had again.
-func (k *Keys) Create(ctx context.Context, key Key) (secret string, err error) {
-	key.Created, secret = time.Now().UTC().Truncate(time.Second), "tg_"+rand.Text()
-	settings, err := key.encode()
-	if err != nil {
-		return "", err
-	}
-	err = k.db.write(ctx, func(t *tx) error {
-		added, err := t.change(`INSERT INTO toolgate_keys (name, hash, settings) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`, key.Name, hashOf(secret), settings)
-		if err == nil && !added {
-			return refuse(ErrKeyExists)
-		}
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
-	return secret, nil
-}
-
-// Update changes a key, though not its name. Change may be called more than once.
-func (k *Keys) Update(ctx context.Context, name string, change func(*Key)) error {
-	return k.db.write(ctx, func(t *tx) error {
-		var settings []byte
-		if found, err := t.get(`SELECT settings FROM toolgate_keys WHERE name = ? {lock}`, []any{name}, &settings); err != nil {
-			return err
-		} else if !found {
-			return refuse(ErrNoKey)
-		}
-		key, err := decodeKey(settings)
-		if err != nil {
-			return err
-		}
-		change(key)
-		key.Name = name
-		if settings, err = key.encode(); err != nil {
-			return refuse(err)
-		}
-		return t.exec(`UPDATE toolgate_keys SET settings = ? WHERE name = ?`, settings, name)
-	})
-}
-
-// Revoke ends a key, for every instance, from its next request.
-func (k *Keys) Revoke(ctx context.Context, name string) error {
-	return k.Update(ctx, name, func(key *Key) {
-		if key.Revoked.IsZero() {
-			key.Revoked = time.Now().UTC().Truncate(time.Second)
-		}
-	})
 }
 
 // List returns all keys, revoked ones too, ordered by name.
@@ -161,11 +116,14 @@ func (k *Keys) List(ctx context.Context) (keys []*Key, err error) {
 }
 
 // Find returns the key with that secret, which must not be modified, or [ErrNoKey] if there is
-// none or it is revoked.
+// none or it is revoked or expired.
 func (k *Keys) Find(ctx context.Context, secret string) (*Key, error) {
-	hash, settings := hashOf(secret), ""
+	hash, settings, isOld := hashOf(secret), "", false
 	err := k.read(ctx, func(c *conn) error {
-		_, err := c.get(`SELECT settings FROM toolgate_keys WHERE hash = ?`, []any{hash}, &settings)
+		found, err := c.get(`SELECT settings FROM toolgate_keys WHERE hash = ?`, []any{hash}, &settings)
+		if err == nil && !found {
+			isOld, err = c.get(`SELECT settings FROM toolgate_keys WHERE old_hash = ?`, []any{hash}, &settings)
+		}
 		return err
 	})
 	if err != nil {
@@ -182,7 +140,7 @@ func (k *Keys) Find(ctx context.Context, secret string) (*Key, error) {
 		}
 		k.decoded.Store(hash, decodedKey{settings, known.key})
 	}
-	if !known.key.Revoked.IsZero() {
+	if known.key.State() != Active || isOld && !time.Now().Before(known.key.OldSecretExpires) {
 		return nil, ErrNoKey
 	}
 	return known.key, nil

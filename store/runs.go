@@ -3,11 +3,9 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/journal"
@@ -76,49 +74,6 @@ func (r runs) Read(ctx context.Context, id, owner string, after int64) (records 
 		return nil, err
 	}
 	return records, nil
-}
-
-func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summary, err error) {
-	if f.Run != storable(f.Run) || f.Owner != storable(f.Owner) { // made storable, it might be another's
-		return nil, nil
-	}
-	text := storable(strings.ToLower(f.Text))
-	var w where
-	w.and(true, `started IS NOT NULL`)
-	w.and(f.Run != "", `id = ?`, f.Run)
-	w.and(f.Owner != "", `owner = ? AND owner <> ''`, f.Owner)
-	w.and(f.HidesWriteLogs(), `owner <> ?`, journal.WriteLogOwner)
-	// Most runs stop in the same way, so the expression keeps a planner off that index if there is a better.
-	selective := f.Owner != "" || f.Pending
-	w.and(f.Stop != "" && selective, `stop || '' = ?`, string(f.Stop))
-	w.and(f.Stop != "" && !selective, `stop = ?`, string(f.Stop))
-	w.and(text != "", `{find}(search, ?) > 0`, text)
-	w.and(!f.Since.IsZero(), `started >= ?`, nanos(f.Since))
-	w.and(!f.Before.IsZero(), `started < ?`, nanos(f.Before))
-	w.and(f.Pending, `pending = 1`)
-	w.and(f.Refused, `refused = 1`)
-	for _, tag := range f.Tags() {
-		w.and(true, `number IN (SELECT run FROM toolgate_tags WHERE tag = ?)`, tag)
-	}
-	w.and(f.After.Run != "", `(started, id) < (?, ?)`, nanos(f.After.Started), f.After.Run)
-	err = r.db.read(ctx, func(c *conn) error {
-		found = nil
-		w := w // this may be called again
-		if err := r.db.narrow(c, &w, text); err != nil {
-			return err
-		}
-		var data []byte
-		return c.each(`SELECT summary FROM toolgate_runs`+w.String()+` ORDER BY started DESC, id DESC LIMIT ?`,
-			append(w.args, atMost(f.Limit)), []any{&data}, func() error {
-				var s journal.Summary
-				if err := json.Unmarshal(data, &s); err != nil {
-					return damaged("a run's summary", err)
-				}
-				found = append(found, s)
-				return nil
-			})
-	})
-	return found, err
 }
 
 // nanos is t.UnixNano, held to the years that it can express.

@@ -61,6 +61,7 @@ type Config struct {
 	Tools    []Tool   `yaml:"tools" doc:"What the model may call."`
 
 	Gateway Gateway `yaml:"gateway" doc:"Settings for toolgate serve."`
+	UI      UI      `yaml:"ui" doc:"Settings for toolgate ui: its public address, and how people sign in."`
 
 	Agents []Agent        `yaml:"agents" doc:"Further agents, which take part in the chat or serve as tools."`
 	Chat   []Conversation `yaml:"chat" doc:"What toolgate chat holds: one conversation between agents, or a list of them in order."`

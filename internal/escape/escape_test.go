@@ -26,6 +26,13 @@ func TestExactShowsWhatNobodySees(t *testing.T) {
 	}
 }
 
+func TestExactLeavesEmojiWhole(t *testing.T) {
+	const emoji = "\u2764\ufe0f \U0001f469\U0001f3fd\u200d\U0001f4bb \u2764\ufe0f"
+	if got := escape.Exact(emoji + "\ufe0f\u200d"); got != emoji+`\ufe0f\u200d` {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestCell(t *testing.T) {
 	for text, want := range map[string]string{"=1+1": "'=1+1", " @x": "' @x", "＝1": "'＝1", "a=b": "a=b", "": ""} {
 		if got := escape.Cell(text); got != want {

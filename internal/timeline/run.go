@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
@@ -78,19 +77,18 @@ func (r *Run) Waiting() []*Step {
 	return slices.DeleteFunc(slices.Clone(r.Steps), func(s *Step) bool { return !s.Waiting() })
 }
 
-// quiet is how long a run may record nothing before its process is presumed dead.
-const quiet = 15 * time.Minute
-
-// Status returns a run's stop reason, or "running", or "stalled" once it has long been silent.
+// Status returns a run's stop reason or, if it is not at rest, "running" or "stalled".
 func Status(s journal.Summary) string {
 	switch {
 	case s.Stop != "":
 		return string(s.Stop)
-	case time.Since(s.Updated) > quiet:
-		return "stalled"
+	case s.Stalled:
+		return stalled
 	}
-	return "running"
+	return running
 }
+
+const running, stalled = "running", "stalled"
 
 // Subject returns a run's prompt or, if that was not recorded, its way in, its owner and its tools.
 func Subject(s journal.Summary) string {
@@ -100,6 +98,15 @@ func Subject(s journal.Summary) string {
 	return strings.TrimSpace(fmt.Sprintf("(%s, %s) %s", s.Via, s.Owner, strings.Join(s.Tools, ", ")))
 }
 
-// StopReasons are the reasons that a list can be filtered by.
-var StopReasons = []journal.StopReason{journal.StopDone, journal.StopApproval, journal.StopInput, journal.StopClient, journal.StopError, journal.StopBudget,
-	journal.StopCancelled, journal.StopMaxTurns, journal.StopMaxTokens, journal.StopLoop, journal.StopContext, journal.StopRefusal, journal.StopPaused}
+// Statuses are those that a list can be filtered by.
+var Statuses = []string{running, stalled, string(journal.StopDone), string(journal.StopApproval), string(journal.StopInput), string(journal.StopClient),
+	string(journal.StopError), string(journal.StopBudget), string(journal.StopCancelled), string(journal.StopMaxTurns), string(journal.StopMaxTokens),
+	string(journal.StopLoop), string(journal.StopContext), string(journal.StopRefusal), string(journal.StopPaused)}
+
+// SelectStatus has a filter select the runs of one [Status], or with "" those of any.
+func SelectStatus(filter *journal.Filter, status string) {
+	filter.Running, filter.Stalled, filter.Stop = status == running, status == stalled, ""
+	if !filter.Running && !filter.Stalled {
+		filter.Stop = journal.StopReason(status)
+	}
+}

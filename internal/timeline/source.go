@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,8 @@ import (
 type Source struct {
 	Journal journal.Store
 	Policy  redact.Policy
+	// FilterMasked has filters see a run as it is shown, so that a search cannot confirm a masked value.
+	FilterMasked bool
 
 	mu      sync.Mutex
 	prompts map[promptKey]string
@@ -35,10 +38,14 @@ const (
 
 // Summaries yields the runs that match, as the store has them, reading a page at a time.
 func Summaries(ctx context.Context, store journal.Store, filter journal.Filter) iter.Seq2[journal.Summary, error] {
+	return pages(ctx, store, filter, pageSize)
+}
+
+func pages(ctx context.Context, store journal.Store, filter journal.Filter, size int) iter.Seq2[journal.Summary, error] {
 	return func(yield func(journal.Summary, error) bool) {
 		for page, seen := filter, 0; filter.Limit == 0 || seen < filter.Limit; {
-			if page.Limit = pageSize; filter.Limit > 0 {
-				page.Limit = min(pageSize, filter.Limit-seen)
+			if page.Limit = size; filter.Limit > 0 {
+				page.Limit = min(size, filter.Limit-seen)
 			}
 			runs, err := store.List(ctx, page)
 			if err != nil {
@@ -81,11 +88,16 @@ func Records(ctx context.Context, store journal.Store, run string) ([]journal.Re
 
 // Run reads one run.
 func (s *Source) Run(ctx context.Context, id string) (*Run, error) {
-	records, err := Records(ctx, s.Journal, id)
+	summary, err := Find(ctx, s.Journal, id)
+	if err != nil {
+		return nil, err
+	}
+	records, err := s.Journal.Read(ctx, id, summary.Owner, 0)
 	if err != nil {
 		return nil, err
 	}
 	run := Read(Redact(s.Policy, records))
+	run.Stalled = summary.Stalled && run.Stop == ""
 	for _, step := range run.Waiting() {
 		exact := records[slices.IndexFunc(records, func(r journal.Record) bool { return r.Seq == step.Judged })]
 		step.Request = new(Request)
@@ -129,18 +141,42 @@ func (s *Source) briefing(ctx context.Context, run, call string, policy redact.P
 	return &briefing, nil
 }
 
+// Summary returns one run's line in a list.
+func (s *Source) Summary(ctx context.Context, id string) (journal.Summary, error) {
+	run, err := Find(ctx, s.Journal, id)
+	if run.Prompt != "" {
+		run.Prompt = s.prompt(ctx, run)
+	}
+	return run, err
+}
+
+// ReadsMaskable reports whether a filter selects by what a policy may mask.
+func ReadsMaskable(filter journal.Filter) bool { return filter.Text != "" || len(filter.Context) > 0 }
+
 // All yields the runs that match, newest first.
 func (s *Source) All(ctx context.Context, filter journal.Filter) iter.Seq2[journal.Summary, error] {
 	return func(yield func(journal.Summary, error) bool) {
-		for run, err := range Summaries(ctx, s.Journal, filter) {
+		// The store's matches are only candidates, so more than the limit may have to be read.
+		candidates, yielded := filter, 0
+		candidates.Limit = 0
+		for run, err := range pages(ctx, s.Journal, candidates, min(cmp.Or(filter.Limit, pageSize), pageSize)) {
+			if err == nil && s.FilterMasked && ReadsMaskable(filter) && !s.matchesMasked(ctx, run, filter) {
+				continue
+			}
 			if run.Prompt != "" {
 				run.Prompt = s.prompt(ctx, run)
 			}
-			if !yield(run, err) {
+			if yielded++; !yield(run, err) || yielded == filter.Limit {
 				return
 			}
 		}
 	}
+}
+
+// matchesMasked leaves out a run that cannot be read, since what it would mask is not known.
+func (s *Source) matchesMasked(ctx context.Context, run journal.Summary, filter journal.Filter) bool {
+	records, err := s.Journal.Read(ctx, run.Run, run.Owner, 0)
+	return err == nil && filter.MatchesRecords(run.Run, Redact(s.Policy, records))
 }
 
 // List is [Source.All] as a slice, which is never nil.

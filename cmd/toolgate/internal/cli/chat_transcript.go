@@ -30,9 +30,7 @@ func (a *app) holdChat(ctx context.Context, cfg *config.Config, flags *runFlags,
 	}
 	options = append(options, toolgate.WithObserver(a.observe(cfg)))
 	settings, caps := a.agentConfig(cfg, flags)
-	if caps != nil {
-		options = append(options, toolgate.WithBudgets(caps...))
-	}
+	options = append(options, flags.recorded(caps)...)
 	tools, err := a.openTools(ctx, cfg)
 	if err != nil {
 		return err

@@ -59,6 +59,8 @@ Environment:
   ANTHROPIC_BASE_URL   another address for the API
   TOOLGATE_STORE       a file or postgres:// URL (default .toolgate/store.db beside the config)
   TOOLGATE_MCP_TOKEN   the bearer token of mcp --listen
+  TOOLGATE_OIDC_CLIENT_SECRET
+                       the secret of ui at its identity provider
   TEMPORAL_ADDRESS     Temporal's server, for submit, worker and wake
   OPENAI_API_KEY       the key for models in OpenAI's format; OPENAI_BASE_URL is their address
   SERPAPI_API_KEY      the key for the web_search tool
@@ -135,7 +137,11 @@ Exit codes:
 		a.replayCommand(),
 		a.allCallsCommand(),
 		a.spendCommand(),
+	)
+	group("Dashboard",
 		a.uiCommand(),
+		a.usersCommand(),
+		a.changesCommand(),
 	)
 	addBuiltins(root)
 	return root

@@ -54,7 +54,7 @@ func (a *app) completeTool(*cobra.Command, []string, string) (names []string, _ 
 }
 
 func (a *app) completeKey(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	reports, _ := a.keyReports(cmd.Context())
+	reports, _ := a.keyListing().items(cmd.Context(), a)
 	for _, key := range reports {
 		if key.Revoked.IsZero() {
 			names = append(names, key.Name)

@@ -41,17 +41,11 @@ func (a *app) addModelFlags(cmd *cobra.Command, f *runFlags) {
 	cmd.RegisterFlagCompletionFunc("model", a.completeModel)
 }
 
-// lasting returns the flags that a resume must be given again.
-func (f *runFlags) lasting() []string {
-	if f.model == "" {
-		return nil
-	}
-	return []string{"--model", f.model}
-}
-
-// inherit takes up the caps that a run was recorded with. Its --budget lasts until another is given.
-func (f *runFlags) inherit(recorded []spend.Budget) {
-	for _, budget := range recorded {
+// inherit takes up the model and the caps that a run was recorded with. Its --model and its --budget
+// last until others are given.
+func (f *runFlags) inherit(start journal.Start) {
+	f.model = cmp.Or(f.model, start.Model)
+	for _, budget := range start.Budgets {
 		if budget == (spend.Budget{Run: budget.Run}) {
 			f.budget = cmp.Or(f.budget, dollars(budget.Run))
 		} else {
@@ -81,12 +75,13 @@ func (a *app) newAgent(ctx context.Context, cfg *config.Config, flags *runFlags)
 	if flags.unattended {
 		settings.Approver = nil
 	}
-	var options []toolgate.RunOption
-	if caps != nil { // recorded with the run, so that a resume without the flag keeps to it
-		options = append(options, toolgate.WithBudgets(caps...))
-	}
 	agent, err := tools.NewAgent(settings)
-	return agent, options, err
+	return agent, flags.recorded(caps), err
+}
+
+// recorded returns the options that store --model and --budget with a run, so that a resume without them keeps to them.
+func (f *runFlags) recorded(caps []spend.Budget) []toolgate.RunOption {
+	return []toolgate.RunOption{toolgate.NoteModel(f.model), toolgate.WithBudgets(caps...)}
 }
 
 // agentConfig applies --model, and returns --budget apart from the caps that it leaves in force.

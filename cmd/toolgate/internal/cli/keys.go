@@ -11,20 +11,22 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/report"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 )
 
 func (a *app) keysCommand() *cobra.Command {
 	cmd := a.keysListCommand()
-	cmd.Use, cmd.Short = "keys", "Create, list, update and revoke the gateway's keys"
-	cmd.Long = `Create, list, update and revoke the gateway's keys. A change applies from the key's next request,
+	cmd.Use, cmd.Short = "keys", "Create, list, update, rotate and revoke the gateway's keys"
+	cmd.Long = `Create, list, update, rotate and revoke the gateway's keys. A change applies from the key's next request,
 on every instance that shares the store.`
 	cmd.Example = `  toolgate keys create shop --budget 20 --day 5 --rpm 600 --model 'claude-sonnet-*'
   toolgate keys update shop --budget 50 --day none
+  toolgate keys rotate shop --grace 1h
   toolgate keys revoke shop`
 	cmd.Args = cobra.NoArgs
-	cmd.AddCommand(a.keysCreateCommand(), a.keysListCommand(), a.keysUpdateCommand(), a.keysRevokeCommand())
+	cmd.AddCommand(a.keysCreateCommand(), a.keysListCommand(), a.keysUpdateCommand(), a.keysRotateCommand(), a.keysRevokeCommand())
 	return cmd
 }
 
@@ -33,6 +35,7 @@ type keyFlags struct {
 	cmd                     *cobra.Command
 	caps                    map[string]*string
 	perMinute               uint32
+	expires                 expiry
 	models, context, header []string
 }
 
@@ -58,6 +61,7 @@ func newKeyFlags(cmd *cobra.Command) *keyFlags {
 	flags.StringSliceVar(&f.models, "model", nil, "allow only this `MODEL`, where a final * matches any ending; repeatable")
 	flags.StringArrayVar(&f.context, "context", nil, "what contracts know of the key's requests, as `KEY=VALUE`; repeatable")
 	flags.StringSliceVar(&f.header, "allow-context", nil, "let the Toolgate-Context header set this `KEY`; repeatable")
+	flags.Var(&f.expires, "expires", "end the key after this long, like 90d, at the end of a date (UTC), or never")
 	return f
 }
 
@@ -86,6 +90,7 @@ func (f *keyFlags) change() (func(*store.Key), error) {
 			setIf(given(c.flag), c.of(&key.Budget), amounts[c.flag])
 		}
 		setIf(given("rpm"), &key.PerMinute, int(f.perMinute))
+		setIf(f.expires.given, &key.Expires, f.expires.at)
 		setIf(given("model"), &key.Models, f.models)
 		setIf(given("context"), &key.Context, values)
 		setIf(given("allow-context"), &key.HeaderContext, f.header)
@@ -98,128 +103,107 @@ func setIf[T any](given bool, field *T, value T) {
 	}
 }
 
-func (a *app) keysCreateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "create NAME", Short: "Make a key, and print it once", Args: takes(1, 1)}
-	flags := newKeyFlags(cmd)
+// keyCommand makes a command that does something to a key, and returns its secret if it has a new one.
+func (a *app) keyCommand(verb, short string, act func(ctx context.Context, keys *store.Keys, name string) (secret string, _ error)) *cobra.Command {
+	cmd := &cobra.Command{Use: verb + " NAME", Short: short, Args: takes(1, 1), ValidArgsFunction: firstArgument(a.completeKey)}
+	asJSON := cmd.Flags().Bool("json", false, "print the key as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		change, err := flags.change()
+		ctx, name := cmd.Context(), args[0]
+		if err := a.checkConfigExists(); err != nil {
+			return err
+		}
+		db, err := a.openStore(ctx)
 		if err != nil {
 			return err
 		}
-		key := store.Key{Name: args[0]}
-		change(&key)
-		if err := key.Validate(); err != nil {
-			return usagef("%v", err)
+		secret, err := act(ctx, db.Keys().By(shellUser()), name)
+		if errors.Is(err, store.ErrNoKey) || errors.Is(err, store.ErrKeyExists) || errors.Is(err, store.ErrRevoked) {
+			return fmt.Errorf("%q: %w; to list them: %s", name, err, a.commandLine("keys", "list"))
+		} else if err != nil {
+			return err
 		}
-		return a.withKeys(cmd.Context(), key.Name, func(keys *store.Keys) error {
-			secret, err := keys.Create(cmd.Context(), key)
-			if err != nil {
-				return err
-			}
+		if *asJSON {
+			key, err := report.FindKey(ctx, db, name)
+			key.Secret = secret
+			return cmp.Or(a.stdout.json(key), err) // the secret is printed whatever else fails
+		}
+		if secret != "" {
 			a.stdout.line(plain(secret))
 			a.stderr.line(dim("Only a hash of this key is stored, so it cannot be shown again."))
-			if !key.Budget.NeedsStore() {
-				a.warn("the key has no budget of its own; to give it one: " + a.commandLine("keys", "update", key.Name, "--budget", "10"))
-			}
-			return nil
-		})
+		}
+		return nil
 	}
+	return cmd
+}
+
+func (a *app) keysCreateCommand() *cobra.Command {
+	var flags *keyFlags
+	cmd := a.keyCommand("create", "Make a key, and print it once", func(ctx context.Context, keys *store.Keys, name string) (string, error) {
+		change, err := flags.change()
+		if err != nil {
+			return "", err
+		}
+		key := store.Key{Name: name}
+		change(&key)
+		if err := key.Validate(); err != nil {
+			return "", usagef("%v", err)
+		}
+		secret, err := keys.Create(ctx, key)
+		if err == nil && !key.Budget.NeedsStore() {
+			a.warn("the key has no budget of its own; to give it one: " + a.commandLine("keys", "update", name, "--budget", "10"))
+		}
+		return secret, err
+	})
+	cmd.ValidArgsFunction, flags = cobra.NoFileCompletions, newKeyFlags(cmd)
 	return cmd
 }
 
 func (a *app) keysUpdateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "update NAME", Short: "Change a key's budgets, limits or context", Args: takes(1, 1), ValidArgsFunction: firstArgument(a.completeKey)}
-	flags := newKeyFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	var flags *keyFlags
+	cmd := a.keyCommand("update", "Change a key's budgets, limits, context or expiry", func(ctx context.Context, keys *store.Keys, name string) (string, error) {
 		change, err := flags.change()
 		if err != nil {
-			return err
+			return "", err
 		}
-		return a.withKeys(cmd.Context(), args[0], func(keys *store.Keys) error { return keys.Update(cmd.Context(), args[0], change) })
-	}
+		return "", keys.Update(ctx, name, change)
+	})
+	flags = newKeyFlags(cmd)
+	return cmd
+}
+
+func (a *app) keysRotateCommand() *cobra.Command {
+	var grace age
+	cmd := a.keyCommand("rotate", "Give a key a new secret, and print it once", func(ctx context.Context, keys *store.Keys, name string) (string, error) {
+		return keys.Rotate(ctx, name, time.Duration(grace))
+	})
+	cmd.Flags().Var(&grace, "grace", "let the old secret work for this long, like 1h or 7d; without it, it ends at once")
 	return cmd
 }
 
 func (a *app) keysRevokeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "revoke NAME", Short: "End a key for good", Args: takes(1, 1), ValidArgsFunction: firstArgument(a.completeKey),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withKeys(cmd.Context(), args[0], func(keys *store.Keys) error { return keys.Revoke(cmd.Context(), args[0]) })
-		},
-	}
-}
-
-func (a *app) withKeys(ctx context.Context, name string, use func(*store.Keys) error) error {
-	if err := a.checkConfigExists(); err != nil {
-		return err
-	}
-	db, err := a.openStore(ctx)
-	if err != nil {
-		return err
-	}
-	if err = use(db.Keys()); errors.Is(err, store.ErrNoKey) || errors.Is(err, store.ErrKeyExists) {
-		err = fmt.Errorf("%q: %w; to list them: %s", name, err, a.commandLine("keys", "list"))
-	}
-	return err
-}
-
-// A keyReport is a key and what it has spent, upper bounds included.
-type keyReport struct {
-	*store.Key
-	Spent     spend.USD  `json:"spent_usd"`
-	Remaining *spend.USD `json:"remaining_usd"`
+	return a.keyCommand("revoke", "End a key for good", func(ctx context.Context, keys *store.Keys, name string) (string, error) {
+		return "", keys.Revoke(ctx, name)
+	})
 }
 
 func (a *app) keysListCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use: "list", Short: "List the keys and what they have spent", Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			reports, err := a.keyReports(cmd.Context())
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return a.stdout.json(reports)
-			case len(reports) == 0:
-				a.stderr.line(plain("There are no keys; make one with: " + a.commandLine("keys", "create", "NAME", "--budget", "10")))
-			default:
-				a.stdout.table(keyTable(reports))
-			}
-			return nil
+	return a.keyListing().command(a, "list", "List the keys and what they have spent")
+}
+
+func (a *app) keyListing() listing[report.Key] {
+	return listing[report.Key]{
+		read:  report.Keys,
+		table: keyTable,
+		none: func() string {
+			return "There are no keys; make one with: " + a.commandLine("keys", "create", "NAME", "--budget", "10")
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the keys as JSON")
-	return cmd
 }
 
-func (a *app) keyReports(ctx context.Context) ([]keyReport, error) {
-	reports := []keyReport{}
-	opened, err := a.existingStore(ctx)
-	db, ok := opened.(*store.Store)
-	if err != nil || !ok {
-		return reports, err
-	}
-	keys, err := db.Keys().List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	meter := spend.NewMeter(db.Ledger(), nil)
-	for _, key := range keys {
-		balance, err := meter.Balance(ctx, key.Budget)
-		if err != nil {
-			return nil, err
-		}
-		reports = append(reports, keyReport{key, balance.Total.Spent, balance.Remaining()})
-	}
-	return reports, nil
-}
-
-func keyTable(reports []keyReport) table {
-	t := table{headings: []string{"NAME", "STATE", "CREATED", "SPENT", "LEFT", "CAPS", "RPM", "MODELS"}, right: []int{3, 4, 6}}
+func keyTable(reports []report.Key) table {
+	t := table{headings: []string{"NAME", "STATE", "CREATED", "SPENT", "LEFT", "CAPS", "RPM", "MODELS", "EXPIRES"}, right: []int{3, 4, 6}}
 	for _, r := range reports {
-		state, left, rate := "active", "-", "-"
-		setIf(!r.Revoked.IsZero(), &state, "revoked")
+		left, rate := "-", "-"
 		setIf(r.PerMinute > 0, &rate, strconv.Itoa(r.PerMinute))
 		if r.Remaining != nil {
 			left = "$" + r.Remaining.String()
@@ -230,8 +214,8 @@ func keyTable(reports []keyReport) table {
 				caps = append(caps, c.flag+" $"+max(amount, 0).String())
 			}
 		}
-		t.rows = append(t.rows, []string{r.Name, state, r.Created.Format(time.DateOnly), "$" + r.Spent.String(), left,
-			cmp.Or(strings.Join(caps, ", "), "-"), rate, cmp.Or(strings.Join(r.Models, ", "), "all")})
+		t.rows = append(t.rows, []string{r.Name, string(r.State()), dateCell(r.Created), "$" + r.Spent.String(), left,
+			cmp.Or(strings.Join(caps, ", "), "-"), rate, cmp.Or(strings.Join(r.Models, ", "), "all"), dateCell(r.Expires)})
 	}
 	return t
 }

@@ -24,7 +24,7 @@ func (a *app) conclude(v *view, flags *runFlags) error {
 func (a *app) showHowToGoOn(v *view, flags *runFlags) error {
 	stop, detail := v.stop, v.mask(v.stop.Detail)
 	v.summary()
-	resume := a.commandLine(append([]string{"resume", stop.Run}, flags.lasting()...)...)
+	resume := a.commandLine("resume", stop.Run)
 	switch stop.Reason {
 	case journal.StopDone:
 	case journal.StopApproval:

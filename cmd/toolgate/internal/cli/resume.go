@@ -20,7 +20,7 @@ func (a *app) resumeCommand() *cobra.Command {
 
 Finished calls keep their results. A write that was running is never repeated: its outcome
 is reported as unknown. A MESSAGE (- for stdin) continues the conversation, and denies the
-calls that are still waiting. The run keeps its --budget and its context unless given others.`,
+calls that are still waiting. The run keeps its --model, --budget and context unless given others.`,
 		Example: `  toolgate resume run_5kq2hw7vj3tdn4xa
   toolgate resume run_5kq2hw7vj3tdn4xa "Refund the shipping too"
   toolgate resume run_5kq2hw7vj3tdn4xa --budget 2`,
@@ -54,7 +54,7 @@ func (a *app) resume(ctx context.Context, flags *runFlags, args []string) error 
 	if flags.earlier, err = store.Journal().Read(ctx, state.Start.Run, state.Start.Owner, 0); err != nil {
 		return err
 	}
-	flags.inherit(state.Start.Budgets)
+	flags.inherit(state.Start)
 	if !hasTranscript(state) && chat.IsChat(flags.earlier) {
 		return a.holdChat(ctx, cfg, flags, message, options...)
 	}

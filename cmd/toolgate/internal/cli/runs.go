@@ -101,13 +101,11 @@ type filterFlags struct {
 }
 
 func (f *filterFlags) register(cmd *cobra.Command, limit int, limitUsage string) {
-	for _, reason := range timeline.StopReasons {
-		f.stop.among = append(f.stop.among, string(reason))
-	}
+	f.stop.among = timeline.Statuses
 	cmd.Flags().IntVarP(&f.stated.Limit, "limit", "n", limit, limitUsage)
-	cmd.Flags().StringVar(&f.stated.Text, "search", "", "only the runs with this `TEXT` in their id or the start of their prompt")
+	cmd.Flags().StringVar(&f.stated.Text, "search", "", "only the runs with each word of this `TEXT` in their id or their prompt")
 	cmd.Flags().StringVar(&f.stated.Owner, "owner", "", "only the runs of this `OWNER`")
-	f.stop.register(cmd, "stop", "only the runs that stopped for this `REASON`")
+	f.stop.register(cmd, "stop", "only the runs that stopped for this `REASON`, or are running or stalled")
 	cmd.Flags().BoolVar(&f.stated.Pending, "pending", false, "only the runs that are waiting for approval")
 	cmd.Flags().BoolVar(&f.stated.Refused, "refused", false, "only the runs that had a call refused")
 	cmd.Flags().StringVar(&f.stated.Tool, "tool", "", "only the runs that called this `TOOL`")
@@ -118,7 +116,8 @@ func (f *filterFlags) register(cmd *cobra.Command, limit int, limitUsage string)
 
 func (f *filterFlags) filter() journal.Filter {
 	filter := f.stated
-	filter.Stop, filter.Limit = journal.StopReason(f.stop.value), max(filter.Limit, 0)
+	filter.Limit = max(filter.Limit, 0)
+	timeline.SelectStatus(&filter, f.stop.value)
 	filter.Since, filter.Before = f.started.bounds()
 	return filter
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/report"
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
 
 func (a *app) spendCommand() *cobra.Command {
-	by := choice{value: "day", among: []string{"day", "model", "run", "budget", "owner"}}
+	by := choice{value: "day", among: report.Groups}
 	var filter spend.Filter
 	var dates period
 	var asJSON, asCSV bool
@@ -74,41 +75,21 @@ HELD is set aside for calls in progress. SAVED is what the prompt cache took off
 }
 
 // A spendReport is what --json prints.
-type spendReport struct {
-	TotalUSD *spend.USD `json:"total_usd"` // upper bounds included; null when unknown
-	spend.Amounts
-	By      spend.Group     `json:"by"`
-	Rows    []spend.Total   `json:"rows"`
-	Budgets []spend.Balance `json:"budgets"`
-}
+type spendReport struct{ *report.Spend }
 
 func newSpendReport(ctx context.Context, ledger spend.Ledger, filter spend.Filter, by spend.Group) (*spendReport, error) {
-	if err := ledger.Renew(ctx, nil, 0); err != nil { // a dead process's holds become upper bounds
-		return nil, err
-	}
-	rows, err := ledger.Totals(ctx, filter, by)
+	spent, err := report.NewSpend(ctx, ledger, filter, by)
 	if err != nil {
 		return nil, err
 	}
-	parts := rows
-	if by == spend.ByBudget { // a call counts under each of its budgets, so those rows overlap
-		if parts, err = ledger.Totals(ctx, filter); err != nil {
-			return nil, err
-		}
-	}
-	report := &spendReport{By: by, Rows: append([]spend.Total{}, rows...), Budgets: []spend.Balance{}}
-	for _, part := range parts {
-		report.Amounts = report.Amounts.Add(part.Amounts)
-	}
-	report.TotalUSD = report.Cost.Total()
 	balances, err := ledger.Balances(ctx)
 	for _, balance := range balances {
 		run, ofRun := strings.CutPrefix(balance.Budget.Name, gateway.RunBudgetPrefix) // there is one for each conversation
 		if filter.Budget == "" && (!ofRun || run == filter.Run) || filter.Budget == balance.Budget.Name {
-			report.Budgets = append(report.Budgets, balance.At(time.Now()))
+			spent.Budgets = append(spent.Budgets, balance.At(time.Now()))
 		}
 	}
-	return report, err
+	return &spendReport{spent}, err
 }
 
 func keyLabel(key spend.Key) string {

@@ -2,62 +2,109 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/dashboard"
+	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/journal"
 )
 
+type uiFlags struct{ listen, certFile, keyFile string }
+
 func (a *app) uiCommand() *cobra.Command {
-	var address string
+	var flags uiFlags
 	cmd := &cobra.Command{
 		Use:   "ui",
-		Short: "Serve a dashboard of spend, runs and approvals",
-		Long: `Serve a dashboard of spend, runs and approvals on this machine, and print its address.
+		Short: "Serve a dashboard and an API for spend, runs, approvals and keys",
+		Long: `Serve a dashboard and a JSON API for spend, runs, approvals and keys, and print the address.
 
-The address holds a token, new at each start: whoever has it can read runs and approve calls.
+On loopback with no users, the address holds a secret, new at each start: whoever has it is an admin.
+Otherwise people sign in, with a token from "users create" or through the config's ui.oidc.
 Once a run's waiting calls are decided, this process goes on with it, as "resume" would,
 or wakes it if it is on Temporal.`,
-		Example: "  toolgate ui\n  toolgate ui --listen 127.0.0.1:8765",
+		Example: "  toolgate ui\n  toolgate ui --listen 0.0.0.0:8765 --tls-cert cert.pem --tls-key key.pem",
 		Args:    takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := a.optionalConfig()
-			if err != nil {
-				return err
-			}
-			store, err := a.openStore(cmd.Context()) // created, so that runs that start later show
-			if err != nil {
-				return err
-			}
-			settings := dashboard.Config{Journal: store.Journal(), Ledger: store.Ledger(), Policy: cfg.Policy(), Budgets: cfg.Budgets(), Operator: userName()}
-			if a.hasConfig() || len(a.apeFiles) > 0 {
-				settings.Resume = func(ctx context.Context, run, owner string) error {
-					if woken, err := a.wakeDecided(ctx, store, run, owner); woken || err != nil {
-						return err
-					}
-					return a.resumeInBackground(ctx, run)
-				}
-			}
-			server, err := dashboard.Listen(address, settings)
-			if errors.Is(err, dashboard.ErrNotLoopback) {
-				return &exitError{exitUsage, err}
-			} else if err != nil {
-				return err
-			}
-			a.stdout.line(plain("listening on " + server.URL))
-			return server.Serve(cmd.Context())
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.serveUI(cmd.Context(), flags) },
 	}
-	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:0", "listen on this loopback `ADDRESS`; port 0 takes any that is free")
+	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:0", "listen on this `ADDRESS`; port 0 takes any that is free")
+	cmd.Flags().StringVar(&flags.certFile, "tls-cert", "", "serve HTTPS with this certificate `FILE`")
+	cmd.Flags().StringVar(&flags.keyFile, "tls-key", "", "the `FILE` with the certificate's key")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
+}
+
+func (a *app) serveUI(ctx context.Context, flags uiFlags) error {
+	watcher := &configWatcher{app: a}
+	settings, err := watcher.settings()
+	if err != nil {
+		return err
+	}
+	c := dashboard.Config{Settings: watcher.settings, Operator: userName(), ClientSecret: os.Getenv("TOOLGATE_OIDC_CLIENT_SECRET")}
+	if c.TLS, err = loadTLS(flags.certFile, flags.keyFile); err != nil {
+		return err
+	}
+	if c.Store, err = a.openStore(ctx); err != nil { // created, so that runs that start later show
+		return err
+	}
+	if a.hasConfig() || len(a.apeFiles) > 0 {
+		c.Resume = func(ctx context.Context, run, owner string) error {
+			if woken, err := a.wakeDecided(ctx, c.Store, run, owner); woken || err != nil {
+				return err
+			}
+			return a.resumeInBackground(ctx, run)
+		}
+	}
+	server, err := dashboard.Listen(ctx, flags.listen, c)
+	if errors.Is(err, dashboard.ErrAddress) {
+		return &exitError{exitUsage, err}
+	} else if err != nil {
+		return err
+	}
+	if address, _ := url.Parse(server.URL); address != nil && address.Scheme == "http" && !config.IsLoopback(address.Hostname()) && !strings.HasPrefix(settings.URL, "https:") {
+		a.warn("tokens will cross the network as plain text; give --tls-cert, or set ui.url to the https:// address of a proxy")
+	}
+	a.stdout.line(plain("listening on " + server.URL))
+	return server.Serve(ctx)
+}
+
+// A configWatcher gives the dashboard the config as it is now. It loads the file again when its bytes have changed.
+type configWatcher struct {
+	app *app
+
+	mu     sync.Mutex
+	text   []byte
+	latest *dashboard.Settings
+}
+
+func (w *configWatcher) settings() (*dashboard.Settings, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	text, _ := os.ReadFile(w.app.configFile()) // loading reports the fault of a file that is needed
+	if w.latest != nil && bytes.Equal(text, w.text) {
+		return w.latest, nil
+	}
+	cfg, err := w.app.optionalConfig()
+	if err != nil {
+		return nil, err
+	}
+	// A config that has gone is more likely being replaced than meant to unmask everything.
+	if w.latest != nil && !w.latest.NoConfig && cfg.IsBlank() {
+		return nil, fmt.Errorf("%s is missing or empty", w.app.configFile())
+	}
+	w.text, w.latest = text, &dashboard.Settings{UI: cfg.UI, Policy: cfg.Policy(), Budgets: cfg.Budgets(), NoConfig: cfg.IsBlank()}
+	return w.latest, nil
 }
 
 // resumeInBackground is the resume command with nobody at the terminal. It reads the config afresh,
@@ -85,6 +132,9 @@ func (a *app) checkResumable(ctx context.Context, run string) error {
 	_, state, err := a.loadRun(ctx, run)
 	if err != nil {
 		return err
+	}
+	if state.Start.Project.ID == "" && len(state.Unfinished()) == 0 { // nothing shows whose it is
+		return errors.New("no config started this run, so resume it from the program that did")
 	}
 	for _, slot := range state.Unfinished() {
 		name := slot.Use.Name

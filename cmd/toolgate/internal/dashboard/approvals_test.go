@@ -37,8 +37,9 @@ func TestTheQueueShowsTheOldestCallsFirst(t *testing.T) {
 	}
 }
 
-func TestDecisionsOnOneRunAtOnceAllHold(t *testing.T) {
-	s := newShop(t)
+func TestDecisionsOnOneRunAtOnceAllHold(t *testing.T) { eachShop(t, decideAtOnce) }
+
+func decideAtOnce(s *shop) {
 	calls := refund(1)
 	for range 7 {
 		calls = calls.Call("refund", `{"amount":2}`)
@@ -48,14 +49,14 @@ func TestDecisionsOnOneRunAtOnceAllHold(t *testing.T) {
 	for _, form := range s.forms("r", "approve") {
 		deciding.Go(func() {
 			if status, body := s.post("decide", form, ""); status != http.StatusOK {
-				t.Errorf("%d: %s", status, body)
+				s.Errorf("%d: %s", status, body)
 			}
 		})
 	}
 	deciding.Wait()
 	s.await("run?id=r", "All were paid.")
 	if s.paid.Load() != 15 {
-		t.Errorf("%d was paid", s.paid.Load())
+		s.Errorf("%d was paid", s.paid.Load())
 	}
 }
 

@@ -5,13 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/dashboard"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/spend"
@@ -20,15 +22,25 @@ import (
 
 const month = 30 * 24 * time.Hour
 
-// BenchmarkPages serves each page from SQLite stores of 1,000 and 100,000 runs in turn, and
+var shopBudgets = []spend.Budget{{Name: "shop", Day: 10_000 * spend.Cent}}
+
+// BenchmarkPages serves each page and API call from stores of 1,000 and 100,000 runs in turn, and
 // reports how many times longer the larger takes.
 func BenchmarkPages(b *testing.B) {
-	small, large := filled(b, 1_000), filled(b, 100_000)
-	middle := url.Values{"after": {"x"}, "started": {time.Now().Add(-month / 2).UTC().Format(time.RFC3339)}}
+	b.Run("sqlite", func(b *testing.B) { comparePages(b, storetest.SQLite) })
+	b.Run("postgres", func(b *testing.B) { comparePages(b, storetest.Postgres) })
+}
+
+func comparePages(b *testing.B, newLocation func(testing.TB) string) {
+	small, large := filled(b, newLocation(b), 1_000), filled(b, newLocation(b), 100_000)
+	middle := url.Values{"cursor": {time.Now().Add(-month/2).UTC().Format(time.RFC3339) + "_x"}}
 	for _, page := range [][2]string{
 		{"overview", ""}, {"list", "runs"}, {"list-middle", "runs?" + middle.Encode()}, {"refused", "runs?refused=on"},
 		{"status", "runs?stop=error"}, {"owner", "runs?owner=c-7"}, {"search-common", "runs?q=refund"},
 		{"search-rare", "runs?q=A-000777"}, {"search-absent", "runs?q=zebra"}, {"run", "run?id=run-500"}, {"approvals", "approvals"},
+		{"tool", "runs?tool=tool_1"}, {"rule", "runs?rule=limit&tool=tool_1"}, {"stalled", "runs?stop=stalled"}, {"keys", "keys"},
+		{"api-runs", "api/v1/runs"}, {"api-run", "api/v1/runs/run-500"}, {"api-approvals", "api/v1/approvals"},
+		{"api-spend", "api/v1/spend"}, {"api-spend-by-model", "api/v1/spend?by=model"}, {"api-keys", "api/v1/keys"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
 			var took [2]time.Duration
@@ -45,12 +57,9 @@ func BenchmarkPages(b *testing.B) {
 	}
 }
 
-func filled(b *testing.B, runs int) (url string) {
-	s, err := store.Open(b.Context(), filepath.Join(b.TempDir(), "store.db"))
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.Cleanup(func() { s.Close() })
+func filled(b *testing.B, location string, runs int) (url string) {
+	s := storetest.Open(b, location)
+	must(s.Keys().Create(b.Context(), store.Key{Name: "shop"}))(b)
 	var group errgroup.Group
 	group.SetLimit(256)
 	for i := range runs {
@@ -61,7 +70,14 @@ func filled(b *testing.B, runs int) (url string) {
 	if err := group.Wait(); err != nil {
 		b.Fatal(err)
 	}
-	return serve(b, dashboard.Config{Journal: s.Journal(), Ledger: s.Ledger()})
+	if strings.HasPrefix(location, "postgres") { // as the server would do by itself within a minute
+		conn := must(pgx.Connect(b.Context(), location))(b)
+		defer conn.Close(b.Context())
+		tables := must(conn.Query(b.Context(), `SELECT tablename FROM pg_tables WHERE schemaname = current_schema()`))(b)
+		names := must(pgx.CollectRows(tables, pgx.RowTo[string]))(b)
+		must(conn.Exec(b.Context(), "VACUUM ANALYZE "+strings.Join(names, ", ")))(b)
+	}
+	return serve(b, dashboard.Config{Store: s, Settings: fixed(dashboard.Settings{Budgets: shopBudgets})})
 }
 
 // addRun stores a run of one request and one call. One in ten is refused, and the newest five wait.
@@ -93,7 +109,7 @@ func addRun(ctx context.Context, s *store.Store, i int, at time.Time) error {
 	}
 	defer lease.Release(ctx)
 	row := spend.Row{ID: id, Time: at, State: spend.Held, Run: id, Owner: owner, Model: "claude-sonnet-5-6", Budgets: []string{"shop"}}
-	if err := s.Ledger().Hold(ctx, spend.Claim{Row: row, Budgets: []spend.Budget{{Name: "shop", Day: 10_000 * spend.Cent}}}); err != nil {
+	if err := s.Ledger().Hold(ctx, spend.Claim{Row: row, Budgets: shopBudgets}); err != nil {
 		return err
 	}
 	row.State, row.Calls, row.Cost = spend.Settled, 1, stop.Cost

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -25,6 +27,7 @@ func newBrowser(t *testing.T) browser {
 	for _, flag := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
+	options = append(options, chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"))
 	if os.Geteuid() == 0 { // Chromium will not start as root otherwise
 		options = append(options, chromedp.NoSandbox)
 	}
@@ -35,6 +38,26 @@ func newBrowser(t *testing.T) browser {
 	ctx, stop = chromedp.NewContext(ctx)
 	t.Cleanup(stop)
 	return browser{t, ctx}
+}
+
+// inBrowser runs a test with one browser on each kind of store.
+func inBrowser(t *testing.T, test func(*shop, browser)) {
+	b := newBrowser(t)
+	eachShop(t, func(s *shop) { test(s, browser{s.T, b.ctx}) })
+}
+
+func (b browser) clearCookies() {
+	b.t.Helper()
+	b.do(chromedp.Func(func(ctx context.Context, page *chromedp.Target) error {
+		_, err := cdp.Call(ctx, page, network.ClearBrowserCookies, cdp.Empty{})
+		return err
+	}))
+}
+
+// status returns what a request from the page is answered with.
+func (b browser) status(method, path string) int {
+	b.t.Helper()
+	return evaluate[int](b, fmt.Sprintf(`{ const r = new XMLHttpRequest(); r.open(%q, %q, false); r.send(); r.status }`, method, path))
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -78,47 +101,48 @@ func (b browser) press(selector string) {
 }
 
 func TestFindReadAndApproveByKeyboard(t *testing.T) {
-	s, b := newShop(t), newBrowser(t)
-	b.do(chromedp.Navigate(s.url))
-	b.sees("No runs yet")
+	inBrowser(t, func(s *shop, b browser) {
+		b.do(chromedp.Navigate(s.url))
+		b.sees("No runs yet")
 
-	var answer toolgatetest.Hold
-	s.run("other", "Where is my parcel? "+markup, toolgatetest.Text(markup))
-	s.run("kettle", "Refund my kettle", toolgatetest.Call("get_order", `{"order":"A-1"}`), toolgatetest.Call("refund", `{"amount":500}`),
-		toolgatetest.Call("refund", `{"amount":100}`), toolgatetest.Text("Your money is on its way.").Hold(toolgatetest.Before(), &answer))
+		var answer toolgatetest.Hold
+		s.run("other", "Where is my parcel? "+markup, toolgatetest.Text(markup))
+		s.run("kettle", "Refund my kettle", toolgatetest.Call("get_order", `{"order":"A-1"}`), toolgatetest.Call("refund", `{"amount":500}`),
+			toolgatetest.Call("refund", `{"amount":100}`), toolgatetest.Text("Your money is on its way.").Hold(toolgatetest.Before(), &answer))
 
-	b.press(`nav a[href=runs]`)
-	b.sees("Where is my parcel? <script>")
-	b.do(chromedp.KeyEvent("/" + kb.Backspace + "KETTLE" + kb.Enter)) // the driver types the slash even though the page takes the key
-	b.until(`location.search.includes("q=KETTLE") && document.querySelectorAll("tbody tr").length == 1`)
-	b.press(`tbody a`)
-	b.sees("Rule within-total: the order cost only 100")
+		b.press(`nav a[href=runs]`)
+		b.sees("Where is my parcel? <script>")
+		b.do(chromedp.KeyEvent("/" + kb.Backspace + "KETTLE" + kb.Enter)) // the driver types the slash even though the page takes the key
+		b.until(`location.search.includes("q=KETTLE") && document.querySelectorAll("tbody tr").length == 1`)
+		b.press(`tbody a`)
+		b.sees("Rule within-total: the order cost only 100")
 
-	b.press(`.call summary`)
-	b.sees(markup)
-	b.until(`document.title != "ran" && !document.querySelector("main script, main img")`)
+		b.press(`.call summary`)
+		b.sees(markup)
+		b.until(`document.title != "ran" && !document.querySelector("main script, main img")`)
 
-	b.do(chromedp.Navigate(s.url+"approvals"), chromedp.SendKeys(chromedp.CSS(`[name=reason]`), "Checked"+kb.Enter))
-	if len(s.forms("kettle", "approve")) != 1 {
-		t.Fatal("Enter in the reason decided the call")
-	}
-	b.press(`[value=approve]`)
-	b.sees("Approved by operator")
-	b.do(chromedp.Navigate(s.url + "run?id=kettle"))
-	b.sees("Following this run")
-	b.press(`.call summary`)
-	answer.Release()
-	b.sees("Your money is on its way.")
-	b.until(`document.querySelector("#status").innerText == "done"`)
-	b.until(`document.activeElement.matches(".call[open] summary")`) // the update kept the reader's place
-	if page := get(t, s.url+"run?id=kettle"); s.refunds.Load() != 1 || !strings.Contains(page, "approved by operator: Checked") {
-		t.Errorf("%d refunds:\n%s", s.refunds.Load(), page)
-	}
+		b.do(chromedp.Navigate(s.url+"approvals"), chromedp.SendKeys(chromedp.CSS(`[name=reason]`), "Checked"+kb.Enter))
+		if len(s.forms("kettle", "approve")) != 1 {
+			s.Fatal("Enter in the reason decided the call")
+		}
+		b.press(`[value=approve]`)
+		b.sees("Approved by operator")
+		b.do(chromedp.Navigate(s.url + "run?id=kettle"))
+		b.sees("Following this run")
+		b.press(`.call summary`)
+		answer.Release()
+		b.sees("Your money is on its way.")
+		b.until(`document.querySelector("#status").innerText == "done"`)
+		b.until(`document.activeElement.matches(".call[open] summary")`) // the update kept the reader's place
+		if page := get(s, s.url+"run?id=kettle"); s.refunds.Load() != 1 || !strings.Contains(page, "approved by operator: Checked") {
+			s.Errorf("%d refunds:\n%s", s.refunds.Load(), page)
+		}
 
-	s.run("long", strings.Repeat("long", 99), toolgatetest.Call("refund", `{"amount":1}`))
-	b.do(chromedp.EmulateViewport(360, 700))
-	for _, path := range []string{"", "runs", "run?id=kettle", "run?id=other", "run?id=long", "approvals"} {
-		b.do(chromedp.Navigate(s.url + path))
-		b.until(`document.documentElement.scrollWidth <= 360 && document.title != "ran"`)
-	}
+		s.run("long", strings.Repeat("long", 99), toolgatetest.Call("refund", `{"amount":1}`))
+		b.do(chromedp.EmulateViewport(360, 700))
+		for _, path := range []string{"", "runs", "run?id=kettle", "run?id=other", "run?id=long", "approvals"} {
+			b.do(chromedp.Navigate(s.url + path))
+			b.until(`document.documentElement.scrollWidth <= 360 && document.title != "ran"`)
+		}
+	})
 }

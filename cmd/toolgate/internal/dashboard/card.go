@@ -35,10 +35,15 @@ type card struct {
 	Status   string // of the call; "pending" only while this verdict waits
 	Final    bool   // nothing more will happen to this verdict
 	Failure  string // why the run could not go on after the decision
+
+	CanDecide, CanResume bool // whether the reader gets those buttons
 }
 
 // Waiting reports whether the card can be decided.
 func (c *card) Waiting() bool { return c.Status == "pending" }
+
+// isOwed reports whether the call was approved, and has neither started nor been given to its client.
+func (c *card) isOwed() bool { return c.Status == "decided" && c.Decision.Approved }
 
 // verdictID names a verdict's record. The time is part of it because a run can be deleted, and
 // another made with the same id and the same record numbers.
@@ -111,19 +116,14 @@ func findCard(cards []*card, verdict string) (*card, error) {
 	return cards[i], nil
 }
 
-// cards is [cardsOf] with what this process knows of resuming the run.
-func (s *Server) cards(run *timeline.Run) []*card {
-	cards := cardsOf(run)
-	_, failure := s.resumer.status(run.Run)
+// cards is [cardsOf] with what the reader may do, and what this process knows of resuming the run.
+func (s *Server) cards(r *request, run *timeline.Run) []*card {
+	cards, next := cardsOf(run), s.resumptionOf(r, run.Summary)
 	for _, c := range cards {
-		if failure != nil && c.Status == "decided" {
-			c.Failure = s.config.Policy.Text(failure.Error())
+		c.CanDecide = r.person.CanDecide()
+		if c.Status == "decided" {
+			c.Failure, c.CanResume = next.Failure, next.CanResume
 		}
 	}
 	return cards
-}
-
-// openCards returns the cards of a run's calls that wait, or are decided and have no result yet.
-func (s *Server) openCards(run *timeline.Run) []*card {
-	return slices.DeleteFunc(s.cards(run), func(c *card) bool { return c.Final })
 }

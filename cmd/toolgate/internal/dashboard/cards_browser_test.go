@@ -103,38 +103,39 @@ func TestADoubleClickDecidesOneCall(t *testing.T) {
 }
 
 func TestANewCallMovesNothing(t *testing.T) {
-	s, b := newShop(t), newBrowser(t)
-	s.run("first", "Refund", refund(7))
-	b.open(s.url + "approvals")
-	approve := b.place(7, "[value=approve]")
-	s.run("second", "Refund", refund(77))
-	b.until(cardOf(77))
-	if b.place(7, "[value=approve]") != approve {
-		t.Fatal("the card that was being read moved")
-	}
+	inBrowser(t, func(s *shop, b browser) {
+		s.run("first", "Refund", refund(7))
+		b.open(s.url + "approvals")
+		approve := b.place(7, "[value=approve]")
+		s.run("second", "Refund", refund(77))
+		b.until(cardOf(77))
+		if b.place(7, "[value=approve]") != approve {
+			s.Fatal("the card that was being read moved")
+		}
 
-	b.click(b.place(77, "[name=reason]"))
-	b.do(chromedp.KeyEvent("Too "))
-	s.run("third", "Refund", refund(78))
-	b.until(cardOf(78))
-	b.do(chromedp.KeyEvent("much"))
+		b.click(b.place(77, "[name=reason]"))
+		b.do(chromedp.KeyEvent("Too "))
+		s.run("third", "Refund", refund(78))
+		b.until(cardOf(78))
+		b.do(chromedp.KeyEvent("much"))
 
-	s.model.Add(toolgatetest.Text("Paid."))
-	b.click(approve)
-	b.until(cardOf(7) + `.querySelector(".badge").innerText == "ok"`)
-	if s.paid.Load() != 7 || b.place(7, "[value=approve]") != approve {
-		t.Errorf("%d was paid, and the button is at %v, not %v", s.paid.Load(), b.place(7, "[value=approve]"), approve)
-	}
+		s.model.Add(toolgatetest.Text("Paid."))
+		b.click(approve)
+		b.until(cardOf(7) + `.querySelector(".badge").innerText == "ok"`)
+		if s.paid.Load() != 7 || b.place(7, "[value=approve]") != approve {
+			s.Errorf("%d was paid, and the button is at %v, not %v", s.paid.Load(), b.place(7, "[value=approve]"), approve)
+		}
 
-	// The reason has outlasted another call's decision, and three keys deny its call.
-	s.model.Add(toolgatetest.Text("Not paid."))
-	b.do(chromedp.KeyEvent("j"), chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(kb.ModifierShift)), chromedp.KeyEvent(kb.Enter+kb.Enter))
-	b.cardSays(77, "Denied by operator")
-	b.cardSays(77, ": Too much")
-	s.await("run?id=second", "Not paid.")
-	if len(s.waiting("third")) != 1 {
-		t.Error("a repeated key decided the next call")
-	}
+		// The reason has outlasted another call's decision, and three keys deny its call.
+		s.model.Add(toolgatetest.Text("Not paid."))
+		b.do(chromedp.KeyEvent("j"), chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(kb.ModifierShift)), chromedp.KeyEvent(kb.Enter+kb.Enter))
+		b.cardSays(77, "Denied by operator")
+		b.cardSays(77, ": Too much")
+		s.await("run?id=second", "Not paid.")
+		if len(s.waiting("third")) != 1 {
+			s.Error("a repeated key decided the next call")
+		}
+	})
 }
 
 func TestACallDecidedElsewhereKeepsItsPlaceAndTheFocus(t *testing.T) {
@@ -165,17 +166,18 @@ func TestACallDecidedElsewhereKeepsItsPlaceAndTheFocus(t *testing.T) {
 }
 
 func TestTheLoserOfARaceIsToldTheDecision(t *testing.T) {
-	s, b := newShop(t), newBrowser(t)
-	s.run("r", "Refund", refund(7).Call("refund", `{"amount":8}`))
-	b.open(s.url + "approvals")
-	evaluate[bool](b, `Boolean(Object.defineProperty(document, "hidden", {value: true}))`) // so that the page is not updated first
-	denial := journal.Decision{ID: s.waiting("r")[0].ID, By: "ann", Reason: "Not this one"}
-	if err := journal.Decide(t.Context(), s.agent.Store().Journal(), "r", "c-17", denial); err != nil {
-		t.Fatal(err)
-	}
-	b.click(b.place(7, "[value=approve]"))
-	b.cardSays(7, "This click changed nothing")
-	if text := evaluate[string](b, cardOf(7)+".innerText"); !strings.Contains(text, "Denied by ann") || !strings.Contains(text, "Not this one") {
-		t.Error(text)
-	}
+	inBrowser(t, func(s *shop, b browser) {
+		s.run("r", "Refund", refund(7).Call("refund", `{"amount":8}`))
+		b.open(s.url + "approvals")
+		evaluate[bool](b, `Boolean(Object.defineProperty(document, "hidden", {value: true}))`) // so that the page is not updated first
+		denial := journal.Decision{ID: s.waiting("r")[0].ID, By: "ann", Reason: "Not this one"}
+		if err := journal.Decide(s.Context(), s.agent.Store().Journal(), "r", "c-17", denial); err != nil {
+			s.Fatal(err)
+		}
+		b.click(b.place(7, "[value=approve]"))
+		b.cardSays(7, "This click changed nothing")
+		if text := evaluate[string](b, cardOf(7)+".innerText"); !strings.Contains(text, "Denied by ann") || !strings.Contains(text, "Not this one") {
+			s.Error(text)
+		}
+	})
 }

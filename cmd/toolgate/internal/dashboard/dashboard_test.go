@@ -36,11 +36,7 @@ func (s *shop) forms(run, decision string) (forms []url.Values) {
 
 func (s *shop) await(path, text string) {
 	s.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !strings.Contains(get(s, s.url+path), text); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.Fatalf("%s never showed %q", path, text)
-		}
-	}
+	eventually(s.T, func() bool { return strings.Contains(get(s, s.url+path), text) })
 }
 
 func TestOnlyTheHolderOfTheURLGetsIn(t *testing.T) {
@@ -53,7 +49,7 @@ func TestOnlyTheHolderOfTheURLGetsIn(t *testing.T) {
 	}{
 		{address.Path, "localhost:1234", 200}, {strings.TrimSuffix(address.Path, "/"), "", 200}, {address.Path, "shop.example", 403},
 		{"/", "", 401}, {"/runs", "", 401}, {"/wrong/runs", "", 401}, {"/static/style.css", "", 401},
-		{address.Path + "run?id=none", "", 404}, {address.Path + "run", "", 404}, {address.Path + "runs?after=r&started=x", "", 400},
+		{address.Path + "run?id=none", "", 404}, {address.Path + "run", "", 404}, {address.Path + "runs?cursor=x", "", 400},
 	} {
 		req, _ := http.NewRequest("GET", "http://"+address.Host+c.path, nil)
 		req.Host = c.host
@@ -69,7 +65,7 @@ func TestOnlyTheHolderOfTheURLGetsIn(t *testing.T) {
 	if len(s.forms("r", "approve")) != 1 {
 		t.Error("the call is no longer waiting")
 	}
-	if _, err := dashboard.Listen("0.0.0.0:0", dashboard.Config{}); !errors.Is(err, dashboard.ErrNotLoopback) {
+	if _, err := dashboard.Listen(t.Context(), "0.0.0.0:0", dashboard.Config{Store: s.db, Settings: fixed(dashboard.Settings{})}); !errors.Is(err, dashboard.ErrAddress) {
 		t.Errorf("listening on every interface: %v", err)
 	}
 }

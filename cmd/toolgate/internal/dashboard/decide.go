@@ -20,25 +20,16 @@ const (
 	busyRetry = 25 * time.Millisecond
 )
 
-var errSameID = errors.New("an earlier call of this run has the same id, and must be decided first")
-
-// decide records a decision, and answers with a page that shows that card alone. In a browser with
-// no JavaScript, the second half of a double click lands on that page, which has nothing to press.
-func (s *Server) decide(w http.ResponseWriter, r *http.Request) error {
+// decideByForm answers with a page that shows that card alone. In a browser with no JavaScript, the
+// second half of a double click lands on that page, which has nothing to press.
+func (s *Server) decideByForm(w http.ResponseWriter, r *request) error {
 	run, verdict, choice := r.PostFormValue("run"), r.PostFormValue("verdict"), r.PostFormValue("decision")
 	if verdict == "" || choice != "approve" && choice != "deny" {
-		return errBadRequest
+		return errBadForm
 	}
-	// A second click abandons this request, which must not leave a decided run standing still.
-	ctx := context.WithoutCancel(r.Context())
-	decision := journal.Decision{Approved: choice == "approve", By: s.config.Operator, Reason: strings.TrimSpace(r.PostFormValue("reason"))}
-	err := s.record(ctx, run, verdict, decision)
-	for deadline := time.Now().Add(busyWait); errors.Is(err, journal.ErrBusy) && time.Now().Before(deadline); {
-		time.Sleep(busyRetry)
-		err = s.record(ctx, run, verdict, decision)
-	}
+	err := s.decide(r, run, verdict, choice == "approve", r.PostFormValue("reason"))
 	if errors.Is(err, journal.ErrNotPending) {
-		v, err := s.callView(ctx, run, verdict, true)
+		v, err := s.callView(r, run, verdict, true)
 		if err != nil {
 			return err
 		}
@@ -48,20 +39,33 @@ func (s *Server) decide(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	summary, err := timeline.Find(ctx, s.config.Journal, run)
+	return r.redirect(w, "call?"+url.Values{"run": {run}, "verdict": {verdict}}.Encode())
+}
+
+// decide records the person's decision on a verdict, and goes on with the run if that was its last.
+func (s *Server) decide(r *request, run, verdict string, approved bool, reason string) error {
+	// A second click abandons this request, which must not leave a decided run standing still.
+	ctx := context.WithoutCancel(r.Context())
+	decision := journal.Decision{Approved: approved, By: r.person.Name, Reason: strings.TrimSpace(reason)}
+	err := s.record(ctx, run, verdict, decision)
+	for deadline := time.Now().Add(busyWait); errors.Is(err, journal.ErrBusy) && time.Now().Before(deadline); {
+		time.Sleep(busyRetry)
+		err = s.record(ctx, run, verdict, decision)
+	}
 	if err != nil {
 		return err
 	}
-	if summary.Pending == 0 && summary.Via == "" { // a client's request goes on by itself
+	summary, err := timeline.Find(ctx, s.config.Store.Journal(), run)
+	if err == nil && summary.Pending == 0 && summary.Via == "" { // a client's request goes on by itself
 		s.resumer.start(summary.Run, summary.Owner, true)
 	}
-	http.Redirect(w, r, "/"+s.token+"/call?"+url.Values{"run": {run}, "verdict": {verdict}}.Encode(), http.StatusSeeOther)
-	return nil
+	return err
 }
 
 // record stores a decision on the very verdict that was shown.
 func (s *Server) record(ctx context.Context, run, verdict string, decision journal.Decision) error {
-	records, err := timeline.Records(ctx, s.config.Journal, run)
+	runs := s.config.Store.Journal()
+	records, err := timeline.Records(ctx, runs, run)
 	if err != nil {
 		return err
 	}
@@ -70,7 +74,7 @@ func (s *Server) record(ctx context.Context, run, verdict string, decision journ
 		return err
 	}
 	decision.ID = c.Call.ID
-	return journal.DecideIf(ctx, s.config.Journal, run, c.Run.Owner, decision, func(records []journal.Record) error {
+	return journal.DecideIf(ctx, runs, run, c.Run.Owner, decision, func(records []journal.Record) error {
 		return checkVerdict(records, verdict)
 	})
 }
@@ -90,18 +94,5 @@ func checkVerdict(records []journal.Record, verdict string) error {
 	if slots[first].Thread != c.Thread || !bytes.Equal(slots[first].Call.Input, c.Call.Input) {
 		return errSameID
 	}
-	return nil
-}
-
-// resume goes on with a run that stopped for approval and has no call left to decide.
-func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
-	run, err := timeline.Find(r.Context(), s.config.Journal, r.PostFormValue("run"))
-	if err != nil {
-		return err
-	}
-	if run.Pending == 0 && run.Stop == journal.StopApproval && run.Via == "" {
-		s.resumer.start(run.Run, run.Owner, false)
-	}
-	http.Redirect(w, r, "/"+s.token+"/run?id="+url.QueryEscape(run.Run), http.StatusSeeOther)
 	return nil
 }

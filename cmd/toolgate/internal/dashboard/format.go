@@ -1,17 +1,18 @@
 package dashboard
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
 )
 
 const shownBytes = 16 << 10
@@ -26,20 +27,35 @@ func shown(text string) string {
 }
 
 // indented lays out JSON that is small enough to gain by it. Nothing is left out.
-func indented(data json.RawMessage) string {
-	var out bytes.Buffer
-	if len(data) > shownBytes || json.Indent(&out, data, "", "  ") != nil {
-		return escape.Exact(string(data))
-	}
-	return escape.Exact(out.String())
-}
+func indented(data json.RawMessage) string { return readable(data, jsontext.WithIndent("  ")) }
 
 // brief leaves JSON that fits on a line as it is.
 func brief(data json.RawMessage) string {
 	if len(data) <= 60 {
-		return escape.Exact(string(data))
+		return readable(data)
 	}
 	return indented(data)
+}
+
+// readable undoes the escapes that JSON does not need, and then spells out only what could mislead.
+func readable(data json.RawMessage, layout ...jsontext.Options) string {
+	formatted := jsontext.Value(data).Clone()
+	options := append(layout, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(false), jsontext.PreserveRawStrings(false))
+	if len(data) > shownBytes || formatted.Format(options...) != nil {
+		return escape.Exact(string(data))
+	}
+	return escape.Exact(string(formatted))
+}
+
+// tone is [timeline.Tone], and also knows the states of keys and users.
+func tone(status string) string {
+	switch store.State(status) {
+	case store.Active:
+		return "good"
+	case store.Revoked:
+		return "plain"
+	}
+	return timeline.Tone(status)
 }
 
 // subject returns what a run is called: its prompt or, if that was not recorded, its tools.

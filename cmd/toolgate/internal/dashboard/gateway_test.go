@@ -2,7 +2,6 @@ package dashboard_test
 
 import (
 	"context"
-	"html"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -24,15 +23,6 @@ const refundRequest = `{"model":"claude-sonnet-5-6","max_tokens":100,
 	"messages":[{"role":"user","content":"My kettle leaks"},
 		{"role":"assistant","content":[{"type":"tool_use","id":"toolu_0","name":"get_order","input":{"order":"A-1"}}]},
 		{"role":"user","content":[{"type":"tool_result","tool_use_id":"toolu_0","content":"a kettle for 240"}]}]}`
-
-func wantAll(t *testing.T, page string, texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(html.UnescapeString(page), text) {
-			t.Fatalf("%q is missing from:\n%s", text, page)
-		}
-	}
-}
 
 func TestAClientsCallIsBriefedAndNeverResumedHere(t *testing.T) {
 	db, api := storetest.Open(t, storetest.SQLite(t)), toolgatetest.New(t)
@@ -60,7 +50,7 @@ func TestAClientsCallIsBriefedAndNeverResumedHere(t *testing.T) {
 			t.Fatalf("%d: %s", status, body)
 		}
 	}
-	s := &shop{T: t, url: serve(t, dashboard.Config{Journal: db.Journal(), Ledger: db.Ledger(), Operator: "operator",
+	s := &shop{T: t, url: serve(t, dashboard.Config{Store: db, Settings: fixed(dashboard.Settings{}), Operator: "operator",
 		Resume: func(context.Context, string, string) error {
 			t.Error("a client's run was resumed")
 			return nil

@@ -2,13 +2,15 @@ package dashboard
 
 import (
 	"cmp"
-	"context"
-	"net/http"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/report"
+	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
 )
 
 const (
@@ -52,8 +54,8 @@ type gauge struct {
 	Width, Tone      string
 }
 
-func (s *Server) overview(r *http.Request) (*view, error) {
-	ctx, ledger := r.Context(), s.config.Ledger
+func (s *Server) overview(r *request) (*view, error) {
+	ctx, ledger := r.Context(), s.config.Store.Ledger()
 	if err := ledger.Renew(ctx, nil, 0); err != nil { // a dead process's holds become upper bounds
 		return nil, err
 	}
@@ -62,18 +64,18 @@ func (s *Server) overview(r *http.Request) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	stats, err := s.config.Journal.Stats(ctx, journal.Period{Since: first})
+	stats, err := s.config.Store.Journal().Stats(ctx, journal.Period{Since: first})
 	if err != nil {
 		return nil, err
 	}
-	newest, err := s.config.Journal.List(ctx, journal.Filter{Limit: 1})
+	newest, err := s.config.Store.Journal().List(ctx, journal.Filter{Limit: 1})
 	if err != nil {
 		return nil, err
 	}
 	o := &overview{Empty: len(newest) == 0 && len(days) == 0, Chart: newChart(first, days, 0)}
 	o.addSpend(days)
 	o.addStats(stats)
-	o.Budgets, o.MoreBudgets, err = s.budgets(ctx, first)
+	o.Budgets, o.MoreBudgets, err = s.budgets(r, first)
 	if err != nil {
 		return nil, err
 	}
@@ -105,31 +107,53 @@ func (o *overview) addStats(stats journal.Stats) {
 	}
 }
 
+// balances returns where the lasting caps stand: those of the config and of the active keys.
+func (s *Server) balances(r *request) ([]spend.Balance, error) {
+	keys, err := s.config.Store.Keys().List(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	budgets := slices.Clone(r.Budgets)
+	if r.NoConfig {
+		if budgets, err = s.lastSeenBudgets(r, keys); err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range keys {
+		if key.State() == store.Active {
+			budgets = append(budgets, key.Budget)
+		}
+	}
+	budgets = slices.DeleteFunc(budgets, func(b spend.Budget) bool { return !b.NeedsStore() })
+	return report.Balances(r.Context(), s.config.Store.Ledger(), budgets)
+}
+
+// lastSeenBudgets returns the caps that programs last spent under, apart from those of keys and of single conversations.
+func (s *Server) lastSeenBudgets(r *request, keys []*store.Key) (budgets []spend.Budget, _ error) {
+	balances, err := s.config.Store.Ledger().Balances(r.Context())
+	for _, balance := range balances {
+		name := balance.Budget.Name
+		if !strings.HasPrefix(name, gateway.RunBudgetPrefix) && !slices.ContainsFunc(keys, func(key *store.Key) bool { return key.BudgetName() == name }) {
+			budgets = append(budgets, balance.Budget)
+		}
+	}
+	return budgets, err
+}
+
 // budgets returns those nearest to a cap, and how many others there are.
-func (s *Server) budgets(ctx context.Context, first time.Time) ([]budget, int, error) {
-	balances, err := s.config.Ledger.Balances(ctx)
+func (s *Server) budgets(r *request, first time.Time) ([]budget, int, error) {
+	balances, err := s.balances(r)
 	if err != nil {
 		return nil, 0, err
 	}
-	for _, caps := range s.config.Budgets {
-		if !caps.NeedsStore() {
-			continue
-		}
-		caps.Name = cmp.Or(caps.Name, spend.DefaultBudget)
-		if i := slices.IndexFunc(balances, func(b spend.Balance) bool { return b.Budget.Name == caps.Name }); i >= 0 {
-			balances[i].Budget = caps
-		} else {
-			balances = append(balances, spend.Balance{Budget: caps})
-		}
-	}
 	all := make([]budget, len(balances))
 	for i, balance := range balances {
-		all[i] = newBudget(balance.At(time.Now()))
+		all[i] = newBudget(balance)
 	}
 	slices.SortStableFunc(all, func(a, b budget) int { return cmp.Compare(b.used, a.used) })
 	shown := all[:min(len(all), shownBudgets)]
 	for i, b := range shown {
-		days, err := s.config.Ledger.Totals(ctx, spend.Filter{Since: first, Budget: b.Name}, spend.ByDay)
+		days, err := s.config.Store.Ledger().Totals(r.Context(), spend.Filter{Since: first, Budget: b.Name}, spend.ByDay)
 		if err != nil {
 			return nil, 0, err
 		}

@@ -2,8 +2,9 @@ package dashboard
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
-	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,25 +14,36 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-const stepsPerPage = 200
+const (
+	stepsPerPage = 200
+	// A run with more steps than this has its answer and its broken rules repeated above them.
+	fewSteps = 12
+	// shownBreaches is how many of those broken rules are shown.
+	shownBreaches = 10
+)
 
 type runPage struct {
+	resumption
 	Run              *timeline.Run
 	Status           string
 	InModel, InTools journal.Duration
 	Cards            []*card
-	Rows             []row
-	Scale            journal.Duration // of the waterfall
-	Page, Pages      int
-	Earlier, Later   int // pages, or 0
 
-	Decided, CanResume bool // no call is waiting, yet the run has not gone on
-	Failure            string
+	Answer   string
+	Breaches []row // the latest steps that broke a rule
+	Broken   int   // how many did
+
+	Rows           []row
+	Scale          journal.Duration // of the waterfall
+	First, Last    int              // the numbers of the rows, from 1
+	Earlier, Later int              // the first step of those pages, or 0
 }
 
 // A row is a step with its bar in the waterfall.
 type row struct {
 	*timeline.Step
+	Number   int  // from 1
+	Sought   bool // the link that led here was to this step
 	X, Width string
 	Open     bool // it went wrong or is the answer, so its details show at once
 }
@@ -53,58 +65,107 @@ func (r row) Gist() string {
 	return r.Text
 }
 
-func (s *Server) run(r *http.Request) (*view, error) {
-	summary, err := timeline.Find(r.Context(), s.config.Journal, r.FormValue("id"))
+func (s *Server) run(r *request) (*view, error) {
+	summary, err := timeline.Find(r.Context(), s.config.Store.Journal(), r.FormValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	resuming, failure := s.resumer.status(summary.Run)
-	version := fmt.Sprint(summary.Updated.UnixNano(), summary.Calls, timeline.Status(summary), resuming, failure != nil)
+	next := s.resumptionOf(r, summary)
+	version := fmt.Sprintf("%d %d %s %t %t %s %p %s", summary.Updated.UnixNano(), summary.Calls, timeline.Status(summary),
+		next.Resuming, next.Failure != "", r.person.Role, r.Settings, s.waitingCount(r.Context()))
+	version = fmt.Sprintf("%x", sha256.Sum256([]byte(version)))
 	if r.Header.Get("Toolgate-Version") == version {
 		return nil, nil
 	}
-	run, err := s.source.Run(r.Context(), summary.Run)
+	run, err := r.source.Run(r.Context(), summary.Run)
 	if err != nil {
 		return nil, err
 	}
-	p := &runPage{Run: run, Status: timeline.Status(run.Summary), Cards: s.openCards(run), CanResume: s.config.Resume != nil}
-	p.Decided = run.Via == "" && run.Stop == journal.StopApproval && len(run.Waiting()) == 0
-	if p.Decided && resuming {
-		p.Status, p.Decided = "running", false
+	p := &runPage{resumption: next, Run: run, Status: timeline.Status(run.Summary)}
+	p.Cards = slices.DeleteFunc(s.cards(r, run), func(c *card) bool { return c.Final })
+	if p.Resuming && isInterrupted(run.Summary) {
+		p.Status = "running"
 	}
-	if failure != nil && p.Decided {
-		p.Failure = s.config.Policy.Text(failure.Error())
-	}
-	number, _ := strconv.Atoi(r.FormValue("page"))
-	p.layOut(number)
+	p.sumUp()
+	first, _ := strconv.Atoi(r.FormValue("from"))
+	p.layOut(first, soughtStep(run.Steps, r.URL.Query()))
 	return &view{template: "run", Title: run.Run, Section: "runs", Refresh: 700, Version: version, Data: p}, nil
 }
 
-// layOut makes the rows of one page of steps: by default the last, where a run in progress grows.
-func (p *runPage) layOut(number int) {
-	steps := p.Run.Steps
-	for _, step := range steps {
+// soughtStep returns the number of the step that a link leads to, or 0. A link from a list of runs
+// names a rule or a tool, and leads to its first refusal or, failing that, to its first call.
+func soughtStep(steps []*timeline.Step, query url.Values) int {
+	if number, err := strconv.Atoi(query.Get("step")); err == nil {
+		return min(max(number, 0), len(steps))
+	}
+	rule, tool := query.Get("rule"), query.Get("tool")
+	if rule == "" && tool == "" {
+		return 0
+	}
+	isRule := func(fault journal.Fault) bool { return fault.Rule == rule }
+	matches := func(s *timeline.Step) bool {
+		return s.Call != nil && (tool == "" || s.Call.Tool == tool) &&
+			(rule == "" || slices.ContainsFunc(s.Faults(), isRule) || slices.ContainsFunc(s.Call.Faults, isRule))
+	}
+	refusal := slices.IndexFunc(steps, func(s *timeline.Step) bool { return matches(s) && len(s.Faults()) > 0 })
+	return cmp.Or(refusal+1, slices.IndexFunc(steps, matches)+1)
+}
+
+func (p *runPage) sumUp() {
+	for i, step := range p.Run.Steps {
 		if step.Kind == timeline.Model {
 			p.InModel += step.Elapsed
 		} else {
 			p.InTools += step.Elapsed
 		}
+		if step.Reply != nil && step.Thread == "" {
+			p.Answer = answerOf(step)
+		}
+		if len(step.Faults()) > 0 {
+			p.Breaches = append(p.Breaches, row{Step: step, Number: i + 1})
+		}
 	}
-	p.Pages = max((len(steps)+stepsPerPage-1)/stepsPerPage, 1)
-	p.Page = min(cmp.Or(max(number, 0), p.Pages), p.Pages)
-	p.Earlier = p.Page - 1
-	if p.Page < p.Pages {
-		p.Later = p.Page + 1
+	p.Broken = len(p.Breaches)
+	p.Breaches = p.Breaches[max(p.Broken-shownBreaches, 0):]
+	if len(p.Run.Steps) <= fewSteps {
+		p.Answer, p.Breaches = "", nil
 	}
-	steps = steps[(p.Page-1)*stepsPerPage : min(p.Page*stepsPerPage, len(steps))]
+}
+
+// answerOf returns the text of a reply that calls no tool.
+func answerOf(step *timeline.Step) string {
+	if step.Reply == nil || len(step.Reply.Content.ToolUses()) > 0 {
+		return ""
+	}
+	return step.Text
+}
+
+// layOut makes the rows of one full page of steps. It starts at first or, if that is 0, shows the
+// sought step or else the end, where a run in progress grows.
+func (p *runPage) layOut(first, sought int) {
+	count := len(p.Run.Steps)
+	if first <= 0 && sought > 0 {
+		first = max(sought-stepsPerPage/2, 1)
+	}
+	lastPage := max(count-stepsPerPage+1, 1)
+	p.First = min(cmp.Or(max(first, 0), lastPage), lastPage)
+	p.Last = min(p.First+stepsPerPage-1, count)
+	if p.First > 1 {
+		p.Earlier = max(p.First-stepsPerPage, 1)
+	}
+	if p.Last < count {
+		p.Later = p.Last + 1
+	}
+	steps := p.Run.Steps[p.First-1 : p.Last]
 	offsets, total := activeTime(steps)
 	p.Scale = journal.Duration(total)
 	for i, step := range steps {
-		answer := step.Reply != nil && step.Text != "" && len(step.Reply.Content.ToolUses()) == 0
+		number := p.First + i
 		trouble := slices.Contains([]string{"bad", "warn"}, timeline.Tone(step.Status())) && step.Kind != timeline.Stop && !step.Waiting()
 		width := max(time.Duration(step.Elapsed), total/150, 1) // so that the shortest can still be seen
-		p.Rows = append(p.Rows, row{step, percent(max(min(offsets[step], total-width), 0), total), percent(width, total),
-			trouble || answer && i >= len(steps)-2})
+		p.Rows = append(p.Rows, row{Step: step, Number: number, Sought: number == sought,
+			X: percent(max(min(offsets[step], total-width), 0), total), Width: percent(width, total),
+			Open: number == sought || trouble || len(step.Faults()) > 0 || answerOf(step) != "" && number >= count-1})
 	}
 }
 

@@ -4,76 +4,115 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 )
 
-const runsPerPage = 50
+const (
+	runsPerPage = 50
+	// mostCounted is where a count stops, so that a page takes no longer as the store grows.
+	mostCounted = 500
+)
 
 type runList struct {
 	Filter             journal.Filter
-	Stops              []journal.StopReason
+	Status             string
+	Statuses           []string
 	Filtered           bool
 	Runs               []journal.Summary
+	Count              string
 	Older, Newest, CSV string // links
 }
 
+// filterParameters are the members of a query that [filterOf] reads.
+var filterParameters = []parameter{
+	{"q", "Words that the run's id or prompt must all have, in any order."},
+	{"stop", "The run's status: " + strings.Join(timeline.Statuses, ", ") + "."},
+	{"owner", "The run's owner. That of a client's run is its key."},
+	{"tool", "A tool that the run called."},
+	{"rule", "A rule that a call or a result of the run broke."},
+	{"context", "KEY=VALUE, which the run's context has had. It may be repeated."},
+	{"refused", "true for the runs that had a call refused."},
+	cursorParameter,
+}
+
+var (
+	cursorParameter = parameter{"cursor", "The next_cursor of the page before."}
+	errBadCursor    = badRequest("The cursor is not one that a list gave.")
+)
+
 func filterOf(query url.Values) (journal.Filter, error) {
-	filter := journal.Filter{Text: strings.TrimSpace(query.Get("q")), Owner: query.Get("owner"),
-		Stop: journal.StopReason(query.Get("stop")), Refused: query.Has("refused")}
+	filter := journal.Filter{Text: strings.TrimSpace(query.Get("q")), Owner: query.Get("owner"), Tool: query.Get("tool"), Rule: query.Get("rule")}
+	status := query.Get("stop")
+	if status != "" && !slices.Contains(timeline.Statuses, status) {
+		return filter, badRequest("stop must be one of %s.", strings.Join(timeline.Statuses, ", "))
+	}
+	timeline.SelectStatus(&filter, status)
+	switch query.Get("refused") {
+	case "true", "on":
+		filter.Refused = true
+	case "":
+	default:
+		return filter, badRequest("refused must be true, or be left out.")
+	}
 	for _, pair := range query["context"] {
-		name, value, _ := strings.Cut(pair, "=")
+		name, value, ok := strings.Cut(pair, "=")
+		if _, repeated := filter.Context[name]; !ok || repeated {
+			return filter, badRequest("context must be KEY=VALUE, with each key once.")
+		}
 		if filter.Context == nil {
 			filter.Context = map[string]string{}
 		}
 		filter.Context[name] = value
 	}
-	filter.After.Run = query.Get("after")
-	if filter.After.Run != "" {
-		if err := filter.After.Started.UnmarshalText([]byte(query.Get("started"))); err != nil {
-			return filter, errBadRequest
+	if cursor := query.Get("cursor"); cursor != "" {
+		started, run, _ := strings.Cut(cursor, "_")
+		if filter.After.Run = run; run == "" || filter.After.Started.UnmarshalText([]byte(started)) != nil {
+			return filter, errBadCursor
 		}
 	}
 	return filter, nil
 }
 
-// listPage returns some runs, and links to the first page and the next if there are such.
-func (s *Server) listPage(r *http.Request, filter journal.Filter, size int) (runs []journal.Summary, newest, older string, err error) {
+// listRuns returns a page of runs, and the cursor of the next if there is one.
+func listRuns(r *request, filter journal.Filter, size int) (_ []journal.Summary, next string, _ error) {
 	filter.Limit = size + 1
-	runs, err = s.source.List(r.Context(), filter)
-	if err != nil {
-		return nil, "", "", err
+	runs, err := r.source.List(r.Context(), filter)
+	if err != nil || len(runs) <= size {
+		return runs, "", err
 	}
-	query := withoutCursor(r)
-	if filter.After.Run != "" {
-		newest = "?" + query.Encode()
-	}
-	if len(runs) > size {
-		runs = runs[:size]
-		query.Set("after", runs[size-1].Run)
-		query.Set("started", runs[size-1].Started.UTC().Format(time.RFC3339Nano))
-		older = "?" + query.Encode()
-	}
-	return runs, newest, older, nil
+	last := runs[size-1]
+	return runs[:size], last.Started.UTC().Format(time.RFC3339Nano) + "_" + last.Run, nil
 }
 
-func withoutCursor(r *http.Request) url.Values {
+func (s *Server) runs(r *request) (*view, error) {
 	query := r.URL.Query()
-	query.Del("after")
-	query.Del("started")
-	return query
-}
-
-func (s *Server) runs(r *http.Request) (*view, error) {
-	filter, err := filterOf(r.URL.Query())
+	filter, err := filterOf(query)
 	if err != nil {
 		return nil, err
 	}
-	list := &runList{Filter: filter, Stops: timeline.StopReasons, Filtered: !reflect.ValueOf(filter).IsZero(), CSV: "runs.csv?" + withoutCursor(r).Encode()}
-	list.Runs, list.Newest, list.Older, err = s.listPage(r, filter, runsPerPage)
+	runs, next, err := listRuns(r, filter, runsPerPage)
+	if err != nil {
+		return nil, err
+	}
+	query.Del("cursor")
+	list := &runList{Filter: filter, Status: query.Get("stop"), Statuses: timeline.Statuses, Filtered: !reflect.ValueOf(filter).IsZero(),
+		Runs: runs, CSV: "runs.csv?" + query.Encode()}
+	if filter.After.Run != "" {
+		list.Newest = "?" + query.Encode()
+	}
+	if next != "" {
+		query.Set("cursor", next)
+		list.Older = "?" + query.Encode()
+	}
+	list.Count, err = s.countRuns(r, list)
 	v := &view{template: "runs", Title: "Runs", Section: "runs", Data: list}
 	if filter.Text == "" { // a search may read the whole index, so it is not repeated unasked
 		v.Refresh = 3000
@@ -81,21 +120,38 @@ func (s *Server) runs(r *http.Request) (*view, error) {
 	return v, err
 }
 
-func (s *Server) downloadRuns(w http.ResponseWriter, r *http.Request) error {
+// countRuns says how many runs match, on all pages together.
+func (s *Server) countRuns(r *request, list *runList) (string, error) {
+	if list.Older == "" && list.Newest == "" {
+		return english.Plural(len(list.Runs), "run", ""), nil
+	}
+	filter := list.Filter
+	if timeline.ReadsMaskable(filter) { // the store would also count the runs that match only by a masked value
+		return "More than " + english.Plural(runsPerPage, "run", ""), nil
+	}
+	filter.After, filter.Limit = journal.Cursor{}, mostCounted+1
+	count, err := s.config.Store.CountRuns(r.Context(), filter)
+	if count > mostCounted {
+		return "More than " + humanize.Comma(mostCounted) + " runs", err
+	}
+	return english.Plural(count, "run", ""), err
+}
+
+func (s *Server) downloadRuns(w http.ResponseWriter, r *request) error {
 	filter, err := filterOf(r.URL.Query())
 	if err != nil {
 		return err
 	}
 	attach(w, "text/csv", "runs.csv")
-	err = timeline.WriteCSV(w, s.source.All(r.Context(), filter))
+	err = timeline.WriteCSV(w, r.source.All(r.Context(), filter))
 	if err != nil {
 		panic(http.ErrAbortHandler) // so that the browser does not keep part of the list as if it were all
 	}
 	return nil
 }
 
-func (s *Server) downloadRun(w http.ResponseWriter, r *http.Request) error {
-	run, err := s.source.Run(r.Context(), r.FormValue("id"))
+func (s *Server) downloadRun(w http.ResponseWriter, r *request) error {
+	run, err := r.source.Run(r.Context(), r.FormValue("id"))
 	if err != nil {
 		return err
 	}

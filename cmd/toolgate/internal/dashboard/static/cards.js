@@ -71,7 +71,8 @@ async function decide(card, form, button) {
     const { status, page } = await fetchPage(form.action, { method: "POST", body });
     const fresh = page.getElementById(card.id);
     if (fresh) showOutcome(card, fresh);
-    if (status !== 200) problem.textContent = page.querySelector("#problem").textContent;
+    if (status === 401) problem.textContent = "Nothing was decided, because you are signed out.";
+    else if (status !== 200) problem.textContent = page.querySelector("#problem").textContent;
   } catch {
     problem.textContent = "The dashboard did not answer, so the decision may not have been recorded.";
   }
@@ -93,12 +94,16 @@ list?.addEventListener("focusout", (event) => {
   if (event.target.ariaDisabled === "true") event.target.disabled = true;
 });
 
-// j and k go to the Approve button of the next and the previous call that waits.
+// j and k go to the Approve button of the next and the previous call that waits, and r to its reason.
 addEventListener("keydown", (event) => {
-  if (!["j", "k"].includes(event.key) || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  if (!["j", "k", "r"].includes(event.key) || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  if (event.key === "r") {
+    event.preventDefault();
+    return event.target.closest(".request")?.querySelector("[name=reason]")?.focus();
+  }
   const ordered = event.key === "j" ? cards() : cards().reverse();
   const current = ordered.indexOf(event.target.closest(".request"));
   const card = ordered.slice(current + 1).find((card) => card.dataset.state === "waiting");
-  card?.querySelector("[value=approve]").focus({ preventScroll: true });
+  card?.querySelector("[value=approve]")?.focus({ preventScroll: true });
   card?.scrollIntoView({ block: "nearest" });
 });

@@ -6,7 +6,7 @@
 import { addNewCards, fetchPage, hasCards, updateCards } from "./cards.js";
 
 const main = document.querySelector("main");
-const offline = document.querySelector("#offline");
+const [offline, signedOut, paused] = ["#offline", "#signed-out", "#paused"].map((id) => document.querySelector(id));
 const toggledByReader = new WeakSet();
 
 // keyOf says which element of a fresh page stands for which of the shown one.
@@ -43,6 +43,7 @@ async function show(page) {
   if (hasCards()) main.style.minHeight = `${main.offsetHeight}px`;
   const fresh = page.querySelector("main");
   const selecting = !getSelection().isCollapsed;
+  paused.hidden = !selecting || fresh.isEqualNode(main);
   if (!selecting) {
     const focused = document.activeElement;
     patchChildren(main, fresh);
@@ -57,7 +58,8 @@ async function refresh() {
   try {
     const { status, page } = await fetchPage(location.href, { headers: { "Toolgate-Version": main.dataset.version } });
     if (status === 200) await show(page);
-    offline.hidden = status === 200 || status === 204;
+    signedOut.hidden = status !== 401;
+    offline.hidden = [200, 204, 401].includes(status);
   } catch {
     offline.hidden = false;
   }
@@ -71,6 +73,24 @@ async function keepRefreshing() {
 }
 
 if (main.dataset.refresh > 0) keepRefreshing();
+
+// After Back, a browser shows what was last typed in the filters, beside the list of the earlier ones.
+addEventListener("pageshow", (event) => event.persisted && document.querySelector(".filters")?.reset());
+
+// Reloading the answer to a form must not send the form again, which would rotate a key twice.
+if (document.querySelector("#secret")) history.replaceState(null, "", location.href);
+
+document.addEventListener("selectionchange", () => {
+  if (getSelection().isCollapsed) paused.hidden = true;
+});
+
+// Leaving the queue would lose the reasons that were typed.
+document.addEventListener("submit", async (event) => {
+  if (!event.target.closest("#approved")) return;
+  event.preventDefault();
+  await fetch(event.target.action, { method: "POST", body: new URLSearchParams(new FormData(event.target, event.submitter)) }).catch(() => {});
+  refresh();
+});
 
 main.addEventListener("click", (event) => {
   const summary = event.target.closest("summary");
