@@ -37,12 +37,16 @@ type Config struct {
 	BaseURL string
 	// Upstreams, if there are any, take the place of APIKey and BaseURL. They are in order of preference.
 	Upstreams []Upstream
+	// NoModel serves only the calls API and the hook, which need neither a key nor an upstream.
+	NoModel bool
 	// FallbackModels answer, in order, a request whose own model fails at every upstream for a passing reason.
 	FallbackModels []string
 	// NoCache stops the gateway from adding cache markers to tool loops.
 	NoCache bool
 
 	Policy Policy
+	// Policies are for the keys that name one, in place of Policy. Each takes its Name from here.
+	Policies map[string]Policy
 	// Budgets cap all keys together, beside each key's own.
 	Budgets []spend.Budget
 	Prices  spend.Prices
@@ -93,40 +97,53 @@ type Tool = external.Tool
 type settings struct {
 	Config
 	policy *external.Policy
+	named  map[string]*settings // by the name of their policy
 	meter  *spend.Meter
 	pool   *upstream.Pool
 	warned sync.Map // the keys and rules that have been logged as matching no tool
 }
 
-func newSettings(config Config, s *store.Store, old *settings) (*settings, error) {
-	policy, err := external.NewPolicy(external.Settings{
-		Name: config.Policy.Name, Contracts: config.Policy.Contracts, Tools: config.Policy.Tools, ErrorPattern: config.Policy.ErrorPattern,
+// Validate reports all that a gateway could not enforce of the config's policies, budgets and limits.
+func (c Config) Validate() error { return (&settings{Config: c}).compile() }
+
+func (s *settings) compile() error {
+	errs := []error{s.compilePolicy(), s.addPolicies(), s.Prices.Validate()}
+	for _, budget := range s.Budgets {
+		errs = append(errs, budget.Validate(), checkEnforceable(budget))
+	}
+	if s.Retention < 0 || s.ClientTimeout < 0 {
+		errs = append(errs, errors.New("the retention and the client timeout cannot be negative"))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *settings) compilePolicy() (err error) {
+	if _, err := json.Marshal(s.Policy.Context); err != nil {
+		return fmt.Errorf("the policy's context must be JSON: %w", err)
+	}
+	s.policy, err = external.NewPolicy(external.Settings{
+		Name: s.Policy.Name, Contracts: s.Policy.Contracts, Tools: s.Policy.Tools, ErrorPattern: s.Policy.ErrorPattern,
 	})
+	return err
+}
+
+func newSettings(config Config, s *store.Store, old *settings) (*settings, error) {
+	config.Store = s
 	if old != nil {
 		config.APIKey, config.BaseURL = old.APIKey, old.BaseURL
 	}
 	pool, poolErr := newPool(config, old)
-	errs := []error{err, poolErr, config.Prices.Validate()}
-	for _, budget := range config.Budgets {
-		errs = append(errs, budget.Validate(), checkEnforceable(budget))
-	}
-	if _, err := json.Marshal(config.Policy.Context); err != nil {
-		errs = append(errs, fmt.Errorf("the policy's context must be JSON: %w", err))
-	}
-	if config.Retention < 0 || config.ClientTimeout < 0 {
-		errs = append(errs, errors.New("the retention and the client timeout cannot be negative"))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
 	config.Retention = cmp.Or(config.Retention, DefaultRetention)
 	config.ClientTimeout = cmp.Or(config.ClientTimeout, DefaultClientTimeout)
 	config.ApprovalWait = cmp.Or(config.ApprovalWait, DefaultApprovalWait)
-	next := &settings{Config: config, policy: policy, pool: pool}
+	next := &settings{Config: config, pool: pool}
 	if old != nil && reflect.DeepEqual(old.Prices, config.Prices) {
 		next.meter = old.meter // requests that wait for room under a cap are woken by their own meter
 	} else {
 		next.meter = spend.NewMeter(s.Ledger(), config.Prices)
+	}
+	if err := errors.Join(poolErr, next.compile()); err != nil {
+		return nil, err
 	}
 	return next, nil
 }
@@ -134,7 +151,9 @@ func newSettings(config Config, s *store.Store, old *settings) (*settings, error
 // newPool keeps the old pool, with its rests and its credentials, unless the upstreams have changed.
 func newPool(config Config, old *settings) (*upstream.Pool, error) {
 	switch {
-	case old != nil && reflect.DeepEqual(old.Upstreams, config.Upstreams):
+	case config.NoModel:
+		return new(upstream.Pool), nil
+	case old != nil && !old.NoModel && reflect.DeepEqual(old.Upstreams, config.Upstreams):
 		return old.pool, nil
 	case len(config.Upstreams) > 0:
 		return upstream.New(config.Upstreams)

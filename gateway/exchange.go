@@ -57,6 +57,9 @@ func (x *exchange) serve(route string, handle func(context.Context) *failure) {
 	var failed *failure
 	x.key, x.keySecret, failed = g.admit(x.conn.request)
 	if failed == nil {
+		x.settings, failed = x.settings.forKey(x.key)
+	}
+	if failed == nil {
 		failed = handle(ctx)
 	}
 	if failed != nil {
@@ -116,7 +119,7 @@ func (x *exchange) serveTurn(ctx context.Context) *failure {
 	}
 	budgets, err := x.settings.budgetsFor(x.key, x.run.journal.ID)
 	if err == nil {
-		scope := spend.Scope{Run: x.run.journal.ID, Owner: x.key.Name, Budgets: budgets, OnAlert: x.gateway.logAlert, Flushes: true}
+		scope := spend.Scope{Run: x.run.journal.ID, Owner: x.key.Name, Budgets: budgets, Context: x.run.context, OnAlert: x.gateway.logAlert, Flushes: true}
 		x.account, err = x.settings.meter.Open(ctx, scope)
 	}
 	if err != nil {

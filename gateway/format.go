@@ -30,6 +30,8 @@ type framing struct {
 // formatOf goes by the path or, for a path that both formats have, by the headers that only Claude's clients send.
 func formatOf(r *http.Request) wireFormat {
 	switch path := r.URL.Path; {
+	case path == HookPath:
+		return &hookFormat{request: r}
 	case path == completionsPath:
 		return openAIFormat{}
 	case path == responsesPath:

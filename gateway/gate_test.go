@@ -371,7 +371,7 @@ func TestObservingChangesNothing(t *testing.T) {
 			t.Errorf("the request became %s", r.last().Body)
 		}
 		contains(t, r.logs.String(), `"rules":["owner"]`, `"rules":["lookup"]`, `"enforced":false`)
-		r.send("/metrics", "").want(t, 200, `toolgate_faults_total{in="call",rule="lookup"} 1`, `toolgate_tool_calls_total{verdict="refused"} 1`)
+		r.send("/metrics", "").want(t, 200, `toolgate_faults_total{in="call",key="shop",rule="lookup"} 1`, `toolgate_tool_calls_total{key="shop",verdict="refused"} 1`)
 	})
 }
 

@@ -13,6 +13,8 @@
 //  5. The reply's calls are judged and recorded in one step (decide.go). A refused turn is hidden
 //     from the client and the model is asked again. A pending one is stored, and waits (approval.go).
 //
+// A program that has its own model uses the calls API (calls.go), or the hook of Claude Code (hook.go).
+//
 // An instance holds no state that a verdict depends on, so any number of them can share a store.
 package gateway
 
@@ -65,6 +67,7 @@ func New(config Config) (*Gateway, error) {
 	if err := g.Reload(config); err != nil {
 		return nil, err
 	}
+	g.metrics.registry.MustRegister(capCollector{g})
 	g.draining, g.drain = context.WithCancel(context.Background())
 	ctx, stop := context.WithCancel(context.Background())
 	g.stopSweep = stop
@@ -99,11 +102,7 @@ func (g *Gateway) Close() error {
 
 func (g *Gateway) sweep(ctx context.Context) {
 	for {
-		// The indexes come first, so that no run expires before a new rule has seen its calls.
-		err := g.store.Indexes().AddIndexes(ctx, g.settings.Load().policy.Indexes())
-		if err == nil {
-			err = g.runs.Sweep(ctx)
-		}
+		err := g.settings.Load().sweep(ctx, g.runs)
 		if err != nil && ctx.Err() == nil {
 			g.log.Warn("expired runs were not erased", "error", err)
 		}
@@ -134,6 +133,16 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{gateway: g, settings: settings, conn: c}
 	path, get := r.URL.Path, r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch post := r.Method == http.MethodPost; {
+	case post && path == callsPath:
+		x.serve("calls", x.serveCall)
+	case post && path == resultsPath:
+		x.serve("call_results", x.serveResult)
+	case post && path == HookPath:
+		x.serve("hook", x.serveHook)
+	case settings.NoModel && strings.HasPrefix(path, "/v1/"):
+		x.serve("other", func(context.Context) *failure {
+			return refusal(http.StatusNotFound, "unknown_route", "this gateway has no model, and serves only POST %s, %s and %s", callsPath, resultsPath, HookPath)
+		})
 	case post && path == messagesPath:
 		x.serve("messages", x.serveTurn)
 	case post && path == countPath:

@@ -84,7 +84,7 @@ func TestCostIsExactOnEveryRoute(t *testing.T) {
 		if rows := r.rows(); len(rows) != 1 || rows[0].Cost != (spend.Cost{Exact: spend.MustParseUSD("0.005880")}) {
 			t.Errorf("the ledger has %+v", rows)
 		}
-		r.send("/metrics", "").want(t, 200, `toolgate_spend_usd_total{kind="exact",model="claude-sonnet-4-6"} 0.00588`)
+		r.send("/metrics", "").want(t, 200, `toolgate_spend_usd_total{key="shop",kind="exact",model="claude-sonnet-4-6"} 0.00588`)
 	})
 }
 

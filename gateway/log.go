@@ -43,12 +43,16 @@ func (x *exchange) noteFaults(in, tool string, faults []journal.Fault) {
 	if !slices.ContainsFunc(x.request.declared, func(declared llm.Tool) bool { return declared.Name() == tool }) {
 		tool = "(undeclared)"
 	}
+	x.logFaults(in, x.run.journal.ID, tool, faults)
+}
+
+func (x *exchange) logFaults(in, run, tool string, faults []journal.Fault) {
 	var rules []string
 	for _, fault := range faults {
 		rules = append(rules, fault.Rule)
-		x.gateway.metrics.faults.WithLabelValues(in, fault.Rule).Inc()
+		x.gateway.metrics.faults.WithLabelValues(in, x.key.Name, fault.Rule).Inc()
 	}
-	x.gateway.log.Warn("a "+in+" was refused", "key", x.key.Name, "run", x.run.journal.ID, "tool", tool, "rules", rules, "enforced", !x.settings.Policy.Observe)
+	x.gateway.log.Warn("a "+in+" was refused", "key", x.key.Name, "run", run, "tool", tool, "rules", rules, "enforced", !x.settings.Policy.Observe)
 }
 
 // noteUpstreamFailure counts and logs an attempt that another upstream might have answered.
@@ -68,12 +72,16 @@ func (x *exchange) logRequest(ctx context.Context, route string, failed *failure
 	if x.conn.err != nil || failed != nil && ctx.Err() != nil && failed.Status != http.StatusRequestTimeout {
 		status = statusHungUp
 	}
-	g.metrics.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
+	key := ""
+	if x.key != nil {
+		key = x.key.Name
+	}
+	g.metrics.requests.WithLabelValues(key, route, strconv.Itoa(status)).Inc()
 	g.metrics.duration.WithLabelValues(route).Observe(took.Seconds())
 
 	attrs := append(make([]slog.Attr, 0, 12), slog.String("route", route), slog.Int("status", status), slog.Int64("ms", took.Milliseconds()))
-	if x.key != nil {
-		attrs = append(attrs, slog.String("key", x.key.Name))
+	if key != "" {
+		attrs = append(attrs, slog.String("key", key))
 	}
 	if x.account != nil {
 		attrs = append(attrs, slog.String("run", x.run.journal.ID), slog.String("model", x.request.model), slog.Int("attempts", x.totals.attempts))

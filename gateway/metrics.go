@@ -15,6 +15,7 @@ import (
 
 // No label has a value that a client or a model can invent.
 type metrics struct {
+	registry *prometheus.Registry
 	handler  http.Handler
 	open     prometheus.Gauge
 	reasks   prometheus.Counter
@@ -32,17 +33,18 @@ func newMetrics() *metrics {
 		return add.NewCounterVec(prometheus.CounterOpts{Name: "toolgate_" + name + "_total", Help: help}, labels)
 	}
 	return &metrics{
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		open:    add.NewGauge(prometheus.GaugeOpts{Name: "toolgate_open_requests", Help: "Requests in progress."}),
+		registry: registry,
+		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		open:     add.NewGauge(prometheus.GaugeOpts{Name: "toolgate_open_requests", Help: "Requests in progress."}),
 		duration: add.NewHistogramVec(prometheus.HistogramOpts{Name: "toolgate_request_duration_seconds",
 			Help: "How long requests took, to the end of the answer.", Buckets: prometheus.ExponentialBuckets(0.01, 3, 11)}, []string{"route"}),
 		reasks:    counter("reasks", "Turns that were refused and asked for again.").WithLabelValues(),
-		requests:  counter("requests", "Requests, by how they ended.", "route", "status"),
-		calls:     counter("tool_calls", "Tool calls, by verdict.", "verdict"),
-		faults:    counter("faults", "Broken rules, in calls and in the results of each request.", "in", "rule"),
+		requests:  counter("requests", "Requests, by how they ended.", "key", "route", "status"),
+		calls:     counter("tool_calls", "Tool calls, by verdict.", "key", "verdict"),
+		faults:    counter("faults", "Broken rules, in calls and in the results of each request.", "in", "key", "rule"),
 		unmatched: counter("unmatched_contracts", "Requests with tools, none of which matched the contract.", "contract"),
-		spent:     counter("spend_usd", "What was spent: exactly, or as an upper bound.", "model", "kind"),
-		tokens:    counter("tokens", "Tokens, by the rate that they are billed at.", "model", "kind"),
+		spent:     counter("spend_usd", "What was spent: exactly, or as an upper bound.", "key", "model", "kind"),
+		tokens:    counter("tokens", "Tokens, by the rate that they are billed at.", "key", "model", "kind"),
 
 		upstreamFailures: counter("upstream_failures", "Attempts that failed through the upstream's fault.", "upstream"),
 		prefixChanges:    counter("prefix_changes", "Requests that did not begin like the one before, by the first part that differed.", "part"),
@@ -57,7 +59,7 @@ func (x *exchange) countCharge(charge spend.Charge) {
 	}
 	add := func(counter *prometheus.CounterVec, kind string, amount float64) {
 		if amount > 0 {
-			counter.WithLabelValues(model, kind).Add(amount)
+			counter.WithLabelValues(x.key.Name, model, kind).Add(amount)
 		}
 	}
 	add(m.spent, "exact", float64(charge.Cost.Exact)/float64(spend.Dollar))
@@ -85,6 +87,10 @@ func (x *exchange) countVerdicts(t *turn) {
 		case t.outcome == held:
 			continue // it is counted when its turn is judged again
 		}
-		x.gateway.metrics.calls.WithLabelValues(label).Inc()
+		x.countCall(label)
 	}
+}
+
+func (x *exchange) countCall(verdict string) {
+	x.gateway.metrics.calls.WithLabelValues(x.key.Name, verdict).Inc()
 }
