@@ -82,7 +82,7 @@ func (c *Client) launch(ctx context.Context, run Run, prompt string, options []t
 		return err
 	}
 	_, err = c.Temporal.SignalWithStartWorkflow(ctx, c.WorkflowID(run), wakeSignal, nil,
-		client.StartWorkflowOptions{TaskQueue: c.TaskQueue}, workflowName, job{Run: run, Heartbeat: cmp.Or(c.Heartbeat, 30*time.Second)})
+		client.StartWorkflowOptions{TaskQueue: c.TaskQueue}, workflowName, job{Run: run, Heartbeat: cmp.Or(c.Heartbeat, defaultHeartbeat)})
 	if err != nil {
 		return fmt.Errorf("run %q is recorded, but Temporal has not taken it: %w", run.ID, err)
 	}

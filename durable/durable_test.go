@@ -182,6 +182,7 @@ func TestCancelStopsAReplyAndTheRunCanGoOn(t *testing.T) {
 
 func TestAStepWaitsForABusyRun(t *testing.T) {
 	r := newRig(t, tt.New(t, tt.Text("Done.")), toolgate.Config{})
+	r.Heartbeat = 10 * time.Second
 	run := r.start("r", "Go.")
 	lease, _, err := r.Store.Journal().Acquire(r.ctx, run.ID, run.Owner, journal.Resume)
 	ok(t, err)

@@ -78,25 +78,6 @@ func (w Worker) activity(do func(context.Context, *toolgate.Agent, Run) (outcome
 	}
 }
 
-// heartbeat tells Temporal that the worker lives, until stop is called. It goes on after a cancel,
-// while a write finishes.
-func heartbeat(ctx context.Context) (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		ticker := time.NewTicker(min(cmp.Or(activity.GetInfo(ctx).HeartbeatTimeout/4, time.Second), time.Second))
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				activity.RecordHeartbeat(context.WithoutCancel(ctx))
-			case <-done:
-				return
-			}
-		}
-	}()
-	return func() { close(done) }
-}
-
 func stopping(ctx context.Context) bool {
 	select {
 	case <-activity.GetWorkerStopChannel(ctx):

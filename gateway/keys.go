@@ -24,7 +24,7 @@ const (
 )
 
 // RunBudgetPrefix and a run's id name the budget that keeps its run cap.
-const RunBudgetPrefix = "run:"
+const RunBudgetPrefix = store.RunBudgetPrefix
 
 // admit finds the request's key and counts the request against its rate limit.
 func (g *Gateway) admit(r *http.Request) (_ *store.Key, secret string, _ *failure) {

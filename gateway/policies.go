@@ -53,5 +53,8 @@ func (s *settings) sweep(ctx context.Context, runs *external.Runs) error {
 	if err := s.Store.Indexes().AddIndexes(ctx, indexes); err != nil {
 		return err
 	}
-	return runs.Sweep(ctx)
+	if err := runs.Sweep(ctx); err != nil {
+		return err
+	}
+	return s.Store.RollUp(ctx, s.Retention)
 }

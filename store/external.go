@@ -205,7 +205,6 @@ func jsonList(texts []string) list {
 // Sweep works a few runs at a time, so that requests do not wait for it. The calls of an expired
 // run stay in the statistics.
 func (r runs) Sweep(ctx context.Context) error {
-	const perTransaction = 50
 	if err := sweepStarts(ctx, r.db); err != nil {
 		return err
 	}
@@ -221,19 +220,17 @@ func (r runs) Sweep(ctx context.Context) error {
 		err := r.db.write(ctx, func(t *tx) error {
 			due = nil
 			var row runRow
-			err := t.each(`SELECT number, id, owner FROM toolgate_runs WHERE expires <= {now} LIMIT ? {skip}`,
-				[]any{perTransaction}, []any{&row.number, &row.id, &row.owner}, func() error {
+			err := t.each(`SELECT number, id, owner FROM toolgate_runs WHERE expires <= (SELECT {now}) ORDER BY expires LIMIT ? {skip}`,
+				[]any{runsPerRemoval}, []any{&row.number, &row.id, &row.owner}, func() error {
 					due = append(due, row)
 					return nil
 				})
-			for _, run := range due {
-				if err == nil {
-					_, err = removeRun(t, &run)
-				}
+			if err == nil && len(due) > 0 {
+				_, err = removeRuns(t, due)
 			}
 			return err
 		})
-		if err != nil || len(due) < perTransaction {
+		if err != nil || len(due) < runsPerRemoval {
 			return err
 		}
 	}

@@ -63,15 +63,17 @@ func (p *pipeline) change(query string, args []any) (changed bool, err error) {
 }
 
 func (p *pipeline) each(query string, args, into []any, visit func() error) error {
-	p.add(query, args, func(results pgx.BatchResults) error {
-		rows, err := results.Query()
-		if err != nil {
-			return err
-		}
-		_, err = pgx.ForEachRow(rows, scanTargets(rows.FieldDescriptions(), into), visit)
-		return err
-	})
+	p.add(query, args, func(results pgx.BatchResults) error { return scanEach(results, into, visit) })
 	return p.send()
+}
+
+func scanEach(results pgx.BatchResults, into []any, visit func() error) error {
+	rows, err := results.Query()
+	if err != nil {
+		return err
+	}
+	_, err = pgx.ForEachRow(rows, scanTargets(rows.FieldDescriptions(), into), visit)
+	return err
 }
 
 // scanTargets lets bytes be scanned into a string, as they can in SQLite.

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	postgresConnections = 9 // for each process; its heartbeat and its groups have one each
+	postgresConnections = 9 // for each process; its heartbeat, its grouped writes and its lookups have one each
 	postgresAttempts    = 3
 	rollbackPatience    = time.Second
 )
@@ -29,7 +29,8 @@ type postgres struct {
 	db       *database
 	pool     *sql.DB
 	turns    chan struct{} // unlike the pool, a channel serves those who wait in order
-	group    *grouper
+	writes   *grouper
+	lookups  *grouper
 	folder   folder
 	password string
 
@@ -49,7 +50,7 @@ func openPostgres(ctx context.Context, location string) (*database, error) {
 	if !modeIsChosen {
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
-	p := &postgres{pool: stdlib.OpenDB(*config), turns: make(chan struct{}, postgresConnections-2), password: config.Password}
+	p := &postgres{pool: stdlib.OpenDB(*config), turns: make(chan struct{}, postgresConnections-3), password: config.Password}
 	p.pool.SetMaxIdleConns(postgresConnections)
 	p.pool.SetConnMaxIdleTime(5 * time.Minute)
 	p.translated.Limit = 1 << 20
@@ -64,7 +65,7 @@ func openPostgres(ctx context.Context, location string) (*database, error) {
 		p.pool.Close()
 		return nil, err
 	}
-	p.group = newGrouper(p.commitGroup, errNoAnswer)
+	p.writes, p.lookups = newGrouper(p.commitGroup, errNoAnswer), newGrouper(p.lookUpGroup, errNoAnswer)
 	return p.db, nil
 }
 
@@ -213,15 +214,6 @@ func (p *postgres) view(ctx context.Context, fn func(*conn) error) error {
 	return p.connected(ctx, false, func(pipe *pipeline) error { return fn(&conn{pipe}) })
 }
 
-func (p *postgres) lookUp(ctx context.Context, fn func(*conn) error) error {
-	ctx, cancel := context.WithTimeout(ctx, p.db.patience)
-	defer cancel()
-	return p.connected(ctx, false, func(pipe *pipeline) error {
-		pipe.prepares = true
-		return fn(&conn{pipe})
-	})
-}
-
 func (p *postgres) explain(err error) error {
 	if p.password != "" && strings.Contains(err.Error(), p.password) {
 		return hidden{strings.ReplaceAll(err.Error(), p.password, "[password]"), err}
@@ -242,7 +234,7 @@ func (h hidden) Error() string        { return h.text }
 func (h hidden) Is(target error) bool { return errors.Is(h.cause, target) }
 
 func (p *postgres) shut() error {
-	err := p.group.stop()
+	err := errors.Join(p.writes.stop(), p.lookups.stop())
 	p.folder.foldIfDue(foldAtClose)
 	return errors.Join(err, p.pool.Close())
 }

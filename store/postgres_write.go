@@ -20,7 +20,7 @@ func (p *postgres) transact(ctx context.Context, w work) error {
 }
 
 func (p *postgres) enqueue(w work) func(context.Context) error {
-	wait := p.group.enqueue(w)
+	wait := p.writes.enqueue(w)
 	return func(ctx context.Context) error {
 		if err := wait(ctx); err != errAlone {
 			return err

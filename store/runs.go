@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/journal"
@@ -81,42 +84,70 @@ func nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
 
 func (r runs) Delete(ctx context.Context, id, owner string) error {
 	return r.whenFree(ctx, id, owner, journal.Resume, func(t *tx, run *runRow) error {
-		calls, err := removeRun(t, run)
+		calls, err := removeRuns(t, []runRow{*run})
 		t.calls.add(calls)
 		return err
 	})
 }
 
-// removeRun deletes all of a run's rows. It returns what would take the run out of the statistics.
-func removeRun(t *tx, run *runRow) (journal.Days, error) {
+// removeRuns deletes all of the runs' rows. It returns what would take them out of the statistics.
+func removeRuns(t *tx, gone []runRow) (journal.Days, error) {
+	byNumber := map[int64]runRow{}
+	for _, run := range gone {
+		byNumber[run.number] = run
+	}
+	numbers := slices.Collect(maps.Keys(byNumber))
 	calls := journal.Days{}
-	var anchors []string
-	err := eachReadableRecord(t, run.number, func(record *journal.Record) {
+	var anchors [][]any
+	err := eachReadableRecordOf(t, numbers, func(number int64, record *journal.Record) {
 		calls.Count(record, -1)
-		anchors = append(anchors, record.Anchors()...)
+		for _, anchor := range record.Anchors() {
+			anchors = append(anchors, []any{anchor, byNumber[number].owner, byNumber[number].id})
+		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	for _, anchor := range anchors {
-		if err := t.exec(`DELETE FROM toolgate_anchors WHERE anchor = ? AND owner = ? AND run = ?`, anchor, run.owner, run.id); err != nil {
+		if err := t.exec(`DELETE FROM toolgate_anchors WHERE anchor = ? AND owner = ? AND run = ?`, anchor...); err != nil {
 			return nil, err
 		}
 	}
+	among, args := amongNumbers(numbers)
 	for _, table := range []string{"toolgate_records", "toolgate_tags", "toolgate_held"} {
-		if err := t.exec(`DELETE FROM `+table+` WHERE run = ?`, run.number); err != nil {
+		if err := t.exec(`DELETE FROM `+table+` WHERE run `+among, args...); err != nil {
 			return nil, err
 		}
 	}
-	return calls, t.exec(`DELETE FROM toolgate_runs WHERE number = ?`, run.number)
+	return calls, t.exec(`DELETE FROM toolgate_runs WHERE number `+among, args...)
+}
+
+// runsPerRemoval is the most numbers that [amongNumbers] takes.
+const runsPerRemoval = 50
+
+// amongNumbers returns an IN clause. It repeats numbers, so that there are only two forms to prepare.
+func amongNumbers(numbers []int64) (clause string, args []any) {
+	if len(numbers) == 1 {
+		return `IN (?)`, []any{numbers[0]}
+	}
+	for i := range runsPerRemoval {
+		args = append(args, numbers[i%len(numbers)])
+	}
+	return `IN (?` + strings.Repeat(`, ?`, runsPerRemoval-1) + `)`, args
 }
 
 // eachReadableRecord passes over damaged records, so that a damaged run can still be deleted or upgraded.
 func eachReadableRecord(t *tx, run int64, visit func(*journal.Record)) error {
+	return eachReadableRecordOf(t, []int64{run}, func(_ int64, record *journal.Record) { visit(record) })
+}
+
+func eachReadableRecordOf(t *tx, runs []int64, visit func(run int64, record *journal.Record)) error {
+	among, args := amongNumbers(runs)
+	var run int64
 	var row recordRow
-	return t.each(`SELECT checksum, data FROM toolgate_records WHERE run = ? ORDER BY seq`, []any{run}, []any{&row.checksum, &row.data}, func() error {
+	return t.each(`SELECT run, checksum, data FROM toolgate_records WHERE run `+among+` ORDER BY run, seq`, args, []any{&run, &row.checksum, &row.data}, func() error {
 		if record, err := row.decode(); err == nil {
-			visit(&record)
+			visit(run, &record)
 		}
 		return nil
 	})

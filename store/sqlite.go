@@ -107,14 +107,14 @@ func createPrivately(path string) error {
 }
 
 func (s *sqlite) view(ctx context.Context, fn func(*conn) error) error {
-	return fn(&conn{sqliteReader(func(query string, args []any) (*sql.Rows, error) {
+	return fn(&conn{sqliteReader{run: func(query string, args []any) (*sql.Rows, error) {
 		return s.pool.QueryContext(ctx, sqliteDialect().Replace(query), args...)
-	})})
+	}}})
 }
 
 // lookUp does not watch its context, which would cost more than running the statement does.
 func (s *sqlite) lookUp(_ context.Context, fn func(*conn) error) error {
-	return fn(&conn{sqliteReader(s.queryPrepared)})
+	return fn(&conn{sqliteReader{run: s.queryPrepared}})
 }
 
 func (s *sqlite) queryPrepared(query string, args []any) (*sql.Rows, error) {
@@ -132,15 +132,13 @@ func (s *sqlite) queryPrepared(query string, args []any) (*sql.Rows, error) {
 }
 
 // A sqliteReader runs queries, and nothing else.
-type sqliteReader func(query string, args []any) (*sql.Rows, error)
+type sqliteReader struct {
+	onlyReads
+	run func(query string, args []any) (*sql.Rows, error)
+}
 
-var errOnlyReads = errors.New("a read cannot write")
-
-func (sqliteReader) exec(string, []any) error           { return errOnlyReads }
-func (sqliteReader) change(string, []any) (bool, error) { return false, errOnlyReads }
-
-func (run sqliteReader) each(query string, args, into []any, visit func() error) error {
-	rows, err := run(query, args)
+func (r sqliteReader) each(query string, args, into []any, visit func() error) error {
+	rows, err := r.run(query, args)
 	if err != nil {
 		return err
 	}

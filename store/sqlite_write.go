@@ -184,7 +184,7 @@ func (w *sqliteWriter) change(query string, args []any) (bool, error) {
 }
 
 func (w *sqliteWriter) each(query string, args, into []any, visit func() error) error {
-	return sqliteReader(w.query).each(query, args, into, visit)
+	return sqliteReader{run: w.query}.each(query, args, into, visit)
 }
 
 func (w *sqliteWriter) query(query string, args []any) (*sql.Rows, error) {

@@ -32,10 +32,11 @@ var (
 
 // A Store is a journal and a ledger in one database. It is safe for concurrent use.
 type Store struct {
-	db    *database
-	runs  runs
-	holds ownHolds
-	close func() error
+	db     *database
+	runs   runs
+	holds  ownHolds
+	rollUp rollUp
+	close  func() error
 }
 
 // Open opens the store at a location, which is a file's path or a postgres:// URL. It creates

@@ -1,0 +1,128 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/spend"
+	tt "github.com/toolgate/toolgate/toolgatetest"
+)
+
+// Three processes take turns at random, so each has an old idea of the balances. They must give
+// every answer that one ledger in memory gives, through new days, alerts, waiters and changes of caps.
+func TestGuessesChangeNoAnswer(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		var ledgers []spend.Ledger
+		for range 3 {
+			ledgers = append(ledgers, storetest.Open(t, location).Ledger())
+		}
+		model, random := spend.NewMemoryLedger(), rand.New(rand.NewPCG(20, 27))
+		budgets := []spend.Budget{{Name: "a", Day: 1000}, {Name: "b", Day: 700, Month: 3000}, {Name: "c", Total: 2500}}
+		type hold struct {
+			spend.Row
+			by spend.Ledger
+		}
+		var open []hold
+		refusals, alerts, now := 0, 0, noon.Truncate(time.Second)
+		for step := range 500 {
+			if random.IntN(70) == 0 {
+				now = now.AddDate(0, 0, 1)
+				budgets[2].Total += 300
+			}
+			if len(open) > 0 && random.IntN(2) == 0 {
+				i := random.IntN(len(open))
+				h := open[i]
+				open = slices.Delete(open, i, i+1)
+				h.State, h.Held, h.Cost.Exact = spend.Settled, 0, spend.USD(random.Int64N(int64(h.Held)))
+				want, err := model.Settle(t.Context(), []spend.Row{h.Row})
+				ok(t, err)
+				got, err := h.by.Settle(t.Context(), []spend.Row{h.Row})
+				ok(t, err)
+				equal(t, fmt.Sprint("the alerts at step ", step), got, want)
+				alerts += len(got)
+				continue
+			}
+			claim := spend.Claim{Row: spend.Row{ID: fmt.Sprint(step), Time: now, State: spend.Held, Model: "m", Amounts: spend.Amounts{Held: 1 + spend.USD(random.IntN(150))}}}
+			for _, b := range budgets {
+				if random.IntN(3) > 0 {
+					claim.Budgets, claim.Row.Budgets = append(claim.Budgets, b), append(claim.Row.Budgets, b.Name)
+				}
+			}
+			switch random.IntN(8) {
+			case 0:
+				claim.Row.Model, claim.Row.Tool = "", "search"
+			case 1:
+				claim.Since = now.Add(-time.Second)
+			}
+			ledger := ledgers[random.IntN(len(ledgers))]
+			want, got := model.Hold(t.Context(), claim), ledger.Hold(t.Context(), claim)
+			equal(t, fmt.Sprint("admitted at step ", step), got == nil, want == nil)
+			if got == nil {
+				open = append(open, hold{claim.Row, ledger})
+			} else if refusals++; !errors.Is(got, spend.ErrBudget) {
+				t.Fatal(got)
+			}
+		}
+		want, err := model.Balances(t.Context())
+		ok(t, err)
+		got, err := ledgers[0].Balances(t.Context())
+		ok(t, err)
+		equal(t, "the balances", got, want)
+		if refusals < 20 || alerts < 5 {
+			t.Errorf("the steps missed what matters: %d refusals, %d alerts", refusals, alerts)
+		}
+	})
+}
+
+// The median leaves out the turns that meet a heartbeat, or prepare a statement.
+func TestRoundTripsOfATurn(t *testing.T) {
+	link, err := storetest.NewLink(storetest.Postgres(t), 0)
+	ok(t, err)
+	defer link.Close()
+	const turns = 21
+	var mu sync.Mutex
+	var counts []int64
+	var last int64
+	srv := tt.NewFunc(t, func(req *tt.Request) tt.Reply {
+		mu.Lock()
+		defer mu.Unlock()
+		now := link.RoundTrips()
+		counts, last = append(counts, now-last), now
+		if req.Turn() == turns {
+			return tt.Text("Done.")
+		}
+		return tt.Call("pay", fmt.Sprintf(`{"n":%d}`, req.Turn()))
+	})
+	_, err = newRole(t, link.Location).here(t, srv, storetest.Open(t, link.Location)).Run(t.Context(), "Go.", toolgate.RunID("r"))
+	ok(t, err)
+	slices.Sort(counts)
+	equal(t, "round trips", counts[turns/2], 5)
+}
+
+func TestALockedRunHoldsUpNoOther(t *testing.T) {
+	location := storetest.Postgres(t)
+	j := storetest.Open(t, location).Journal()
+	lease, _, err := j.Acquire(t.Context(), "locked", "", journal.Create)
+	ok(t, err)
+	lock, err := direct(t, location).Begin()
+	ok(t, err)
+	defer lock.Rollback()
+	_, err = lock.Exec(`SELECT FROM toolgate_runs FOR UPDATE`)
+	ok(t, err)
+	appended := make(chan error, 1)
+	go func() { appended <- lease.Append(t.Context(), []journal.Record{{Seq: 1, Kind: journal.KindSetup}}) }()
+	for _, run := range names("free", 5) {
+		record(t, j, run, "", noon, message("hello"))
+	}
+	equal(t, "appends to the locked run", len(appended), 0)
+	ok(t, lock.Rollback())
+	ok(t, <-appended)
+}

@@ -1,0 +1,82 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// The lookups that are waiting share a round trip, as writes do. A lookup never joins one that has
+// begun, so it sees all that was committed before it. After any failure it is run again alone.
+
+func (p *postgres) lookUp(ctx context.Context, fn func(*conn) error) error {
+	if err := fn(&conn{groupedLookups{ctx: ctx, server: p}}); !errors.Is(err, errAlone) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.db.patience)
+	defer cancel()
+	return p.view(ctx, fn)
+}
+
+type groupedLookups struct {
+	onlyReads
+	ctx    context.Context
+	server *postgres
+}
+
+// each has the group's goroutine scan the rows, unless the caller has stopped waiting.
+func (l groupedLookups) each(query string, args, into []any, visit func() error) error {
+	var mu sync.Mutex
+	var callerLeft bool
+	var visitErr error
+	read := func(results pgx.BatchResults) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if callerLeft {
+			_, err := results.Exec()
+			return err
+		}
+		return scanEach(results, into, func() error {
+			if visitErr == nil { // it is this caller's own, and does not stop the group
+				visitErr = visit()
+			}
+			return nil
+		})
+	}
+	err := l.server.lookups.enqueue(work{patience: l.server.db.patience, do: func(t *tx) error {
+		t.statements.(*pipeline).add(query, args, read)
+		return nil
+	}})(l.ctx)
+	mu.Lock()
+	defer mu.Unlock()
+	if callerLeft = true; err != nil {
+		return err
+	}
+	return visitErr
+}
+
+func (p *postgres) lookUpGroup(ctx context.Context, take func() []*job) {
+	jobs := take()
+	if len(jobs) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, jobs[0].patience)
+	defer cancel()
+	sent := false
+	err := p.connected(ctx, true, func(pipe *pipeline) error {
+		if sent { // some rows may have been visited, and only the callers can start afresh
+			return errAlone
+		}
+		sent, pipe.prepares = true, true
+		if err := newTx(p.db, pipe).run(jobs); err != nil {
+			return err
+		}
+		return pipe.send()
+	})
+	if err != nil && sent && ctx.Err() == nil {
+		err = errAlone
+	}
+	endAll(jobs, err)
+}
