@@ -102,7 +102,7 @@ func (op *runOpener) open(ctx context.Context, gate *Gate, o *runOptions, listen
 		r.record(Event{Kind: journal.KindStart, Start: &start})
 	}
 	r.account, err = op.meter.Open(ctx, spend.Scope{Run: id, Owner: o.owner, Epoch: lease.Epoch(), Resumed: len(records) > 0,
-		Budgets: slices.Concat(op.budgets, start.Budgets), OnAlert: func(alert spend.Alert) {
+		Budgets: slices.Concat(op.budgets, start.Budgets), Context: start.Context, OnAlert: func(alert spend.Alert) {
 			r.record(Event{Kind: journal.KindNote, Note: &journal.Note{Topic: "budget", Text: alert.String()}})
 			if op.onAlert != nil {
 				op.onAlert(alert)

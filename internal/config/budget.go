@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/spend"
 )
@@ -12,6 +14,7 @@ type Budget struct {
 	source
 
 	Name       string `yaml:"name" doc:"Shares the day, month and total caps with all who use this name and the same store."`
+	Per        string `yaml:"per" doc:"A field of the context, such as customer. Each of its values has these caps, and a balance, of its own."`
 	Call       Money  `yaml:"call" doc:"The cap for one model call or priced tool call."`
 	Run        Money  `yaml:"run" doc:"The cap for one run, however often it is resumed."`
 	Day        Money  `yaml:"day" doc:"The cap for a day, in UTC."`
@@ -25,7 +28,7 @@ type Budget struct {
 func (b *Budget) validate() Faults { return faultsOf(b.start, b.caps().Validate()) }
 
 func (b *Budget) caps() spend.Budget {
-	return spend.Budget{Name: b.Name, Call: spend.USD(b.Call), Run: spend.USD(b.Run),
+	return spend.Budget{Name: b.Name, Per: b.Per, Call: spend.USD(b.Call), Run: spend.USD(b.Run),
 		Day: spend.USD(b.Day), Month: spend.USD(b.Month), Total: spend.USD(b.Total),
 		ModelCalls: callCap(b.ModelCalls), ToolCalls: callCap(b.ToolCalls), Allowance: spend.USD(b.Allowance)}
 }
@@ -35,6 +38,16 @@ func callCap(stated *int) int {
 		return 0
 	}
 	return cmp.Or(*stated, spend.Nothing)
+}
+
+// checkPerNotMasked refuses to name budgets after values that must not be shown.
+func (c *Config) checkPerNotMasked() (faults Faults) {
+	for _, b := range c.Budget {
+		if slices.ContainsFunc(c.Redact, func(field string) bool { return strings.EqualFold(field, b.Per) }) {
+			faults = append(faults, b.at("per").faultf("%s is under redact, but the names of its budgets would show its values; use a field that holds an id", b.Per))
+		}
+	}
+	return faults
 }
 
 // Budgets returns the caps.

@@ -59,7 +59,7 @@ func (c *Config) checkClientTools() (faults Faults) {
 
 // ClientSettings returns what the config says of tools that a client runs. The error is [Faults].
 func (c *Config) ClientSettings() (external.Settings, error) {
-	settings := external.Settings{Contracts: c.program, ErrorPattern: c.Gateway.ErrorPattern.compiled}
+	settings := external.Settings{Name: c.policyName, Contracts: c.program, ErrorPattern: c.Gateway.ErrorPattern.compiled}
 	var faults Faults
 	add := func(name string, entry *Tool, stated Settings) {
 		tool, found := c.clientTool(name, entry, stated)

@@ -61,7 +61,9 @@ type Config struct {
 	Tools    []Tool   `yaml:"tools" doc:"What the model may call."`
 
 	Gateway Gateway `yaml:"gateway" doc:"Settings for toolgate serve."`
-	UI      UI      `yaml:"ui" doc:"Settings for toolgate ui: its public address, and how people sign in."`
+
+	Policies map[string]NamedPolicy `yaml:"policies" doc:"Other sets of rules, by name. A key is put under one with toolgate keys create NAME --policy POLICY."`
+	UI       UI                     `yaml:"ui" doc:"Settings for toolgate ui: its public address, and how people sign in."`
 
 	Agents []Agent        `yaml:"agents" doc:"Further agents, which take part in the chat or serve as tools."`
 	Chat   []Conversation `yaml:"chat" doc:"What toolgate chat holds: one conversation between agents, or a list of them in order."`
@@ -80,6 +82,7 @@ type Config struct {
 	secrets redact.Secrets
 
 	secretVariables []string
+	policyName      string   // see [Config.UnderPolicy]
 	hostFiles       []string // those that mcp_servers names, and their env files
 }
 
@@ -103,8 +106,11 @@ func Load(path string, apeFiles ...string) (*Config, error) {
 	for _, file := range apeFiles {
 		c.Tools = append(c.Tools, Tool{source: source{start: Position{File: file}, keys: map[string]Position{"ape": {}}}, APE: Path{Name: file}})
 	}
-	if faults := slices.Concat(d.faults, c.loadModels(), c.checkChat(), c.check(), c.compile(), c.convertContext(), c.checkClientTools(), c.checkNotEmptied()); len(faults) > 0 {
+	if faults := slices.Concat(d.faults, c.loadModels(), c.checkChat(), c.check(), c.compile(), c.convertContext(), c.checkClientTools(), c.checkPerNotMasked(), c.checkNotEmptied()); len(faults) > 0 {
 		return nil, c.report(append(faults, c.inspect().faults...))
+	}
+	if faults := c.checkPolicies(); len(faults) > 0 {
+		return nil, c.report(faults)
 	}
 	return c, nil
 }

@@ -90,21 +90,24 @@ func (w *Wait) UnmarshalText(text []byte) error {
 // JSONSchema describes the value for editors.
 func (Wait) JSONSchema() *jsonschema.Schema { return anyType("string", "integer") }
 
-// GatewayConfig returns all of a gateway's settings that the file has. The error is [Faults].
-func (c *Config) GatewayConfig() (gateway.Config, error) {
+// GatewayConfig returns all of a gateway's settings that the file has, with KEY=VALUE pairs from a command
+// line in the context of each policy. The error is [Faults].
+func (c *Config) GatewayConfig(pairs ...string) (gateway.Config, error) {
 	aliases := map[string]string{}
 	for _, theirs := range []string{"gpt-*", "chatgpt-*", "o1*", "o3*", "o4*"} {
 		aliases[theirs] = c.Model
 	}
 	maps.Copy(aliases, c.Gateway.Aliases)
-	clients, err := c.ClientSettings()
+	policy, err := c.gatewayPolicy(pairs)
+	if err != nil {
+		return gateway.Config{}, err
+	}
+	policies, err := c.gatewayPolicies(pairs)
 	config := gateway.Config{
 		Budgets: c.Budgets(), Prices: c.priceTable(), Aliases: aliases, RecordFull: c.Gateway.Record == "full",
 		Upstreams: c.upstreamConfigs(), FallbackModels: c.claudeFallbacks(), NoCache: c.Cache != nil && !*c.Cache,
 		Retention: time.Duration(c.Gateway.Retention), ClientTimeout: time.Duration(c.Gateway.ClientTimeout),
-		Policy: gateway.Policy{
-			Contracts: clients.Contracts, Tools: clients.Tools, ErrorPattern: clients.ErrorPattern, Context: c.context, Observe: c.Gateway.Mode == "observe",
-		},
+		Policy: policy, Policies: policies,
 	}
 	if wait := c.Gateway.ApprovalWait; wait != nil {
 		config.ApprovalWait = cmp.Or(time.Duration(*wait), -1)

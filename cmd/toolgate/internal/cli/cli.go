@@ -131,6 +131,7 @@ Exit codes:
 	group("Gateway",
 		a.serveCommand(),
 		a.keysCommand(),
+		a.hookCommand(),
 	)
 	group("Look back",
 		a.runsCommand(),

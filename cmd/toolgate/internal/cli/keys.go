@@ -35,6 +35,7 @@ type keyFlags struct {
 	cmd                     *cobra.Command
 	caps                    map[string]*string
 	perMinute               uint32
+	policy                  string
 	expires                 expiry
 	models, context, header []string
 }
@@ -59,8 +60,9 @@ func newKeyFlags(cmd *cobra.Command) *keyFlags {
 	}
 	flags.Uint32Var(&f.perMinute, "rpm", 0, "allow `N` requests a minute; 0 is no limit")
 	flags.StringSliceVar(&f.models, "model", nil, "allow only this `MODEL`, where a final * matches any ending; repeatable")
+	flags.StringVar(&f.policy, "policy", "", "put the key under the config's policy of this `NAME`, in place of its own rules")
 	flags.StringArrayVar(&f.context, "context", nil, "what contracts know of the key's requests, as `KEY=VALUE`; repeatable")
-	flags.StringSliceVar(&f.header, "allow-context", nil, "let the Toolgate-Context header set this `KEY`; repeatable")
+	flags.StringSliceVar(&f.header, "allow-context", nil, "let a request set this `KEY`; repeatable")
 	flags.Var(&f.expires, "expires", "end the key after this long, like 90d, at the end of a date (UTC), or never")
 	return f
 }
@@ -91,10 +93,25 @@ func (f *keyFlags) change() (func(*store.Key), error) {
 		}
 		setIf(given("rpm"), &key.PerMinute, int(f.perMinute))
 		setIf(f.expires.given, &key.Expires, f.expires.at)
+		setIf(given("policy"), &key.Policy, f.policy)
 		setIf(given("model"), &key.Models, f.models)
 		setIf(given("context"), &key.Context, values)
 		setIf(given("allow-context"), &key.HeaderContext, f.header)
 	}, nil
+}
+
+// keyChange also refuses a policy that the config lacks.
+func (a *app) keyChange(flags *keyFlags) (func(*store.Key), error) {
+	if flags.policy != "" {
+		cfg, err := a.optionalConfig()
+		if err == nil {
+			_, err = cfg.UnderPolicy(flags.policy)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return flags.change()
 }
 
 func setIf[T any](given bool, field *T, value T) {
@@ -139,7 +156,7 @@ func (a *app) keyCommand(verb, short string, act func(ctx context.Context, keys 
 func (a *app) keysCreateCommand() *cobra.Command {
 	var flags *keyFlags
 	cmd := a.keyCommand("create", "Make a key, and print it once", func(ctx context.Context, keys *store.Keys, name string) (string, error) {
-		change, err := flags.change()
+		change, err := a.keyChange(flags)
 		if err != nil {
 			return "", err
 		}
@@ -161,7 +178,7 @@ func (a *app) keysCreateCommand() *cobra.Command {
 func (a *app) keysUpdateCommand() *cobra.Command {
 	var flags *keyFlags
 	cmd := a.keyCommand("update", "Change a key's budgets, limits, context or expiry", func(ctx context.Context, keys *store.Keys, name string) (string, error) {
-		change, err := flags.change()
+		change, err := a.keyChange(flags)
 		if err != nil {
 			return "", err
 		}
@@ -201,7 +218,7 @@ func (a *app) keyListing() listing[report.Key] {
 }
 
 func keyTable(reports []report.Key) table {
-	t := table{headings: []string{"NAME", "STATE", "CREATED", "SPENT", "LEFT", "CAPS", "RPM", "MODELS", "EXPIRES"}, right: []int{3, 4, 6}}
+	t := table{headings: []string{"NAME", "STATE", "CREATED", "SPENT", "LEFT", "CAPS", "RPM", "MODELS", "EXPIRES", "POLICY"}, right: []int{3, 4, 6}}
 	for _, r := range reports {
 		left, rate := "-", "-"
 		setIf(r.PerMinute > 0, &rate, strconv.Itoa(r.PerMinute))
@@ -215,7 +232,7 @@ func keyTable(reports []report.Key) table {
 			}
 		}
 		t.rows = append(t.rows, []string{r.Name, string(r.State()), dateCell(r.Created), "$" + r.Spent.String(), left,
-			cmp.Or(strings.Join(caps, ", "), "-"), rate, cmp.Or(strings.Join(r.Models, ", "), "all"), dateCell(r.Expires)})
+			cmp.Or(strings.Join(caps, ", "), "-"), rate, cmp.Or(strings.Join(r.Models, ", "), "all"), dateCell(r.Expires), cmp.Or(r.Policy, "-")})
 	}
 	return t
 }

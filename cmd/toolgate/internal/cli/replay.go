@@ -35,11 +35,8 @@ starts and no model is asked. The exit code is 3 if a verdict changes.`,
 			if err != nil {
 				return err
 			}
-			r := &replaying{app: a, cfg: cfg, store: store.Journal(), all: &replay.AllCalls{Store: store.Journal()}, json: asJSON}
+			r := &replaying{app: a, cfg: cfg, store: store.Journal(), all: &replay.AllCalls{Store: store.Journal()}, json: asJSON, policies: map[string]*external.Policy{}}
 			if r.checker, r.partial, err = cfg.Checker(nil); err != nil {
-				return err
-			}
-			if r.policy, err = clientPolicy(cfg); err != nil {
 				return err
 			}
 			for run, err := range selectRuns(ctx, r.store, ids, flags.filter()) {
@@ -92,7 +89,7 @@ type replaying struct {
 	all   *replay.AllCalls
 	json  bool
 
-	policy         *external.Policy // for the runs whose tools a client ran
+	policies       map[string]*external.Policy // by name, for the runs whose tools a client ran
 	checker        *toolgate.Checker
 	named, partial []string // the tools that the runs so far have used; those that have only contracts
 
@@ -128,7 +125,11 @@ func (r *replaying) check(ctx context.Context, run journal.Summary) error {
 func (r *replaying) replay(ctx context.Context, run journal.Summary, records []journal.Record) (_ replay.Report, err error) {
 	if run.Via != "" {
 		r.hadExternal = true
-		return replay.External(ctx, r.policy, r.all, records)
+		policy, err := r.policyOf(records)
+		if err != nil {
+			return replay.Report{}, fmt.Errorf("the run %s: %w", run.Run, err)
+		}
+		return replay.External(ctx, policy, r.all, records)
 	}
 	known := len(r.named)
 	for _, record := range records {
@@ -144,6 +145,22 @@ func (r *replaying) replay(ctx context.Context, run journal.Summary, records []j
 		}
 	}
 	return replay.Run(ctx, r.checker, r.partial, r.all, records, r.cfg.System)
+}
+
+// policyOf returns today's rules of the policy that a run was last under.
+func (r *replaying) policyOf(records []journal.Record) (*external.Policy, error) {
+	var run journal.RunState
+	for i := range records {
+		run.Apply(&records[i])
+	}
+	if known := r.policies[run.Policy]; known != nil {
+		return known, nil
+	}
+	cfg, err := r.cfg.UnderPolicy(run.Policy)
+	if err == nil {
+		r.policies[run.Policy], err = clientPolicy(cfg)
+	}
+	return r.policies[run.Policy], err
 }
 
 func (r *replaying) show(c replay.Change) error {

@@ -24,6 +24,7 @@ type serveFlags struct {
 	listen, certFile, keyFile string
 	contracts, context        []string
 	mode                      choice
+	noModel                   bool
 	drain                     time.Duration
 }
 
@@ -37,6 +38,7 @@ func (a *app) serveCommand() *cobra.Command {
 A program changes its base URL, and uses a key from "toolgate keys create". It then sees only
 tool calls that pass their schemas and the contracts, and cannot spend past its budgets.
 A call that needs approval waits until it is decided with "toolgate approve" or in "toolgate ui".
+A program with a model of its own can ask about each call at POST /v1/calls.
 
 SIGHUP reloads the config and the contracts. SIGTERM lets requests finish, then exits.
 Logs are JSON, on stderr.`,
@@ -49,6 +51,7 @@ Logs are JSON, on stderr.`,
 	cmd.Flags().StringArrayVar(&flags.contracts, "contracts", nil, "an APE `FILE` of contracts, beside the config's; repeatable")
 	contextFlag(cmd, &flags.context)
 	flags.mode.register(cmd, "mode", "observe records verdicts and changes nothing (default: the config's, or enforce)")
+	cmd.Flags().BoolVar(&flags.noModel, "no-model", false, "serve only the calls API and the hook, which need no key for Claude")
 	cmd.Flags().StringVar(&flags.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	cmd.Flags().StringVar(&flags.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
 	cmd.Flags().DurationVar(&flags.drain, "drain", 2*time.Minute, "the `TIME` that requests have to finish after SIGTERM")
@@ -66,13 +69,12 @@ func (a *app) gatewayConfig(flags serveFlags) (_ gateway.Config, hasFile bool, _
 		return gateway.Config{}, false, err
 	}
 	cfg.Gateway.Mode = cmp.Or(config.Mode(flags.mode.value), cfg.Gateway.Mode)
-	settings, err := cfg.GatewayConfig()
+	settings, err := cfg.GatewayConfig(flags.context...)
 	if err != nil {
 		return gateway.Config{}, false, err
 	}
-	settings.Observer = a.observe(cfg)
-	settings.Policy.Context, err = cfg.RunContext(nil, flags.context)
-	return settings, !cfg.IsBlank(), err
+	settings.Observer, settings.NoModel = a.observe(cfg), flags.noModel
+	return settings, !cfg.IsBlank(), nil
 }
 
 func (a *app) serve(ctx context.Context, flags serveFlags) error {
@@ -83,8 +85,8 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 		return err
 	}
 	settings.APIKey, settings.BaseURL = os.Getenv("ANTHROPIC_API_KEY"), os.Getenv("ANTHROPIC_BASE_URL")
-	if settings.APIKey == "" && len(settings.Upstreams) == 0 {
-		return usagef("set ANTHROPIC_API_KEY to the key that the gateway is to use with Claude, or list upstreams in the config")
+	if settings.APIKey == "" && len(settings.Upstreams) == 0 && !flags.noModel {
+		return usagef("set ANTHROPIC_API_KEY to the key that the gateway is to use with Claude, or list upstreams in the config; for the calls API and the hook alone, add --no-model")
 	}
 	address, err := net.ResolveTCPAddr("tcp", flags.listen)
 	if err != nil {

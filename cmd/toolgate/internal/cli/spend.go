@@ -21,6 +21,7 @@ func (a *app) spendCommand() *cobra.Command {
 	var filter spend.Filter
 	var dates period
 	var asJSON, asCSV bool
+	var field string
 	cmd := &cobra.Command{
 		Use:   "spend",
 		Short: "Total what has been spent",
@@ -38,7 +39,12 @@ HELD is set aside for calls in progress. SAVED is what the prompt cache took off
 				return err
 			}
 			filter.Since, filter.Until = dates.bounds()
-			report, err := newSpendReport(cmd.Context(), store.Ledger(), filter, spend.Group(by.value))
+			var report *spendReport
+			if field == "" {
+				report, err = newSpendReport(cmd.Context(), store.Ledger(), filter, spend.Group(by.value))
+			} else {
+				report, err = a.spendPer(cmd.Context(), store.Ledger(), filter, field)
+			}
 			switch {
 			case err != nil:
 				return err
@@ -62,6 +68,8 @@ HELD is set aside for calls in progress. SAVED is what the prompt cache took off
 		},
 	}
 	by.register(cmd, "by", "what to total by")
+	cmd.Flags().StringVar(&field, "per", "", "total by the values of this `FIELD` of the context, which a budget names as its per")
+	cmd.MarkFlagsMutuallyExclusive("by", "per")
 	dates.register(cmd)
 	cmd.Flags().StringVar(&filter.Run, "run", "", "count only this `RUN`")
 	cmd.RegisterFlagCompletionFunc("run", a.completeRun(journal.Filter{}))
@@ -85,7 +93,8 @@ func newSpendReport(ctx context.Context, ledger spend.Ledger, filter spend.Filte
 	balances, err := ledger.Balances(ctx)
 	for _, balance := range balances {
 		run, ofRun := strings.CutPrefix(balance.Budget.Name, gateway.RunBudgetPrefix) // there is one for each conversation
-		if filter.Budget == "" && (!ofRun || run == filter.Run) || filter.Budget == balance.Budget.Name {
+		isGeneral := !spend.IsOfValue(balance.Budget.Name) && (!ofRun || run == filter.Run)
+		if filter.Budget == "" && isGeneral || filter.Budget == balance.Budget.Name {
 			spent.Budgets = append(spent.Budgets, balance.At(time.Now()))
 		}
 	}

@@ -32,6 +32,7 @@ type door struct {
 func TestEveryDoorGivesTheSameVerdicts(t *testing.T) {
 	doors := maps.Clone(ownDoors)
 	maps.Copy(doors, gatewayDoors())
+	maps.Copy(doors, callsDoors)
 	for name, d := range doors {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -80,7 +81,7 @@ func outcomesOfLatestRun(t *testing.T, runs journal.Store) (outcomes []string) {
 		switch {
 		case record.Call != nil:
 			place[record.Call.ID] = len(outcomes)
-			outcomes = append(outcomes, outcome(string(record.Call.Verdict), record.Call.Faults))
+			outcomes = append(outcomes, outcome(string(record.Call.Ruling()), record.Call.Faults))
 		case record.Result != nil && record.Result.Status == journal.StatusInvalid:
 			outcomes[place[record.Result.ID]] = outcome("withheld", record.Result.Faults)
 		}

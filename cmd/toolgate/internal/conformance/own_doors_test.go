@@ -23,8 +23,7 @@ import (
 var ownDoors = map[string]door{
 	"loop":    {open: openLoop},
 	"session": {open: openSession},
-	// MCP itself answers a call to a tool that the server does not list.
-	"mcp": {open: openMCP, skip: func(c conversation) bool { return c.turns[0][0].want == "refused unknown-tool" }},
+	"mcp":     {open: openMCP, skip: hasUnknownTool},
 }
 
 // script has the model take the conversation's turns, and then end it unless it waits for a person.

@@ -124,7 +124,7 @@ func (s *Server) balances(r *request) ([]spend.Balance, error) {
 			budgets = append(budgets, key.Budget)
 		}
 	}
-	budgets = slices.DeleteFunc(budgets, func(b spend.Budget) bool { return !b.NeedsStore() })
+	budgets = slices.DeleteFunc(budgets, func(b spend.Budget) bool { return !b.NeedsStore() || b.Per != "" || spend.IsOfValue(b.Name) })
 	return report.Balances(r.Context(), s.config.Store.Ledger(), budgets)
 }
 
