@@ -220,22 +220,9 @@ func overhead(b *testing.B, clients, size int, route string) {
 	if has("thinking") {
 		c.fields = map[string]string{"thinking": `{"type":"adaptive"}`}
 	}
-	count, refunds := 40*min(clients, 8), 1
-	if size > 10_000 {
-		count, refunds = max(clients, 4), 20
-	}
 	ours, floor := loadOn(gate, *r), loadOn(proxy, *r)
 	for b.Loop() {
-		conversations := make([][]string, count)
-		inParallel(32, count, func(i int) {
-			var lookups []string
-			if lookups, conversations[i] = conversation(c.copy(), size, refunds); !has("imported") {
-				for _, body := range lookups {
-					r.send(c.path(), body).want(b, http.StatusOK, "get_order")
-				}
-			}
-		})
-		runtime.GC() // or this process would collect during the first one's round
+		conversations := nextTurns(b, &c, clients, size, has("imported"))
 		ours.add(b, clients, c.path(), conversations)
 		floor.add(b, clients, c.path(), conversations)
 	}
@@ -245,6 +232,46 @@ func overhead(b *testing.B, clients, size int, route string) {
 	b.ReportMetric(float64(floor.cpu.Microseconds())/float64(len(floor.latencies)), "proxy-cpu-us")
 	for _, p := range []int{50, 99} {
 		b.ReportMetric(ours.percentile(p)-floor.percentile(p), "added-p"+strconv.Itoa(p)+"-ms")
+	}
+}
+
+// nextTurns begins conversations of about that size, and returns the further requests of each.
+func nextTurns(b *testing.B, c *chat, clients, size int, imported bool) [][]string {
+	count, refunds := 40*min(clients, 8), 1
+	if size > 10_000 {
+		count, refunds = max(clients, 4), 20
+	}
+	conversations := make([][]string, count)
+	inParallel(32, count, func(i int) {
+		var lookups []string
+		if lookups, conversations[i] = conversation(c.copy(), size, refunds); !imported {
+			for _, body := range lookups {
+				c.send(c.path(), body).want(b, http.StatusOK, "get_order")
+			}
+		}
+	})
+	runtime.GC() // or this process would collect during the first round
+	return conversations
+}
+
+// BenchmarkResponsesRoute sets that route's CPU time against the chat route's, in alternating rounds on one gateway.
+func BenchmarkResponsesRoute(b *testing.B) {
+	for _, kb := range []int{2, 200} {
+		for _, stream := range []bool{false, true} {
+			b.Run(fmt.Sprintf("%dKB/stream=%t", kb, stream), func(b *testing.B) {
+				r, gate, _ := pair(b, quickAPI(b, nil), "testdata/shop.ape")
+				clients := map[int]int{2: 32, 200: 4}[kb]
+				loads := map[bool]*load{false: loadOn(gate, *r), true: loadOn(gate, *r)}
+				for b.Loop() {
+					for responses, l := range loads {
+						c := &chat{rig: r, style: style{openAI: true, responses: responses, stream: stream}}
+						l.add(b, clients, c.path(), nextTurns(b, c, clients, kb*1000, false))
+					}
+				}
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(float64(loads[true].cpu)/float64(loads[false].cpu), "cpu-ratio")
+			})
+		}
 	}
 }
 

@@ -155,7 +155,7 @@ func (r *rig) send(path, body string, headers ...string) response {
 	text, err := io.ReadAll(res.Body)
 	ok(r.t, err)
 	if path == responsesPath {
-		text = echoedTools.ReplaceAll(text, nil)
+		text = withoutEchoedTools(text)
 	}
 	return response{res, string(text)}
 }

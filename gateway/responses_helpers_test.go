@@ -1,9 +1,9 @@
 package gateway_test
 
 import (
+	"bytes"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -16,9 +16,17 @@ import (
 
 const responsesPath = "/v1/responses"
 
-// echoedTools is what a response repeats of its request's tools. Without it, a test can tell by a
+// withoutEchoedTools cuts what a response repeats of its request's tools, so that a test can tell by a
 // tool's name that it was called.
-var echoedTools = regexp.MustCompile(`"tool_choice":.*"tools":\[.*\],"top_p":null,`)
+func withoutEchoedTools(answer []byte) []byte {
+	parts := bytes.Split(answer, []byte(`"tool_choice":`))
+	for i := 1; i < len(parts); i++ {
+		if _, rest, found := bytes.Cut(parts[i], []byte(`"top_p":null,`)); found {
+			parts[i] = rest
+		}
+	}
+	return bytes.Join(parts, nil)
+}
 
 // asResponsesRequest rewrites a request for a chat completion, so that the tests of that route serve both.
 func asResponsesRequest(chat string) string {

@@ -39,7 +39,7 @@ func (r *Request) Response(reply *llm.Reply) []byte {
 			thought.addBlock(r, block)
 		}
 	}
-	b := r.appendHead(make([]byte, 0, 2048), time.Now())
+	b := r.newResponse()
 	if thought.exists {
 		b = r.appendReasoning(b, &thought)
 	}
@@ -54,9 +54,10 @@ var echoed = [][2]string{
 	{"tool_choice", `"auto"`}, {"tools", "[]"}, {"top_p", "null"},
 }
 
-// appendHead writes a response up to its first item.
-func (r *Request) appendHead(b []byte, created time.Time) []byte {
-	b = rawjson.Int(rawjson.Quote(b, `{"id":`, responseID(r.secret)), `,"object":"response","created_at":`, created.Unix())
+// newResponse returns a response up to its first item, on one line and with room for a short answer.
+func (r *Request) newResponse() []byte {
+	b := make([]byte, 0, 1536+len(r.members["tools"])+len(r.members["instructions"]))
+	b = rawjson.Int(rawjson.Quote(b, `{"id":`, responseID(r.secret)), `,"object":"response","created_at":`, time.Now().Unix())
 	b = rawjson.Quote(b, `,"model":`, r.Model)
 	for _, member := range echoed {
 		b = append(append(append(b, `,"`...), member[0]...), `":`...)
@@ -64,6 +65,11 @@ func (r *Request) appendHead(b []byte, created time.Time) []byte {
 			b = append(b, value...)
 		} else {
 			b = append(b, member[1]...)
+		}
+	}
+	for i, c := range b { // JSON has a line break only as white space
+		if c == '\n' || c == '\r' {
+			b[i] = ' '
 		}
 	}
 	return append(b, `,"error":null,"output":[`...)
@@ -113,7 +119,7 @@ func separate(b []byte) []byte {
 // message, since a framework that finds no item asks again.
 func (r *Request) appendItems(b []byte, text string, calls []llm.ToolUse) []byte {
 	if text != "" || len(calls) == 0 {
-		b = r.appendMessage(separate(b), completed, appendTextPart(nil, text))
+		b = r.appendMessage(separate(b), completed, text)
 	}
 	for i, use := range calls {
 		b = r.callOf(i, use).append(separate(b), completed)
@@ -125,9 +131,14 @@ func appendTextPart(b []byte, text string) []byte {
 	return append(rawjson.Quote(b, `{"type":"output_text","text":`, text), `,"annotations":[],"logprobs":[]}`...)
 }
 
-func (r *Request) appendMessage(b []byte, status string, part []byte) []byte {
+// appendMessage leaves out the text of a message that is in progress.
+func (r *Request) appendMessage(b []byte, status, text string) []byte {
 	b = rawjson.Quote(rawjson.Quote(b, `{"type":"message","id":`, r.messageID()), `,"status":`, status)
-	return append(append(append(b, `,"role":"assistant","content":[`...), part...), "]}"...)
+	b = append(b, `,"role":"assistant","content":[`...)
+	if status != inProgress {
+		b = appendTextPart(b, text)
+	}
+	return append(b, "]}"...)
 }
 
 // A call is a tool_use block as an item.

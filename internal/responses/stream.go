@@ -1,8 +1,8 @@
 package responses
 
 import (
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/sse"
@@ -16,13 +16,12 @@ type Stream struct {
 	request *Request
 	filter  completions.TextFilter
 	events  int64  // how many have been written
-	data    []byte // room for an event's data
+	scratch []byte // room for one value at a time
 
-	head    []byte // the response up to its first item; nil until the stream has begun
-	output  []byte // the items that are done
-	items   int64  // how many those are, which is the index of the open one
-	open    string // the type of the open item, if any
-	address []byte // the members by which an event names the open item, or its part
+	response []byte // as far as the items that are done; nil until the stream has begun
+	items    int64  // how many those are, which is the index of the open one
+	open     string // the type of the open item, if any
+	address  []byte // the members by which an event names the open item, or its part
 
 	thought reasoning
 	text    strings.Builder
@@ -30,7 +29,9 @@ type Stream struct {
 }
 
 // NewStream starts a streamed answer to the request.
-func (r *Request) NewStream() *Stream { return &Stream{request: r, filter: r.TextFilter()} }
+func (r *Request) NewStream() *Stream {
+	return &Stream{request: r, filter: r.TextFilter(), scratch: make([]byte, 0, 768), address: make([]byte, 0, 128)}
+}
 
 // Text returns the message as far as it has been written.
 func (s *Stream) Text() string { return s.text.String() }
@@ -61,7 +62,7 @@ func (s *Stream) Finish(dst []byte, stop llm.StopReason, usage *llm.Usage) []byt
 	}
 	dst = s.closeItem(dst)
 	status, _ := statusOf(stop)
-	return s.appendEvent(dst, "response."+status, nil, `,"response":`, s.request.appendTail(append(s.head, s.output...), stop, usage))
+	return s.appendEvent(dst, "response."+status, nil, `,"response":`, s.request.appendTail(s.response, stop, usage))
 }
 
 // Fail returns the last event of a stream that fails, for a body from [completions.EncodeError].
@@ -78,26 +79,35 @@ func (s *Stream) Fail(body []byte) []byte {
 	return sse.Append(nil, "error", data)
 }
 
-// appendEvent adds an event that has the address, and one more member, whose value is JSON.
-func (s *Stream) appendEvent(dst []byte, kind string, address []byte, member string, value []byte) []byte {
-	data := append(append(s.data[:0], `{"type":"`...), kind...)
-	data = append(rawjson.Int(data, `","sequence_number":`, s.events), address...)
-	s.data = append(append(append(data, member...), value...), '}')
+// appendEvent adds an event that has the address, and one more member, whose value is the parts in a row.
+// They must be JSON with no line break.
+func (s *Stream) appendEvent(dst []byte, kind string, address []byte, member string, parts ...[]byte) []byte {
+	dst = append(append(dst, "event: "...), kind...)
+	dst = append(append(dst, "\ndata: {\"type\":\""...), kind...)
+	dst = append(append(rawjson.Int(dst, `","sequence_number":`, s.events), address...), member...)
+	for _, part := range parts {
+		dst = append(dst, part...)
+	}
 	s.events++
-	return sse.Append(dst, kind, s.data)
+	return append(dst, "}\n\n"...)
 }
 
+func (s *Stream) quoted(text string) []byte { return rawjson.Quote(s.scratch, "", text) }
+
 func (s *Stream) appendItemEvent(dst []byte, kind string, item []byte) []byte {
-	return s.appendEvent(dst, kind, rawjson.Int(nil, `,"output_index":`, s.items), `,"item":`, item)
+	var room [32]byte
+	return s.appendEvent(dst, kind, rawjson.Int(room[:0], `,"output_index":`, s.items), `,"item":`, item)
 }
+
+var unfinishedTail = []byte(`],"status":"in_progress","incomplete_details":null,"usage":null}`)
 
 // openItem begins the response too, if this is its first item.
 func (s *Stream) openItem(dst []byte, kind, id string, item []byte) []byte {
-	if s.head == nil {
-		s.head = s.request.appendHead(nil, time.Now())
-		empty := append(s.head, `],"status":"in_progress","incomplete_details":null,"usage":null}`...)
-		dst = s.appendEvent(dst, "response.created", nil, `,"response":`, empty)
-		dst = s.appendEvent(dst, "response.in_progress", nil, `,"response":`, empty)
+	if s.response == nil {
+		s.response = s.request.newResponse()
+		dst = slices.Grow(dst, 2*cap(s.response)) // a caller that reuses it seldom needs more
+		dst = s.appendEvent(dst, "response.created", nil, `,"response":`, s.response, unfinishedTail)
+		dst = s.appendEvent(dst, "response.in_progress", nil, `,"response":`, s.response, unfinishedTail)
 	}
 	s.open, s.address = kind, rawjson.Int(rawjson.Quote(s.address[:0], `,"item_id":`, id), `,"output_index":`, s.items)
 	return s.appendItemEvent(dst, "response.output_item.added", item)
@@ -105,7 +115,7 @@ func (s *Stream) openItem(dst []byte, kind, id string, item []byte) []byte {
 
 func (s *Stream) endItem(dst, item []byte) []byte {
 	dst = s.appendItemEvent(dst, "response.output_item.done", item)
-	s.output, s.items, s.open = append(separate(s.output), item...), s.items+1, ""
+	s.response, s.items, s.open = append(separate(s.response), item...), s.items+1, ""
 	return dst
 }
 
@@ -117,38 +127,37 @@ func (s *Stream) closeItem(dst []byte) []byte {
 	switch s.open {
 	case reasoningItem:
 		if summary := s.thought.summary; len(summary) > 0 {
-			dst = s.appendEvent(dst, "response.reasoning_summary_text.done", s.address, `,"text":`, rawjson.Quote(nil, "", summary))
-			dst = s.appendEvent(dst, "response.reasoning_summary_part.done", s.address, `,"part":`, appendSummaryPart(nil, summary))
+			dst = s.appendEvent(dst, "response.reasoning_summary_text.done", s.address, `,"text":`, s.quoted(string(summary)))
+			dst = s.appendEvent(dst, "response.reasoning_summary_part.done", s.address, `,"part":`, appendSummaryPart(s.scratch, summary))
 		}
-		return s.endItem(dst, s.request.appendReasoning(nil, &s.thought))
+		return s.endItem(dst, s.request.appendReasoning(s.scratch, &s.thought))
 	case messageItem:
-		part := appendTextPart(nil, s.Text())
-		dst = s.appendEvent(dst, "response.output_text.done", s.address, `,"logprobs":[],"text":`, rawjson.Value(part).Get("text"))
-		dst = s.appendEvent(dst, "response.content_part.done", s.address, `,"part":`, part)
-		return s.endItem(dst, s.request.appendMessage(nil, completed, part))
+		dst = s.appendEvent(dst, "response.output_text.done", s.address, `,"logprobs":[],"text":`, s.quoted(s.Text()))
+		dst = s.appendEvent(dst, "response.content_part.done", s.address, `,"part":`, appendTextPart(s.scratch, s.Text()))
+		return s.endItem(dst, s.request.appendMessage(s.scratch, completed, s.Text()))
 	}
 	return dst
 }
 
 func (s *Stream) openReasoning(dst []byte) []byte {
-	return s.openItem(dst, reasoningItem, s.request.reasoningID(), s.request.appendReasoning(nil, &reasoning{}))
+	return s.openItem(dst, reasoningItem, s.request.reasoningID(), s.request.appendReasoning(s.scratch, &reasoning{}))
 }
 
 func (s *Stream) appendThinking(dst []byte, text string) []byte {
 	if s.open != reasoningItem {
 		dst = s.openReasoning(dst)
 		s.address = append(s.address, `,"summary_index":0`...)
-		dst = s.appendEvent(dst, "response.reasoning_summary_part.added", s.address, `,"part":`, appendSummaryPart(nil, nil))
+		dst = s.appendEvent(dst, "response.reasoning_summary_part.added", s.address, `,"part":`, appendSummaryPart(s.scratch, nil))
 	}
 	s.thought.addText(s.request, text)
-	return s.appendEvent(dst, "response.reasoning_summary_text.delta", s.address, `,"delta":`, rawjson.Quote(nil, "", text))
+	return s.appendEvent(dst, "response.reasoning_summary_text.delta", s.address, `,"delta":`, s.quoted(text))
 }
 
 func (s *Stream) openMessage(dst []byte) []byte {
 	dst = s.closeItem(dst)
-	dst = s.openItem(dst, messageItem, s.request.messageID(), s.request.appendMessage(nil, inProgress, nil))
+	dst = s.openItem(dst, messageItem, s.request.messageID(), s.request.appendMessage(s.scratch, inProgress, ""))
 	s.address = append(s.address, `,"content_index":0`...)
-	return s.appendEvent(dst, "response.content_part.added", s.address, `,"part":`, appendTextPart(nil, ""))
+	return s.appendEvent(dst, "response.content_part.added", s.address, `,"part":`, appendTextPart(s.scratch, ""))
 }
 
 func (s *Stream) appendText(dst []byte, text string) []byte {
@@ -159,16 +168,15 @@ func (s *Stream) appendText(dst []byte, text string) []byte {
 		dst = s.openMessage(dst)
 	}
 	s.text.WriteString(text)
-	var room [128]byte
-	return s.appendEvent(dst, "response.output_text.delta", s.address, `,"logprobs":[],"delta":`, rawjson.Quote(room[:0], "", text))
+	return s.appendEvent(dst, "response.output_text.delta", s.address, `,"logprobs":[],"delta":`, s.quoted(text))
 }
 
 func (s *Stream) appendCall(dst []byte, use llm.ToolUse) []byte {
 	c := s.request.callOf(s.calls, use)
 	s.calls++
-	kind, input := "response."+c.kind+"_"+c.inputMember, rawjson.Quote(nil, "", c.input)
-	dst = s.openItem(dst, c.kind, c.id, c.append(nil, inProgress))
+	dst = s.openItem(dst, c.kind, c.id, c.append(s.scratch, inProgress))
+	kind, input := "response."+c.kind+"_"+c.inputMember, s.quoted(c.input)
 	dst = s.appendEvent(dst, kind+".delta", s.address, `,"delta":`, input)
 	dst = s.appendEvent(dst, kind+".done", rawjson.Quote(s.address, `,"name":`, c.name), `,"`+c.inputMember+`":`, input)
-	return s.endItem(dst, c.append(nil, completed))
+	return s.endItem(dst, c.append(s.scratch, completed))
 }
