@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/journal"
 )
@@ -18,6 +19,7 @@ type addition struct {
 	encodedSummary []byte
 	listing        *listing // nil if it does not change
 	tags           []string
+	search         string // "" if it does not change
 	calls          journal.Days
 }
 
@@ -31,6 +33,9 @@ func newAddition(summary journal.Summary, had int64, records []journal.Record) (
 		a.tags = append(a.tags, slices.DeleteFunc(record.Tags(), a.summary.HasTag)...)
 		a.summary.Apply(record)
 		a.calls.Count(record, 1)
+	}
+	if had == 0 || a.summary.Prompt != summary.Prompt {
+		a.search = journal.SearchText(summary.Run, records)
 	}
 	if next := listingOf(&a.summary, a.after); next != listingOf(&summary, had) {
 		a.listing = &next
@@ -50,8 +55,13 @@ func runByID(id string) runRef        { return runRef{`(SELECT number FROM toolg
 
 // write adds the rows that belong to the run. The caller sees to the run's own.
 func (a *addition) write(t *tx, run runRef) error {
-	if err := insertTags(t, run, a.tags); err != nil {
+	if err := insertTags(t, run, a.summary.Started, a.tags); err != nil {
 		return err
+	}
+	if a.search != "" {
+		if err := saveSearchText(t, run, a.search); err != nil {
+			return err
+		}
 	}
 	t.calls.add(a.calls)
 	const perStatement = 8 // few statements, and few forms of them to prepare
@@ -78,9 +88,9 @@ func (a *addition) advance(t *tx, condition string, args ...any) (bool, error) {
 	return t.expectChange(`UPDATE toolgate_runs SET `+set+` WHERE records = ? AND `+condition, append(append(values, a.before), args...)...)
 }
 
-func insertTags(t *tx, run runRef, tags []string) error {
+func insertTags(t *tx, run runRef, started time.Time, tags []string) error {
 	for _, tag := range tags {
-		if err := t.exec(`INSERT INTO toolgate_tags VALUES (`+run.sql+`, ?) ON CONFLICT DO NOTHING`, run.arg, tag); err != nil {
+		if err := t.exec(`INSERT INTO toolgate_tags VALUES (`+run.sql+`, ?, ?) ON CONFLICT DO NOTHING`, run.arg, tag, nanos(started)); err != nil {
 			return err
 		}
 	}
@@ -89,17 +99,17 @@ func insertTags(t *tx, run runRef, tags []string) error {
 
 // A listing is the part of a summary that lists select by. It is indexed, and seldom changes.
 type listing struct {
-	started          sql.NullInt64
-	stop, search     string
-	pending, refused bool
+	started                    sql.NullInt64
+	stop                       string
+	pending, approved, refused bool
 }
 
 func listingOf(s *journal.Summary, records int64) listing {
-	return listing{sql.NullInt64{Int64: nanos(s.Started), Valid: records > 0}, string(s.Stop), strings.ToLower(s.Run + "\n" + s.Prompt), s.Pending > 0, s.Refused > 0}
+	return listing{sql.NullInt64{Int64: nanos(s.Started), Valid: records > 0}, string(s.Stop), s.Pending > 0, len(s.Approved) > 0, s.Refused > 0}
 }
 
-const listingColumns = `started, stop, search, pending, refused`
+const listingColumns = `started, stop, pending, approved, refused`
 
 func (l listing) values() []any {
-	return []any{l.started, l.stop, l.search, bit(l.pending), bit(l.refused)}
+	return []any{l.started, l.stop, bit(l.pending), bit(l.approved), bit(l.refused)}
 }

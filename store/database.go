@@ -45,8 +45,8 @@ type engine interface {
 	enqueue(w work) (wait func(context.Context) error)
 	// elements is a table of the texts in a parameter that is a JSON array. Its column is a.value.
 	elements() string
-	// narrow adds to a list's conditions what an index knows of the runs that have a text.
-	narrow(c *conn, w *where, text string) error
+	// textsWith returns a query for the runs whose text may have the words, which each have three characters or more.
+	textsWith(words []string) (query string, arg list)
 	// explain returns the error as the user should see it.
 	explain(error) error
 	shut() error

@@ -200,9 +200,9 @@ func searches(t *testing.T, j, peer journal.Store) {
 			record(t, store, run, "", noon, message(prompt))
 		}
 	}
-	texts := []string{"RUN-", "run-20", "gone", strings.Repeat(`"a`, 2000)}
+	texts := []string{"RUN-", "run-20", "gone", strings.Repeat(`"a`, 2000), "a b é 日 😀 * % ( or \"", "b\x00a", "\xff"}
 	for range 60 {
-		texts = append(texts, text(2+random.IntN(3)))
+		texts = append(texts, text(2+random.IntN(3)), text(3)+" "+text(2))
 	}
 	for _, text := range texts {
 		filter := journal.Filter{Text: text, Limit: 20}

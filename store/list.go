@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/toolgate/toolgate/journal"
 )
@@ -14,34 +13,42 @@ import (
 var isStalled = fmt.Sprintf(`(r.stop = '' AND r.epoch <> 0 AND NOT EXISTS (SELECT 1 FROM toolgate_drivers d WHERE d.id = r.driver AND d.beat > {now} - %d))`,
 	deadAfter.Milliseconds())
 
-// selectRuns returns the clauses that select a filter's runs, newest first, from FROM on.
+// selectRuns returns the clauses that select a filter's runs, newest first, from FROM on. It reads them
+// in that order from the index of whichever condition is likely to leave the fewest.
 func (r runs) selectRuns(c *conn, f journal.Filter) (clauses string, args []any, _ error) {
 	var w where
+	few, err := r.db.search(c, &w, f.Words())
+	few = few || f.Run != "" || f.Pending || f.Approved || f.Running || f.Stalled
+
+	tables, started, tags := `toolgate_runs r`, `r.started`, f.Tags()
+	byTag := len(tags) > 0 && !few
+	if byTag { // the last is a value of the context, or else a rule, or else a tool
+		tables, started = `toolgate_tags t CROSS JOIN toolgate_runs r`, `t.started`
+		w.and(true, `t.tag = ? AND r.number = t.run`, tags[len(tags)-1])
+		w.and(f.After.Run != "", `t.started <= ?`, nanos(f.After.Started))
+		tags = tags[:len(tags)-1]
+	}
+	for _, tag := range tags {
+		w.and(true, `(SELECT 1 FROM toolgate_tags WHERE run = r.number AND tag = ?) = 1`, tag)
+	}
 	w.and(true, `r.started IS NOT NULL`)
 	w.and(f.Run != storable(f.Run) || f.Owner != storable(f.Owner), `1 = 0`) // made storable, it might be another's
 	w.and(f.Run != "", `id = ?`, f.Run)
 	w.and(f.Owner != "", `owner = ? AND owner <> ''`, f.Owner)
 	w.and(f.HidesWriteLogs(), `owner <> ?`, journal.WriteLogOwner)
 	// Most runs stop in the same way, so the expression keeps a planner off that index if there is a better.
-	selective := f.Owner != "" || f.Pending
-	w.and(f.Stop != "" && selective, `stop || '' = ?`, string(f.Stop))
-	w.and(f.Stop != "" && !selective, `stop = ?`, string(f.Stop))
+	hasBetter := few || byTag || f.Owner != ""
+	w.and(f.Stop != "" && hasBetter, `stop || '' = ?`, string(f.Stop))
+	w.and(f.Stop != "" && !hasBetter, `stop = ?`, string(f.Stop))
 	w.and(f.Running, `stop = '' AND NOT `+isStalled)
 	w.and(f.Stalled, isStalled)
-	w.and(!f.Since.IsZero(), `started >= ?`, nanos(f.Since))
-	w.and(!f.Before.IsZero(), `started < ?`, nanos(f.Before))
+	w.and(!f.Since.IsZero(), started+` >= ?`, nanos(f.Since))
+	w.and(!f.Before.IsZero(), started+` < ?`, nanos(f.Before))
 	w.and(f.Pending, `pending = 1`)
-	w.and(f.Approved, `stop IN ('', 'approval', 'cancelled', 'error', 'budget')`)
+	w.and(f.Approved, `approved = 1`)
 	w.and(f.Refused, `refused = 1`)
-	for _, tag := range f.Tags() {
-		w.and(true, `number IN (SELECT run FROM toolgate_tags WHERE tag = ?)`, tag)
-	}
-	for _, word := range f.Words() {
-		w.and(true, `{find}(search, ?) > 0`, word)
-	}
-	w.and(f.After.Run != "", `(started, id) < (?, ?)`, nanos(f.After.Started), f.After.Run)
-	err := r.db.narrow(c, &w, storable(strings.Join(f.Words()[:min(len(f.Words()), 1)], "")))
-	return ` FROM toolgate_runs r` + w.String() + ` ORDER BY started DESC, id DESC LIMIT ?`, append(w.args, atMost(f.Limit)), err
+	w.and(f.After.Run != "", `(r.started, id) < (?, ?)`, nanos(f.After.Started), f.After.Run)
+	return ` FROM ` + tables + w.String() + ` ORDER BY ` + started + ` DESC, id DESC LIMIT ?`, append(w.args, atMost(f.Limit)), err
 }
 
 func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summary, err error) {
@@ -59,9 +66,7 @@ func (r runs) List(ctx context.Context, f journal.Filter) (found []journal.Summa
 				return damaged("a run's summary", err)
 			}
 			s.Stalled = stalled
-			if !f.Approved || len(s.Approved) > 0 {
-				found = append(found, s)
-			}
+			found = append(found, s)
 			return nil
 		})
 	})

@@ -114,7 +114,7 @@ func removeRuns(t *tx, gone []runRow) (journal.Days, error) {
 		}
 	}
 	among, args := amongNumbers(numbers)
-	for _, table := range []string{"toolgate_records", "toolgate_tags", "toolgate_held"} {
+	for _, table := range []string{"toolgate_records", "toolgate_tags", "toolgate_texts", "toolgate_held"} {
 		if err := t.exec(`DELETE FROM `+table+` WHERE run `+among, args...); err != nil {
 			return nil, err
 		}

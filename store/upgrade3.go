@@ -11,7 +11,8 @@ import (
 )
 
 // upgradeTo3 moves the rows that SQL alone cannot. Format 2 kept the gateway's calls and hidden
-// turns in a table of deliveries, and they become external runs. Its runs had no tags.
+// turns in a table of deliveries, and they become external runs. Its runs had no tags, and a search
+// read only the start of their prompts.
 func upgradeTo3(t *tx) error {
 	if err := tagOldRuns(t); err != nil {
 		return err
@@ -42,25 +43,32 @@ func tagOldRuns(t *tx) error {
 			continue
 		}
 		var tags []string
+		var search string
 		err = eachReadableRecord(t, number, func(record *journal.Record) {
 			for _, tag := range record.Tags() {
 				if !afresh.HasTag(tag) {
 					tags = append(tags, tag)
 				}
 			}
+			if afresh.Prompt == "" {
+				search = journal.SearchText(summary.Run, []journal.Record{*record})
+			}
 			afresh.Apply(record)
 		})
 		if err != nil {
 			return err
 		}
-		summary.Tools, summary.Rules = afresh.Tools, afresh.Rules
+		summary.Tools, summary.Rules, summary.Approved = afresh.Tools, afresh.Rules, afresh.Approved
 		if encoded, err = json.Marshal(summary); err != nil {
 			return err
 		}
-		if err := t.exec(`UPDATE toolgate_runs SET summary = ? WHERE number = ?`, encoded, number); err != nil {
+		if err := t.exec(`UPDATE toolgate_runs SET summary = ?, approved = ? WHERE number = ?`, encoded, bit(len(summary.Approved) > 0), number); err != nil {
 			return err
 		}
-		if err := insertTags(t, runByNumber(number), tags); err != nil {
+		if err := saveSearchText(t, runByNumber(number), search); err != nil {
+			return err
+		}
+		if err := insertTags(t, runByNumber(number), summary.Started, tags); err != nil {
 			return err
 		}
 	}

@@ -23,9 +23,10 @@ CREATE TABLE toolgate_held (
 CREATE TABLE toolgate_tags (
 	run INTEGER NOT NULL, -- its number
 	tag TEXT NOT NULL,
+	started INTEGER NOT NULL, -- the run's, so that the index has a tag's runs in the order of a list
 	PRIMARY KEY (run, tag)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX toolgate_tags_tag ON toolgate_tags (tag, run);
+CREATE INDEX toolgate_tags_tag ON toolgate_tags (tag, started);
 
 -- The key that was given each container and file of the API.
 CREATE TABLE toolgate_resources (
@@ -33,7 +34,34 @@ CREATE TABLE toolgate_resources (
 	owner TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
--- An external run's row is made whole, where another run's is filled in by its first append.
-CREATE TRIGGER toolgate_search_insert AFTER INSERT ON toolgate_runs WHEN new.search <> '' BEGIN
-	INSERT INTO toolgate_search (rowid, search) VALUES (new.number, new.search);
+-- Whether a run has a call that was approved and has not run.
+ALTER TABLE toolgate_runs ADD COLUMN approved INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX toolgate_runs_approved ON toolgate_runs (started, id) WHERE approved = 1;
+
+-- The text that a search reads leaves the run's row, which is written again at each append. See search.go.
+DROP TRIGGER toolgate_search_update;
+DROP TRIGGER toolgate_search_delete;
+DROP TABLE toolgate_search;
+DROP INDEX toolgate_runs_started;
+CREATE INDEX toolgate_runs_started ON toolgate_runs (started, id, owner);
+ALTER TABLE toolgate_runs DROP COLUMN search;
+
+CREATE TABLE toolgate_texts (
+	run INTEGER PRIMARY KEY, -- its number
+	search TEXT NOT NULL
+) STRICT;
+
+-- The runs that have each sequence of three characters. A deleted run leaves no trace in it.
+CREATE VIRTUAL TABLE toolgate_search USING fts5 (search, content = toolgate_texts, content_rowid = run,
+	tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
+INSERT INTO toolgate_search (toolgate_search, rank) VALUES ('secure-delete', 1);
+CREATE TRIGGER toolgate_search_insert AFTER INSERT ON toolgate_texts BEGIN
+	INSERT INTO toolgate_search (rowid, search) VALUES (new.run, new.search);
+END;
+CREATE TRIGGER toolgate_search_update AFTER UPDATE ON toolgate_texts BEGIN
+	INSERT INTO toolgate_search (toolgate_search, rowid, search) VALUES ('delete', old.run, old.search);
+	INSERT INTO toolgate_search (rowid, search) VALUES (new.run, new.search);
+END;
+CREATE TRIGGER toolgate_search_delete AFTER DELETE ON toolgate_texts BEGIN
+	INSERT INTO toolgate_search (toolgate_search, rowid, search) VALUES ('delete', old.run, old.search);
 END;

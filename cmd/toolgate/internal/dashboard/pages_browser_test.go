@@ -80,7 +80,7 @@ func TestARuleLeadsToItsRefusalInALongRun(t *testing.T) {
 
 func TestSearchAndFilters(t *testing.T) {
 	inBrowser(t, func(s *shop, b browser) {
-		s.run("long", strings.Repeat("Some words. ", 4)+"The Kettle is blue.", toolgatetest.Text("Hi."))
+		s.run("long", strings.Repeat("Some words. ", 400)+"The Kettle is blue.", toolgatetest.Text("Hi."))
 		s.run("card", "Refund the kettle to 4242-4242", toolgatetest.Call("refund", `{"amount":5,"card":"4242-4242"}`))
 		var answer toolgatetest.Hold
 		s.model.Add(toolgatetest.Text("Hi.").Hold(toolgatetest.Before(), &answer))
