@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/toolgate/toolgate"
@@ -131,19 +130,14 @@ func (x *exchange) openCalls(via, name string, given toolgate.Context) (*calls.R
 	if err := journal.CheckName(name, maxRunName); err != nil {
 		return nil, refusal(http.StatusBadRequest, "invalid_run", "run: %v", err)
 	}
-	header := x.conn.request.Header
-	fixed, failed := x.settings.contextFor(x.key, header)
+	own, failed := x.settings.headerContext(x.conn.request.Header)
 	if failed != nil {
 		return nil, failed
 	}
-	own, _ := x.settings.parseHeader(strings.TrimSpace(contextHeader(header))) // contextFor has accepted it
-	values := toolgate.Context{}
-	maps.Copy(values, fixed)
-	for field, value := range given {
-		if !slices.Contains(x.key.HeaderContext, field) {
-			return nil, refusal(http.StatusForbidden, "context_not_allowed", "this key may not set %.100q in the context", field)
-		}
-		own[field], values[field] = value, value
+	maps.Copy(own, given)
+	values, failed := x.settings.contextWith(x.key, own)
+	if failed != nil {
+		return nil, failed
 	}
 	id := x.key.Name + ":" + name
 	budgets, err := x.settings.budgetsFor(x.key, id)

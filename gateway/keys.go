@@ -62,10 +62,26 @@ func findKey(keys *store.Keys, r *http.Request) (_ *store.Key, secret string, _ 
 	return nil, "", store.ErrNoKey
 }
 
-// contextFor returns what contracts know of a request: the policy's values, then the key's, then the header's.
+// contextFor returns what contracts know of a request.
 func (s *settings) contextFor(key *store.Key, header http.Header) (toolgate.Context, *failure) {
-	sent := strings.TrimSpace(contextHeader(header))
-	if sent == "" && len(key.Context) == 0 {
+	own, failed := s.headerContext(header)
+	if failed != nil {
+		return nil, failed
+	}
+	return s.contextWith(key, own)
+}
+
+func (s *settings) headerContext(header http.Header) (toolgate.Context, *failure) {
+	own, err := s.parseHeader(strings.TrimSpace(contextHeader(header)))
+	if err != nil {
+		return nil, refusal(http.StatusBadRequest, "invalid_context", "%s: %v", ContextHeader, err)
+	}
+	return own, nil
+}
+
+// contextWith returns the policy's values, then the key's, then those that the request sets itself.
+func (s *settings) contextWith(key *store.Key, own toolgate.Context) (toolgate.Context, *failure) {
+	if len(own) == 0 && len(key.Context) == 0 {
 		return s.Policy.Context, nil
 	}
 	values := toolgate.Context{}
@@ -73,13 +89,9 @@ func (s *settings) contextFor(key *store.Key, header http.Header) (toolgate.Cont
 	if err := s.parseContext(values, key.Context); err != nil {
 		return nil, refusal(http.StatusForbidden, "invalid_context", "the key's context does not suit the contracts: %v", err)
 	}
-	own, err := s.parseHeader(sent)
-	if err != nil {
-		return nil, refusal(http.StatusBadRequest, "invalid_context", "%s: %v", ContextHeader, err)
-	}
 	for name, value := range own {
 		if !slices.Contains(key.HeaderContext, name) {
-			return nil, refusal(http.StatusForbidden, "context_not_allowed", "%s: this key may not set %.100q", ContextHeader, name)
+			return nil, refusal(http.StatusForbidden, "context_not_allowed", "this key may not set %.100q in the context", name)
 		}
 		values[name] = value
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
 )
 
 var (
@@ -56,14 +57,13 @@ func (c capCollector) balances(ctx context.Context) (_ []spend.Balance, keyOf ma
 	if err != nil {
 		return nil, nil, err
 	}
-	settings := c.settings.Load()
-	budgets := slices.Clone(settings.Budgets)
+	budgets := slices.Clone(c.settings.Load().Budgets)
 	keyOf = map[string]string{}
 	for _, key := range keys {
-		if key.Revoked.IsZero() {
+		if key.State() == store.Active {
 			budgets, keyOf[key.BudgetName()] = append(budgets, key.Budget), key.Name
 		}
 	}
-	balances, err := settings.meter.Balances(ctx, budgets...)
+	balances, err := spend.Balances(ctx, c.store.Ledger(), spend.Lasting(budgets))
 	return balances, keyOf, err
 }

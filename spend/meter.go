@@ -82,22 +82,14 @@ func (m *Meter) Prices() Prices { return m.prices }
 
 // Balance returns what a named budget has spent and holds now, beside the given caps.
 func (m *Meter) Balance(ctx context.Context, budget Budget) (Balance, error) {
-	if budget.Name == "" {
-		budget.Name = DefaultBudget
-	}
 	if err := m.expire(ctx); err != nil {
 		return Balance{}, err
 	}
-	found, err := m.ledger.Balances(ctx, budget.Name)
+	found, err := Balances(ctx, m.ledger, []Budget{budget})
 	if err != nil {
 		return Balance{}, fmt.Errorf("reading the ledger: %w", err)
 	}
-	var balance Balance
-	if len(found) > 0 {
-		balance = found[0]
-	}
-	balance.Budget = budget
-	return balance.At(time.Now()), nil
+	return found[0], nil
 }
 
 // newID returns an id that sorts by time, which keeps a database's index compact.

@@ -4,7 +4,6 @@ package cli_test
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -163,36 +162,41 @@ tools:
 	}
 }
 
-// hookInProcess returns a function that does what "toolgate hook" does, but more quickly.
-func (p hookProject) hookInProcess() func(event string) {
+// hookInProcess does for each event what "toolgate hook" does, but more quickly.
+func (p hookProject) hookInProcess(events []string) {
 	path := filepath.Join(p.dir, config.DefaultPath)
 	cfg, err := config.Load(path)
 	p.check(err)
 	settings, err := cfg.GatewayConfig()
 	p.check(err)
-	return func(event string) {
-		settings.Store, err = store.Open(p.t.Context(), config.DefaultStore(path))
-		p.check(err)
+	settings.Store, err = store.Open(p.t.Context(), config.DefaultStore(path))
+	p.check(err)
+	defer settings.Store.Close()
+	for _, event := range events {
 		_, err = gateway.AnswerHook(p.t.Context(), settings, []byte(event))
-		p.check(errors.Join(err, settings.Store.Close()))
+		p.check(err)
 	}
 }
 
 // BenchmarkHook compares the CPU time of the hook's process with that of "toolgate call". The session
-// reads and edits files of 2 kB, and looks up an order at every tenth call.
+// writes files of 2 kB, and looks up an order at every tenth call.
 func BenchmarkHook(b *testing.B) {
-	for _, earlier := range []int{0, 1000} {
-		b.Run(fmt.Sprint("after ", earlier, " calls"), func(b *testing.B) {
+	const originRule = "rule on Write:\n    constraints: said(input.file_path) or tainted()\n"
+	for _, session := range []struct {
+		name, rule string
+		earlier    int
+	}{{"first call", "", 0}, {"call 1000", "", 1000}, {"call 1000 with origin", originRule, 1000}} {
+		b.Run(session.name, func(b *testing.B) {
 			p := newHookProject(b, map[string]string{
 				"toolgate.yaml": "contracts: [shop.ape]\ncontext: {customer: c-17}\ntools: [{ape: add.ape}, {name: Write, approve: file_path == '/etc/passwd'}]",
-				"add.ape":       "task add:\n    inputs: a: Integer\n    outputs: sum: Integer\n    steps:\n        - return a + 1\n",
+				"add.ape":       "task add:\n    inputs: a: Integer\n    outputs: sum: Integer\n    steps:\n        - return a + 1\n" + session.rule,
 			})
 			cpu := func(cmd *exec.Cmd) time.Duration {
 				p.output(cmd)
 				return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			}
-			text := strings.Repeat("some source code ", 120)
 			eventOf := func(name string, n int) string {
+				text := strings.Repeat(fmt.Sprintf("see host%d.example or fmt.Println ", n), 60)
 				tool, input, response := "Write", fmt.Sprintf(`{"file_path":"/%d.go","content":%q}`, n, text), fmt.Sprintf(`{"content":%q}`, text)
 				if n%10 == 0 {
 					tool, input, response = "mcp__shop__get_order", `{"id":"A"}`, `"{\"id\":\"A\",\"customer\":\"c-17\",\"total\":400}"`
@@ -205,12 +209,12 @@ func BenchmarkHook(b *testing.B) {
 				cmd.Stdin = strings.NewReader(eventOf(name, n))
 				return cpu(cmd)
 			}
-			answer := p.hookInProcess()
+			var events []string
 			n := 0
-			for ; n < earlier; n++ {
-				answer(eventOf("PreToolUse", n))
-				answer(eventOf("PostToolUse", n))
+			for ; n < session.earlier; n++ {
+				events = append(events, eventOf("PreToolUse", n), eventOf("PostToolUse", n))
 			}
+			p.hookInProcess(events)
 			var hooks, calls time.Duration
 			for ; b.Loop(); n++ {
 				hooks += (hook("PreToolUse", n) + hook("PostToolUse", n)) / 2

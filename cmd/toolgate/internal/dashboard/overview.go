@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/cmd/toolgate/internal/report"
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -124,8 +123,7 @@ func (s *Server) balances(r *request) ([]spend.Balance, error) {
 			budgets = append(budgets, key.Budget)
 		}
 	}
-	budgets = slices.DeleteFunc(budgets, func(b spend.Budget) bool { return !b.NeedsStore() || b.Per != "" || spend.IsOfValue(b.Name) })
-	return report.Balances(r.Context(), s.config.Store.Ledger(), budgets)
+	return spend.Balances(r.Context(), s.config.Store.Ledger(), spend.Lasting(budgets))
 }
 
 // lastSeenBudgets returns the caps that programs last spent under, apart from those of keys and of single conversations.

@@ -2,10 +2,8 @@
 package report
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
@@ -46,32 +44,6 @@ func NewSpend(ctx context.Context, ledger spend.Ledger, filter spend.Filter, by 
 	return report, nil
 }
 
-// Balances returns where each of the budgets stands now. The ledger itself knows only the caps
-// that were last spent under.
-func Balances(ctx context.Context, ledger spend.Ledger, budgets []spend.Budget) ([]spend.Balance, error) {
-	balances, names := make([]spend.Balance, len(budgets)), make([]string, len(budgets))
-	if len(budgets) == 0 { // to the ledger, no names means all
-		return balances, nil
-	}
-	for i, budget := range budgets {
-		names[i] = cmp.Or(budget.Name, spend.DefaultBudget)
-	}
-	stored, err := ledger.Balances(ctx, names...)
-	if err != nil {
-		return nil, err
-	}
-	for i, name := range names {
-		at, found := slices.BinarySearchFunc(stored, name, func(b spend.Balance, name string) int { return cmp.Compare(b.Budget.Name, name) })
-		if found {
-			balances[i] = stored[at]
-		}
-		balances[i].Budget = budgets[i]
-		balances[i].Budget.Name = name
-		balances[i] = balances[i].At(time.Now())
-	}
-	return balances, nil
-}
-
 // A Key is a key and what it has spent, upper bounds included.
 type Key struct {
 	*store.Key
@@ -94,7 +66,7 @@ func Keys(ctx context.Context, db *store.Store) ([]Key, error) {
 	for i, key := range keys {
 		budgets[i] = key.Budget
 	}
-	balances, err := Balances(ctx, db.Ledger(), budgets)
+	balances, err := spend.Balances(ctx, db.Ledger(), budgets)
 	if err != nil {
 		return nil, err
 	}
