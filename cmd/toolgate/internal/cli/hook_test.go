@@ -132,6 +132,7 @@ tools:
 			expect(p.session(t, key, []string{"default", "stop"},
 				step{refund, `{"id":"A","amount":250}`, "Call get_order first."},
 				step{lookUp, `{"id":"OTHER"}`, "its result is withheld"},
+				step{lookUp, `{"id":"OTHER, as structured content"}`, "its result is withheld"},
 				step{"Read", fmt.Sprintf(`{"file_path":%q}`, filepath.Join(p.dir, "orders.txt")), ""},
 				step{"Bash", `{"command":"cat orders.txt"}`, ""},
 				step{lookUp, `{"id":"A"}`, "400"},

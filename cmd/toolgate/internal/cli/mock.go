@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/toolgatetest"
 )
 
@@ -75,7 +76,11 @@ func (a *app) mock(ctx context.Context, script *config.Script, address string) e
 
 func scriptedReply(script *config.Script, request *toolgatetest.Request) (reply toolgatetest.Reply) {
 	var texts []string
-	for _, block := range request.Messages[len(request.Messages)-1].Content {
+	last := len(request.Messages) - 1
+	for last > 0 && request.Messages[last].Role == llm.System { // Claude Code ends its requests with one
+		last--
+	}
+	for _, block := range request.Messages[last].Content {
 		texts = append(texts, block.Text())
 	}
 	message := strings.Join(texts, "\n")

@@ -10,8 +10,10 @@ const text = (text) => ({ content: [{ type: "text", text }] });
 const shop = createSdkMcpServer({
   name: "shop",
   tools: [
-    tool("get_order", "Looks up an order.", { id: z.string() }, async ({ id }) =>
-      text(JSON.stringify({ id, customer: id === "OTHER" ? "c-99" : "c-17", total: 400 }))),
+    tool("get_order", "Looks up an order.", { id: z.string() }, async ({ id }) => {
+      const order = { id, customer: id.startsWith("OTHER") ? "c-99" : "c-17", total: 400 };
+      return id === "OTHER" ? text(JSON.stringify(order)) : { ...text("Found it."), structuredContent: order };
+    }),
     tool("refund", "Refunds an order.", { id: z.string(), amount: z.number() }, async ({ id, amount }) => {
       console.log("refunded", id, amount);
       return text("done");
