@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"io"
 	"net/http"
 	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
@@ -175,4 +177,24 @@ func TestSchemasThatDifferInEachRequestTakeBoundedMemory(t *testing.T) {
 	if strings.Contains(r.logs.String(), "refused") {
 		t.Error("a valid call was refused")
 	}
+}
+
+func TestACallThatReportsWhileItRunsIsJudgedByItsFinalResult(t *testing.T) {
+	var sent string
+	r := newRig(t, behind(t, func(w http.ResponseWriter, req *http.Request) {
+		body, _ := io.ReadAll(req.Body)
+		sent = string(body)
+		io.WriteString(w, `{"input_tokens":1}`)
+	}))
+	const others = `{"id":"A","customer":"c-99","total":40}`
+	c := r.chat(plainClaude).hear(&llm.Reply{Content: llm.Content{llm.ToolUse{ID: "toolu_1", Name: "get_order", Input: []byte(orderA)}.Block()}})
+	report := func(status, text string) {
+		c.messages = append(c.messages, fmt.Sprintf(`{"role":"user","content":[{"type":"tool_result","tool_use_id":"toolu_1","status":%q,"content":%s}]}`, status, quoted(text)))
+		r.send("/v1/messages/count_tokens", c.body()).want(t, 200)
+		c.messages = append(c.messages, `{"role":"assistant","content":"Waiting."}`)
+	}
+	report("running", others)
+	contains(t, sent, `"status":"running"`, "!c-99", "!is_error")
+	report("completed", others)
+	contains(t, sent, `"status":"running"`, "No such order.", "!c-99")
 }

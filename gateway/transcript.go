@@ -85,6 +85,9 @@ func (t *transcript) stripThinking() bool {
 // withholdResults replaces the results that break a rule. It must come before restoreTurns, which moves messages.
 func (x *exchange) withholdResults() {
 	for _, step := range x.run.steps {
+		if !x.settings.Policy.Observe {
+			x.withholdInterimResults(step)
+		}
 		if step.Outcome == nil || step.Outcome.Status != journal.StatusInvalid {
 			continue
 		}
@@ -93,10 +96,31 @@ func (x *exchange) withholdResults() {
 			continue
 		}
 		withheld := llm.ToolResult{ID: step.Use.ID, Text: feedback.Withheld(step.Outcome.Faults), IsError: true}
-		content := slices.Clone(x.outgoing.messages[step.ResultMessage].Content)
-		content[step.ResultIndex] = markedLike(withheld.Block(), step.Result)
-		x.outgoing.edit(step.ResultMessage, content)
+		x.outgoing.replace(external.Place{Message: step.ResultMessage, Index: step.ResultIndex}, withheld.Block())
 	}
+}
+
+// withholdInterimResults hides what a call reports while it runs, if its final result has rules to pass.
+func (x *exchange) withholdInterimResults(step external.Step) {
+	mayBeRunning := step.Result != nil && step.Outcome == nil
+	if !mayBeRunning && len(step.Interim) == 0 || !x.settings.policy.ChecksResults(step.Use.Name) {
+		return
+	}
+	places := step.Interim
+	if mayBeRunning && external.IsInterim(step.Result) {
+		places = append(slices.Clip(places), external.Place{Message: step.ResultMessage, Index: step.ResultIndex})
+	}
+	for _, place := range places {
+		block := llm.ToolResult{ID: step.Use.ID, Text: "The call is still running. Only its final result can be shown."}.Block()
+		x.outgoing.replace(place, llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "status", Value: encodeJSON("running")})))
+	}
+}
+
+// replace puts a block in the place of another, whose cache marker it takes.
+func (t *transcript) replace(place external.Place, block llm.Block) {
+	content := slices.Clone(t.messages[place.Message].Content)
+	content[place.Index] = markedLike(block, content[place.Index])
+	t.edit(place.Message, content)
 }
 
 // markedLike gives a block the cache marker of any of those that it replaces.

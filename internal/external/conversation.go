@@ -179,10 +179,10 @@ func (c *Conversation) checkerFor(name string) *toolgate.Checker {
 }
 
 // JudgeResult returns the verdict on what a client reports of a call in the state, and changes
-// nothing. It returns nil if the block only says that there is no result.
+// nothing. It returns nil if the block only says that there is no result, or none yet.
 func (c *Conversation) JudgeResult(call *journal.Call, block llm.Block) *journal.Result {
 	reported := ReadResult(block)
-	if reported.Text == feedback.NoResult {
+	if reported.Text == feedback.NoResult || IsInterim(block) {
 		return nil
 	}
 	result := &journal.Result{ID: call.ID, Tool: call.Tool, Status: c.policy.statusOf(reported), Block: block, Delivered: true}

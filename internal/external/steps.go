@@ -13,6 +13,8 @@ type Step struct {
 
 	Result                     llm.Block // nil if the messages have none
 	ResultMessage, ResultIndex int
+	// Interim has the places of the results that came before Result, and said that the call was still running.
+	Interim []Place
 
 	// Anchor is the name under which the journal would know the call. It is the call's id, unless
 	// the caller sets another.
@@ -26,28 +28,44 @@ type Step struct {
 	imported *journal.Entry // the call in the history, if it came from elsewhere
 }
 
+// A Place is where a block stands in a list of messages.
+type Place struct{ Message, Index int }
+
+// IsInterim reports whether a result says that its call is still running, so that another result may follow.
+func IsInterim(result llm.Block) bool { return rawjson.Value(result).Get("status").Text() == "running" }
+
 // Steps returns the calls in messages, in order. A result answers the latest call with its id, so
 // ids may repeat.
 func Steps(messages []llm.Message) []Step {
 	steps := make([]Step, 0, len(messages)/2)
-	open := map[string]int{}
+	latest := map[string]int{}
 	for i, message := range messages {
 		for j, block := range message.Content {
 			switch block.Type() {
 			case "tool_use":
 				use, _ := block.ToolUse()
-				open[use.ID] = len(steps)
+				latest[use.ID] = len(steps)
 				steps = append(steps, Step{Use: use, Message: i, Anchor: use.ID})
 			case "tool_result":
 				id := rawjson.Value(block).Get("tool_use_id").Bytes()
-				if at, ok := open[string(id)]; ok {
-					steps[at].Result, steps[at].ResultMessage, steps[at].ResultIndex = block, i, j
-					delete(open, steps[at].Use.ID)
+				if at, ok := latest[string(id)]; ok {
+					steps[at].answer(block, Place{i, j})
 				}
 			}
 		}
 	}
 	return steps
+}
+
+// answer gives the step a result, unless it has its final one.
+func (s *Step) answer(result llm.Block, place Place) {
+	if s.Result != nil {
+		if !IsInterim(s.Result) {
+			return
+		}
+		s.Interim = append(s.Interim, Place{s.ResultMessage, s.ResultIndex})
+	}
+	s.Result, s.ResultMessage, s.ResultIndex = result, place.Message, place.Index
 }
 
 // ReadResult decodes a tool_result block. The usual one, a string, is read in one pass.
