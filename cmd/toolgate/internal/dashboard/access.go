@@ -95,7 +95,7 @@ func (s *Server) admit(r *http.Request) (visit, *problem) {
 	hasSecret := subtle.ConstantTimeCompare([]byte(first), []byte(s.secret)) == 1
 	switch {
 	case isCrossSite(r, current.URL):
-		return visit{}, newProblem(http.StatusForbidden, "cross_site", "The dashboard takes no requests from other sites.")
+		return visit{}, newProblem(http.StatusForbidden, "cross_site", "The dashboard takes no requests from other sites. Behind a proxy, set ui.url to its address.")
 	case mustSignIn && hasSecret:
 		return visit{}, newProblem(http.StatusUnauthorized, "unauthorized", "This address is closed, since people must now sign in. Open %s/", s.publicOrigin(current.Settings))
 	case mustSignIn:

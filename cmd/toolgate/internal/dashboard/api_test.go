@@ -153,6 +153,7 @@ func TestTheAPIManagesKeysAndUsers(t *testing.T) {
 
 		bob := s.api("bob", store.Viewer)
 		ann.call(200, "POST /users/{name}/sign-out", "", "bob")
+		ann.call(400, "DELETE /users/{name}", "", "ann")
 		ann.call(200, "DELETE /users/{name}", "", "bob")
 		bob.call(401, "GET /me", "")
 		wantMembers(s.T, ann.call(200, "GET /users", ""), "users.#(revoked).name", "bob")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +26,7 @@ const month = 30 * 24 * time.Hour
 var shopBudgets = []spend.Budget{{Name: "shop", Day: 10_000 * spend.Cent}}
 
 // BenchmarkPages serves each page and API call from stores of 1,000 and 100,000 runs in turn, and
-// reports how many times longer the larger takes.
+// reports how many times longer the larger takes, by the medians.
 func BenchmarkPages(b *testing.B) {
 	b.Run("sqlite", func(b *testing.B) { comparePages(b, storetest.SQLite) })
 	b.Run("postgres", func(b *testing.B) { comparePages(b, storetest.Postgres) })
@@ -38,21 +39,23 @@ func comparePages(b *testing.B, newLocation func(testing.TB) string) {
 		{"overview", ""}, {"list", "runs"}, {"list-middle", "runs?" + middle.Encode()}, {"refused", "runs?refused=on"},
 		{"status", "runs?stop=error"}, {"owner", "runs?owner=c-7"}, {"search-common", "runs?q=refund"},
 		{"search-rare", "runs?q=A-000777"}, {"search-absent", "runs?q=zebra"}, {"run", "run?id=run-500"}, {"approvals", "approvals"},
-		{"tool", "runs?tool=tool_1"}, {"rule", "runs?rule=limit&tool=tool_1"}, {"stalled", "runs?stop=stalled"}, {"keys", "keys"},
+		{"tool", "runs?tool=tool_1"}, {"rule", "runs?rule=limit"}, {"rule-and-tool", "runs?rule=limit&tool=tool_1"}, {"stalled", "runs?stop=stalled"}, {"keys", "keys"},
 		{"api-runs", "api/v1/runs"}, {"api-run", "api/v1/runs/run-500"}, {"api-approvals", "api/v1/approvals"},
-		{"api-spend", "api/v1/spend"}, {"api-spend-by-model", "api/v1/spend?by=model"}, {"api-keys", "api/v1/keys"},
+		{"api-spend", "api/v1/spend"}, {"api-spend-by-model", "api/v1/spend?by=model"}, {"api-spend-by-owner", "api/v1/spend?by=owner"},
+		{"api-keys", "api/v1/keys"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
-			var took [2]time.Duration
+			var took [2][]time.Duration
 			for b.Loop() {
 				for i, base := range []string{small, large} {
 					began := time.Now()
 					get(b, base+page[1])
-					took[i] += time.Since(began)
+					took[i] = append(took[i], time.Since(began))
 				}
 			}
-			b.ReportMetric(took[0].Seconds()*1000/float64(b.N), "ms/small")
-			b.ReportMetric(float64(took[1])/float64(took[0]), "large/small")
+			median := func(i int) float64 { return slices.Sorted(slices.Values(took[i]))[b.N/2].Seconds() }
+			b.ReportMetric(median(0)*1000, "ms/small")
+			b.ReportMetric(median(1)/median(0), "large/small")
 		})
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-// shownLookups is how many of the calls before a waiting one its card shows.
-const shownLookups = 8
+// A card shows this many of the calls before its own, and this much of each input and result.
+const shownLookups, lookupBytes = 8, 2 << 10
 
 // briefingOf returns what led to a waiting call. A client's conversation may not be recorded, so its
 // briefing is stored with the call. Any other run has it in its steps.
@@ -26,7 +26,8 @@ func briefingOf(run *timeline.Run, waiting *timeline.Step) *journal.Briefing {
 		case step.Reply != nil && step.Thread == waiting.Thread:
 			briefing.Remark = step.Text
 		case step.Ran() && step.Result != nil && !step.Dropped:
-			lookup := journal.Lookup{Tool: step.Call.Tool, Input: string(step.Call.Input), Output: step.Result.Block.Text()}
+			lookup := journal.Lookup{Tool: step.Call.Tool,
+				Input: shortened(string(step.Call.Input), lookupBytes), Output: shortened(step.Result.Block.Text(), lookupBytes)}
 			briefing.Lookups = append(briefing.Lookups, lookup)
 		}
 	}

@@ -18,12 +18,14 @@ import (
 const shownBytes = 16 << 10
 
 // shown returns the start of a text that may be very long.
-func shown(text string) string {
-	if len(text) > shownBytes {
-		text = fmt.Sprintf("%s\n[%s more; \"toolgate runs show --full\" prints it all]",
-			strings.ToValidUTF8(text[:shownBytes], ""), humanize.IBytes(uint64(len(text)-shownBytes)))
+func shown(text string) string { return escape.Text(shortened(text, shownBytes)) }
+
+func shortened(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
 	}
-	return escape.Text(text)
+	return fmt.Sprintf("%s\n[%s more; \"toolgate runs show --full\" prints it all]",
+		strings.ToValidUTF8(text[:bytes], ""), humanize.IBytes(uint64(len(text)-bytes)))
 }
 
 // indented lays out JSON that is small enough to gain by it. Nothing is left out.
@@ -67,6 +69,14 @@ func subject(run journal.Summary) string {
 		return "Calls to " + timeline.Line(strings.Join(run.Tools, ", "))
 	}
 	return "A conversation with no calls"
+}
+
+// shownStatus is [timeline.Status], except that a run whose calls have all been decided no longer needs approval.
+func shownStatus(run journal.Summary) string {
+	if run.Stop == journal.StopApproval && run.Pending == 0 {
+		return "decided"
+	}
+	return timeline.Status(run)
 }
 
 func label(status string) string {

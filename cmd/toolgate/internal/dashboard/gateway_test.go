@@ -68,7 +68,8 @@ func TestAClientsCallIsBriefedAndNeverResumedHere(t *testing.T) {
 	s.post("decide", s.forms(run, "approve")[0], "")
 	s.post("resume", url.Values{"run": {run}}, "")
 	page := get(t, s.url+"run?id="+run)
-	wantAll(t, page, "The client has not fetched it yet.")
+	wantAll(t, page, "The client has not fetched it yet.", `<span id="status"><span class="badge warn">decided`)
+	wantAll(t, get(t, s.url+"approvals"), "1 approved and not run")
 	if strings.Contains(page, `action="resume"`) {
 		t.Error("the page offers to resume a client's run")
 	}

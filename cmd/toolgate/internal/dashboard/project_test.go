@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -158,6 +159,35 @@ func TestAnApprovedCallOutlivesTheDashboardThatWasToRunIt(t *testing.T) {
 		eventually(p.T, func() bool { return strings.Contains(get(p, address+"run?id="+run), "Both are settled.") })
 		if asked := string(p.model.Requests()[1].Field("model")); p.paid() != `{"amount":1}{"amount":2}` || !strings.Contains(asked, model) {
 			p.Errorf("%s was paid, and the run went on with %s", p.paid(), asked)
+		}
+	})
+}
+
+func TestARunThatCtrlCInterruptedCanGoOn(t *testing.T) {
+	eachProject(t, func(p *project, b browser) {
+		p.model.Add(refund(1).Call("refund", `{"amount":2}`), toolgatetest.Text("Both were paid."))
+		run := p.waitingRun("run", "Refund both")
+		p.write("hold", "")
+		ui := start(p.T, p.command("ui"))
+		address := ui.address()
+		b.open(address + "approvals")
+		b.approveNext()
+		b.approveNext()
+		eventually(p.T, func() bool { return p.paid() != "" })
+		ui.Process.Signal(os.Interrupt)
+		eventually(p.T, func() bool {
+			res, err := http.Get(address)
+			return err != nil || res.Body.Close() != nil
+		})
+		os.Remove(filepath.Join(p.dir, "hold"))
+		ui.Wait()
+
+		b.open(start(p.T, p.command("ui")).address() + "run?id=" + run)
+		b.sees("It has not run yet.")
+		b.press(".resume button")
+		b.sees("Both were paid.")
+		if p.paid() != `{"amount":1}{"amount":2}` {
+			p.Errorf("%s was paid", p.paid())
 		}
 	})
 }

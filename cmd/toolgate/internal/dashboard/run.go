@@ -81,7 +81,7 @@ func (s *Server) run(r *request) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &runPage{resumption: next, Run: run, Status: timeline.Status(run.Summary)}
+	p := &runPage{resumption: next, Run: run, Status: shownStatus(run.Summary)}
 	p.Cards = slices.DeleteFunc(s.cards(r, run), func(c *card) bool { return c.Final })
 	if p.Resuming && isInterrupted(run.Summary) {
 		p.Status = "running"

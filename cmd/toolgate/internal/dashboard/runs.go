@@ -15,11 +15,10 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-const (
-	runsPerPage = 50
-	// mostCounted is where a count stops, so that a page takes no longer as the store grows.
-	mostCounted = 500
-)
+const runsPerPage = 50
+
+// A count stops at these, so that a page takes no longer as the store grows. With a filter, each run costs more to count.
+const mostCounted, mostCountedWithFilter = 1000, 200
 
 type runList struct {
 	Filter             journal.Filter
@@ -129,10 +128,15 @@ func (s *Server) countRuns(r *request, list *runList) (string, error) {
 	if timeline.ReadsMaskable(filter) { // the store would also count the runs that match only by a masked value
 		return "More than " + english.Plural(runsPerPage, "run", ""), nil
 	}
-	filter.After, filter.Limit = journal.Cursor{}, mostCounted+1
+	filter.After = journal.Cursor{}
+	most := mostCountedWithFilter
+	if reflect.ValueOf(filter).IsZero() {
+		most = mostCounted
+	}
+	filter.Limit = most + 1
 	count, err := s.config.Store.CountRuns(r.Context(), filter)
-	if count > mostCounted {
-		return "More than " + humanize.Comma(mostCounted) + " runs", err
+	if count > most {
+		return "More than " + humanize.Comma(int64(most)) + " runs", err
 	}
 	return english.Plural(count, "run", ""), err
 }

@@ -28,6 +28,9 @@ func (s *Server) actOnUser(r *request, action, name string) error {
 	case "sign-out":
 		return users.SignOut(r.Context(), name)
 	case "revoke":
+		if name == r.person.Name {
+			return badRequest("You cannot revoke yourself here, since only the command line could let you in again.")
+		}
 		return users.Revoke(r.Context(), name)
 	case "restore":
 		return users.Restore(r.Context(), name)
