@@ -1,5 +1,6 @@
 """A decorator that puts Python functions behind toolgate's calls API. Copy this file; it needs no packages."""
 import asyncio
+import contextvars
 import functools
 import inspect
 import json
@@ -18,39 +19,49 @@ class NotRun(Exception):
     """Raise this from a tool that certainly changed nothing, so that it may be tried again."""
 
 
+def guard(function=None, *, schema=None):
+    """Has each call of a function judged before it runs, and its result before it is returned."""
+    if function is None:
+        return functools.partial(guard, schema=schema)
+
+    @functools.wraps(function)
+    def guarded(*args, **kwargs):
+        run = _current_run()
+        call = run._admit(function, schema, args, kwargs)
+        try:
+            output = function(*args, **kwargs)
+        except BaseException as error:
+            run._report(call, _status_of(error), str(error))
+            raise
+        return run._report(call, "ok", output)
+
+    @functools.wraps(function)
+    async def guarded_async(*args, **kwargs):
+        run = _current_run()
+        call = await asyncio.to_thread(run._admit, function, schema, args, kwargs)
+        try:
+            output = await function(*args, **kwargs)
+        except BaseException as error:
+            await asyncio.to_thread(run._report, call, _status_of(error), str(error))
+            raise
+        return await asyncio.to_thread(run._report, call, "ok", output)
+
+    return guarded_async if inspect.iscoroutinefunction(function) else guarded
+
+
 class Run:
-    """One conversation. Rules see the earlier calls of the same run."""
+    """One conversation. The guarded calls inside "with Run():" belong to it, and rules see its earlier calls."""
 
     def __init__(self, name=None, context=None, approval_wait=300):
         self.name, self.context, self.approval_wait = name or uuid.uuid4().hex, context, approval_wait
         self.user_messages = []  # append what the user writes, for rules about origin and for approvers
 
-    def guard(self, function=None, *, schema=None):
-        """Has each call of a function judged before it runs, and its result before it is returned."""
-        if function is None:
-            return functools.partial(self.guard, schema=schema)
+    def __enter__(self):
+        _runs.set(_runs.get() + (self,))
+        return self
 
-        @functools.wraps(function)
-        def guarded(*args, **kwargs):
-            call = self._admit(function, schema, args, kwargs)
-            try:
-                output = function(*args, **kwargs)
-            except BaseException as error:
-                self._report(call, _status_of(error), str(error))
-                raise
-            return self._report(call, "ok", output)
-
-        @functools.wraps(function)
-        async def guarded_async(*args, **kwargs):
-            call = await asyncio.to_thread(self._admit, function, schema, args, kwargs)
-            try:
-                output = await function(*args, **kwargs)
-            except BaseException as error:
-                await asyncio.to_thread(self._report, call, _status_of(error), str(error))
-                raise
-            return await asyncio.to_thread(self._report, call, "ok", output)
-
-        return guarded_async if inspect.iscoroutinefunction(function) else guarded
+    def __exit__(self, *_):
+        _runs.set(_runs.get()[:-1])
 
     def _admit(self, function, schema, args, kwargs):
         """Returns the id of an admitted call."""
@@ -82,6 +93,15 @@ class Run:
                 return json.load(response)
         except urllib.error.HTTPError as error:
             raise RuntimeError(f"toolgate answered {error.code}: {error.read().decode()}") from None
+
+
+_runs = contextvars.ContextVar("toolgate runs", default=())
+
+
+def _current_run():
+    if not _runs.get():
+        raise RuntimeError('a guarded tool must be called inside "with Run():"')
+    return _runs.get()[-1]
 
 
 def _input_of(function, args, kwargs):

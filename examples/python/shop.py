@@ -1,27 +1,28 @@
 """Two guarded tools. Any framework, with any model, can be given them in place of the plain functions."""
-from gate import Run, Stopped
+import asyncio
 
-run = Run(context={"customer": "c-17"})
+from gate import Run, Stopped, guard
 
 
-@run.guard
-def get_order(id):
+@guard
+async def get_order(id):
     return {"id": id, "customer": "c-17", "total": 400}
 
 
-@run.guard
+@guard
 def refund(id, amount):
     return f"Refunded {amount}."
 
 
-def attempt(tool, *args):
+def try_refund(amount):
     try:
-        print(tool(*args))
+        print(refund("A-1", amount))
     except Stopped as why:
         print(why)
 
 
-attempt(refund, "A-1", 250)
-attempt(get_order, "A-1")
-attempt(refund, "A-1", 250)  # waits for "toolgate approve"
-attempt(refund, "A-1", 20)
+with Run(context={"customer": "c-17"}):
+    try_refund(250)
+    print(asyncio.run(get_order("A-1")))
+    try_refund(250)  # waits for "toolgate approve"
+    try_refund(20)
