@@ -15,7 +15,7 @@ var layers = []string{
 	"spend journal internal/feedback internal/mcpcontent internal/origin internal/retry internal/schema internal/wire internal/completions internal/responses internal/timeline internal/upstream",
 	". claude openai modellist cache store",
 	"ape guard tools",
-	"chat gateway mcpserver durable telemetry toolgatetest internal/external internal/calls internal/hook internal/replay internal/testgen",
+	"chat gateway mcpserver durable telemetry toolgatetest internal/external internal/calls internal/hook internal/replay internal/testgen internal/webhook",
 	"project cmd examples scripts toolgatetest/rerun internal/config internal/testkit",
 }
 

@@ -8,14 +8,16 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/chat"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/webhook"
 	"github.com/toolgate/toolgate/modellist"
+	"github.com/toolgate/toolgate/store"
 )
 
 // Options are what a program adds to a config. All may be left unset.
 type Options struct {
 	// Models has the program's own models, by the name that entries give in model_client_cls.
 	Models map[string]modellist.Client
-	// Store keeps runs and spending; nil means memory. Day, month and total caps need one.
+	// Store keeps runs and spending; nil means memory. Webhooks, and day, month and total caps, need one.
 	Store    toolgate.Store
 	Approver toolgate.Approver
 	Human    func(context.Context, chat.Question) (string, error)
@@ -45,6 +47,9 @@ func Open(ctx context.Context, path string, options Options) (*Project, error) {
 	if options.Store == nil && cfg.AgentsNeedStore() {
 		return nil, errors.New("an agent has a day, month or total cap, which needs a Store; see package store")
 	}
+	if err := subscribe(ctx, cfg, options.Store); err != nil {
+		return nil, err
+	}
 	identity, err := cfg.StoredProject()
 	if err != nil {
 		return nil, err
@@ -70,6 +75,18 @@ func Open(ctx context.Context, path string, options Options) (*Project, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// subscribe has the store queue the events of the config's webhooks, for serve, ui or worker to deliver.
+func subscribe(ctx context.Context, cfg *config.Config, given toolgate.Store) error {
+	if len(cfg.Webhooks) == 0 {
+		return nil
+	}
+	shared, ok := given.(*store.Store)
+	if !ok {
+		return errors.New("the config has webhooks, whose events need a Store from store.Open")
+	}
+	return webhook.Subscribe(ctx, shared, cfg.WebhookEndpoints())
 }
 
 // Close ends whatever was started for the tools.

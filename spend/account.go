@@ -196,10 +196,12 @@ func (a *Account) acquire(ctx context.Context, row *Row, shrink func(*Shortfall)
 		short, ok := errors.AsType[*Shortfall](err)
 		switch {
 		case !ok:
+			a.run.notifyIfRefused(ctx, err)
 			return err
 		case shrink(short):
 			continue
 		case short.Need > short.room():
+			a.run.notifyIfRefused(ctx, short)
 			return short
 		}
 		if claim.Since.IsZero() {
@@ -228,6 +230,9 @@ func (a *Account) settle(ctx context.Context, row *Row, outcome []Row) error {
 	alerts := a.run.replace(row, outcome, a.limits)
 	*row = outcome[0]
 	defer a.run.alert(alerts)
+	for _, alert := range alerts { // first, since a resumed run does not repeat an alert that a crash lost
+		a.run.notify(ctx, Notice{Alert: alert, Text: alert.String()})
+	}
 	s := settlement{outcome: outcome, run: a.run}
 	ledger, batches := a.run.meter.ledger.(BatchingLedger)
 	if !batches || !a.run.scope.Flushes || row.Tool != "" {

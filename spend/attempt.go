@@ -87,6 +87,7 @@ type Attempt struct {
 	read      depth
 	counted   bool
 	maxTokens int
+	loweredBy Alert // the cap that lowered maxTokens, as it then stood
 
 	mu     sync.Mutex
 	row    Row
@@ -134,6 +135,9 @@ func (t *Attempt) shrink(ctx context.Context, short *Shortfall) bool {
 	short.Need = t.bound.cost(maxTokens)
 	if !fits || short.Need >= t.row.Held {
 		return false
+	}
+	if maxTokens != t.maxTokens {
+		t.loweredBy = short.standing()
 	}
 	t.maxTokens, t.row.Held = maxTokens, short.Need
 	return true
@@ -217,6 +221,9 @@ func (t *Attempt) Finish(ctx context.Context, reply *llm.Reply, failure error) C
 		t.charge.Saved += share.Saved
 	}
 	warnIfUnsettled(ctx, t.account.settle(ctx, &t.row, outcome))
+	if t.charge.LoweredMaxTokens != 0 && reply.StopReason == llm.StopMaxTokens {
+		t.account.run.notifyOfCut(ctx, t.loweredBy, t.charge.Cost.counted())
+	}
 	return t.charge
 }
 

@@ -21,6 +21,7 @@ type addition struct {
 	tags           []string
 	search         string // "" if it does not change
 	calls          journal.Days
+	events         []Event
 }
 
 func newAddition(summary journal.Summary, had int64, records []journal.Record) (a *addition, err error) {
@@ -40,6 +41,7 @@ func newAddition(summary journal.Summary, had int64, records []journal.Record) (
 	if next := listingOf(&a.summary, a.after); next != listingOf(&summary, had) {
 		a.listing = &next
 	}
+	a.events = eventsOf(&summary, records)
 	a.encodedSummary, err = json.Marshal(a.summary)
 	return a, err
 }
@@ -75,7 +77,7 @@ func (a *addition) write(t *tx, run runRef) error {
 			return err
 		}
 	}
-	return nil
+	return t.queueEvents(a.events...)
 }
 
 // advance updates the run's row, provided that it meets a condition and has the records that came before.

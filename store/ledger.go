@@ -86,6 +86,9 @@ func (l ledger) SettleWithNextWrite(outcome []spend.Row) func(context.Context) (
 		return t.post(old, func(balances []*spend.Guess) error {
 			var rows []spend.Row
 			rows, alerts = old.SettleIn(outcome, balances)
+			if err := t.queueAlerts(old, alerts); err != nil {
+				return err
+			}
 			return t.addFinished(rows...)
 		})
 	})

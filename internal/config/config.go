@@ -72,6 +72,8 @@ type Config struct {
 
 	Redact []string `yaml:"redact" doc:"Fields whose values are masked wherever a recorded run is shown or exported, such as card_number."`
 
+	Webhooks []Webhook `yaml:"webhooks" doc:"Addresses that are told of approvals, refusals and budgets, by any running serve, ui or worker."`
+
 	Temporal *Temporal `yaml:"temporal" doc:"Sends the runs of toolgate submit to Temporal's workers."`
 
 	path    string // DefaultPath if there is no file
@@ -106,7 +108,7 @@ func Load(path string, apeFiles ...string) (*Config, error) {
 	for _, file := range apeFiles {
 		c.Tools = append(c.Tools, Tool{source: source{start: Position{File: file}, keys: map[string]Position{"ape": {}}}, APE: Path{Name: file}})
 	}
-	if faults := slices.Concat(d.faults, c.loadModels(), c.checkChat(), c.check(), c.compile(), c.convertContext(), c.checkClientTools(), c.checkPerNotMasked(), c.checkNotEmptied()); len(faults) > 0 {
+	if faults := slices.Concat(d.faults, c.loadModels(), c.checkChat(), c.check(), c.compile(), c.convertContext(), c.checkClientTools(), c.checkWebhooks(), c.checkPerNotMasked(), c.checkNotEmptied()); len(faults) > 0 {
 		return nil, c.report(append(faults, c.inspect().faults...))
 	}
 	if faults := c.checkPolicies(); len(faults) > 0 {

@@ -72,6 +72,9 @@ func (a *app) checkConfig(ctx context.Context, name string, cfg *config.Config) 
 	if err := tools.Check(); err != nil {
 		return err
 	}
+	if _, err := cfg.WebhookConfig(); err != nil {
+		return err
+	}
 	if names := cfg.SecretVariables(); len(names) > 0 {
 		a.stderr.line(dim("masked as secrets: "), plain(strings.Join(names, ", ")))
 	}

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,8 @@ type app struct {
 	closers    []func() error
 	observer   toolgate.Observer // set by observe
 	store      *store.Store      // set by openStore
+
+	loaded atomic.Pointer[config.Config] // the latest that optionalConfig has read
 }
 
 // Main runs the command that the process's arguments name, and returns the exit code.

@@ -39,13 +39,17 @@ func (a *app) loadConfig() (*config.Config, error) {
 
 // optionalConfig is loadConfig for a command that works without one.
 func (a *app) optionalConfig() (*config.Config, error) {
+	var path string
 	if a.hasConfig() {
-		return config.Load(a.configFile(), a.apeFiles...)
-	}
-	if err := checkNotMisnamed(); err != nil {
+		path = a.configFile()
+	} else if err := checkNotMisnamed(); err != nil {
 		return nil, err
 	}
-	return config.Load("", a.apeFiles...)
+	cfg, err := config.Load(path, a.apeFiles...)
+	if err == nil {
+		a.loaded.Store(cfg)
+	}
+	return cfg, err
 }
 
 // checkNotMisnamed refuses to go on without a config when a file here was meant as one. Its rules

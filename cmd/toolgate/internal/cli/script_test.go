@@ -55,6 +55,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 			env.Values[serverKey{}], env.Values[jobKey{}] = server, &job{}
 			env.Vars = append(append(env.Vars, server.Env()...), "ANTHROPIC_CONFIG_DIR="+env.WorkDir+"/no-profiles")
 			env.Vars = append(env.Vars, variables...)
+			addReceiver(t, env)
 			env.Defer(func() {
 				if err := server.Close(); err != nil {
 					env.T().Fatal(err)
@@ -66,6 +67,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 			"reply": reply, "expect-refusal": expectRefusal, "sent": sent, "requests": requests,
 			"exits": exits, "capture": capture, "await": await, "start": start, "signal": signal, "finish": finish,
 			"post": post, "post-and-stop": postAndStop, "hang-up": hangUp, "fetch": fetch, "await-page": awaitPage,
+			"receiver": receiver, "received": received,
 		},
 	})
 }
@@ -193,9 +195,10 @@ type job struct{ *exec.Cmd }
 func start(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := exec.Command("sh", append([]string{"-c", `exec toolgate "$@" >job.out 2>job.err`, "sh"}, args...)...)
 	cmd.Dir, cmd.SysProcAttr = ts.MkAbs("."), &syscall.SysProcAttr{Setpgid: true}
-	for _, name := range []string{"PATH", "HOME", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "TOOLGATE_STORE", "TEMPORAL_ADDRESS", "UNIQUE"} {
+	for _, name := range []string{"PATH", "HOME", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "TOOLGATE_STORE", "TEMPORAL_ADDRESS", "UNIQUE", "HOOK_URL", "HOOK_SECRET"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}
+	os.Remove(ts.MkAbs("job.out"))
 	os.Remove(ts.MkAbs("job.err"))
 	ts.Check(cmd.Start())
 	ts.Value(jobKey{}).(*job).Cmd = cmd

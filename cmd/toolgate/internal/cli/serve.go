@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/webhook"
 )
 
 type serveFlags struct {
@@ -59,28 +60,28 @@ Logs are JSON, on stderr.`,
 	return cmd
 }
 
-// gatewayConfig also reports whether there is a config file that states anything.
-func (a *app) gatewayConfig(flags serveFlags) (_ gateway.Config, hasFile bool, _ error) {
+// gatewayConfig also returns the config that the settings come from.
+func (a *app) gatewayConfig(flags serveFlags) (gateway.Config, *config.Config, error) {
 	cfg, err := a.optionalConfig()
 	if err == nil && len(flags.contracts) > 0 {
 		err = cfg.AddContracts(flags.contracts...)
 	}
 	if err != nil {
-		return gateway.Config{}, false, err
+		return gateway.Config{}, nil, err
 	}
 	cfg.Gateway.Mode = cmp.Or(config.Mode(flags.mode.value), cfg.Gateway.Mode)
 	settings, err := cfg.GatewayConfig(flags.context...)
 	if err != nil {
-		return gateway.Config{}, false, err
+		return gateway.Config{}, nil, err
 	}
 	settings.Observer, settings.NoModel = a.observe(cfg), flags.noModel
-	return settings, !cfg.IsBlank(), nil
+	return settings, cfg, nil
 }
 
 func (a *app) serve(ctx context.Context, flags serveFlags) error {
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
-	settings, hadFile, err := a.gatewayConfig(flags)
+	settings, cfg, err := a.gatewayConfig(flags)
 	if err != nil {
 		return err
 	}
@@ -109,6 +110,10 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 		return usagef("%v", err)
 	}
 	a.onExit(g.Close)
+	sender, err := a.sendWebhooks(ctx, cfg)
+	if err != nil {
+		return err
+	}
 	server.Handler = g
 	stopped, err := a.listen(server, address)
 	if err != nil {
@@ -117,13 +122,13 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 	if keys, err := settings.Store.Keys().List(ctx); err == nil && len(keys) == 0 {
 		slog.Warn("there are no keys yet; make one with: " + a.commandLine("keys", "create", "NAME", "--budget", "10"))
 	}
-	for {
+	for hadFile := !cfg.IsBlank(); ; {
 		select {
 		case err := <-stopped:
 			server.Close()
 			return err
 		case <-reloads:
-			hadFile = a.reload(g, flags, settings.OpenMetrics, hadFile)
+			hadFile = a.reload(ctx, g, sender, flags, settings.OpenMetrics, hadFile)
 		case <-ctx.Done():
 			return drain(g, server, flags.drain)
 		}
@@ -163,10 +168,14 @@ func (a *app) listen(server *http.Server, address *net.TCPAddr) (stopped <-chan 
 
 // reload applies the files as they are now, and reports whether a config file is then in force. One
 // that has gone, or is empty, is more likely being replaced than meant to lift every rule and cap.
-func (a *app) reload(g *gateway.Gateway, flags serveFlags, openMetrics, hadFile bool) (hasFile bool) {
-	settings, hasFile, err := a.gatewayConfig(flags)
-	if err == nil && hadFile && !hasFile {
+func (a *app) reload(ctx context.Context, g *gateway.Gateway, sender *webhook.Sender, flags serveFlags, openMetrics, hadFile bool) (hasFile bool) {
+	settings, cfg, err := a.gatewayConfig(flags)
+	if err == nil && hadFile && cfg.IsBlank() {
 		err = fmt.Errorf("%s is missing or empty", a.configFile())
+	}
+	var webhooks webhook.Config
+	if err == nil {
+		webhooks, err = cfg.WebhookConfig()
 	}
 	if err == nil {
 		settings.OpenMetrics = openMetrics
@@ -176,8 +185,11 @@ func (a *app) reload(g *gateway.Gateway, flags serveFlags, openMetrics, hadFile 
 		slog.Error("nothing was reloaded, and the old contracts and settings still apply", "error", err.Error())
 		return hadFile
 	}
+	if err := sender.Configure(ctx, webhooks); err != nil {
+		slog.Error("the old webhooks still apply", "error", err.Error())
+	}
 	slog.Info("the contracts were reloaded, with the config", "contracts", len(settings.Policy.Contracts.Tasks()), "observe", settings.Policy.Observe)
-	return hasFile
+	return !cfg.IsBlank()
 }
 
 // drain cuts off the requests that outlast its patience. They are charged all the same.

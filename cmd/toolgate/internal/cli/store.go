@@ -13,12 +13,23 @@ import (
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/retry"
 	"github.com/toolgate/toolgate/internal/timeline"
+	"github.com/toolgate/toolgate/internal/webhook"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/store"
 )
 
-// openStore opens the project's store, once, and creates it if need be. It is closed when the command ends.
+// openStore returns the project's store, for a command that writes to it. It subscribes the config's
+// webhooks, so that their events are queued even if no sender has run yet.
 func (a *app) openStore(ctx context.Context) (*store.Store, error) {
+	opened, err := a.connectStore(ctx)
+	if cfg := a.loaded.Load(); err == nil && cfg != nil {
+		err = webhook.Subscribe(ctx, opened, cfg.WebhookEndpoints())
+	}
+	return opened, err
+}
+
+// connectStore opens the store, once, and creates it if need be. It is closed when the command ends.
+func (a *app) connectStore(ctx context.Context) (*store.Store, error) {
 	if a.store != nil {
 		return a.store, nil
 	}
@@ -50,7 +61,7 @@ func (a *app) existingStore(ctx context.Context) (toolgate.Store, error) {
 		}
 		return toolgate.NewMemoryStore(), nil
 	}
-	return a.openStore(ctx)
+	return a.connectStore(ctx)
 }
 
 // loadRun returns the state of a run, and its store. Whoever can open the store may act on all of its runs.

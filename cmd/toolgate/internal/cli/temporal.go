@@ -77,6 +77,9 @@ func (a *app) work(ctx context.Context, options worker.Options) error {
 		return err
 	}
 	defer c.Temporal.Close()
+	if _, err := a.sendWebhooks(ctx, cfg); err != nil {
+		return err
+	}
 	w := worker.New(c.Temporal, c.TaskQueue, options)
 	durable.Worker{Agents: map[string]*toolgate.Agent{"": agent}}.Register(w)
 	a.stderr.line(plain(fmt.Sprintf("working on the task queue %q, with the store %v", c.TaskQueue, agent.Store())))

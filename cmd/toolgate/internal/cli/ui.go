@@ -58,6 +58,9 @@ func (a *app) serveUI(ctx context.Context, flags uiFlags) error {
 	if c.Store, err = a.openStore(ctx); err != nil { // created, so that runs that start later show
 		return err
 	}
+	if err := a.sendWatchedWebhooks(ctx, watcher); err != nil {
+		return err
+	}
 	if a.hasConfig() || len(a.apeFiles) > 0 {
 		c.Resume = func(ctx context.Context, run, owner string) error {
 			if woken, err := a.wakeDecided(ctx, c.Store, run, owner); woken || err != nil {
@@ -86,6 +89,7 @@ type configWatcher struct {
 	mu     sync.Mutex
 	text   []byte
 	latest *dashboard.Settings
+	source *config.Config // of latest
 }
 
 func (w *configWatcher) settings() (*dashboard.Settings, error) {
@@ -104,7 +108,16 @@ func (w *configWatcher) settings() (*dashboard.Settings, error) {
 		return nil, fmt.Errorf("%s is missing or empty", w.app.configFile())
 	}
 	w.text, w.latest = text, &dashboard.Settings{UI: cfg.UI, Policy: cfg.Policy(), Budgets: cfg.Budgets(), NoConfig: cfg.IsBlank()}
+	w.source = cfg
 	return w.latest, nil
+}
+
+// config returns the latest config that could be loaded. The dashboard shows the faults of one that could not.
+func (w *configWatcher) config() *config.Config {
+	w.settings()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.source
 }
 
 // resumeInBackground is the resume command with nobody at the terminal. It reads the config afresh,
