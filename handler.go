@@ -165,7 +165,7 @@ func (x *execution) finish(ctx context.Context, out Output, err error) {
 	}
 	result, out := x.makeResult(status, out, err)
 	var stopErr error
-	if status == journal.StatusNotRun || status == journal.StatusFailed {
+	if status == journal.StatusNotRun || status == journal.StatusFailed && x.tool.Effect == Read { // any other may have taken effect
 		stopErr = x.hold.Release(lasting)
 	} else {
 		result.Price = x.tool.Price

@@ -81,6 +81,9 @@ func (x *exchange) prepare(ctx context.Context) *failure {
 	if failed := x.checkModels(); failed != nil {
 		return failed
 	}
+	if failed := x.checkServerTools(); failed != nil {
+		return failed
+	}
 	if failed := x.checkResources(ctx); failed != nil {
 		return failed
 	}

@@ -22,6 +22,25 @@ func (e earlierAnswer) mayHaveRun() bool {
 	return e.record != nil && !e.record.Held && slices.ContainsFunc(e.slots(), needsPersonToRepeat)
 }
 
+// lastWriteIsUnknown reports whether the last write that was delivered for the very same request has
+// an unknown outcome, as it has once a person has denied its repeat.
+func (x *exchange) lastWriteIsUnknown() bool {
+	isWrite := func(slot *journal.Slot) bool { return slot.Call.Effect == journal.Write }
+	isUnknown := func(slot *journal.Slot) bool {
+		return slot.Result != nil && slot.Result.Status == journal.StatusUnknown
+	}
+	for _, record := range slices.Backward(x.run.log.Records) {
+		if record.Turn == nil || record.Turn.Held || record.Turn.Request != x.requestDigest() {
+			continue
+		}
+		slots := earlierAnswer{record.Turn, &x.run.conversation.State}.slots()
+		if slices.ContainsFunc(slots, isWrite) {
+			return slices.ContainsFunc(slots, isUnknown)
+		}
+	}
+	return false
+}
+
 // holdRepeat holds an answer again, as far as the journal has it.
 func (x *exchange) holdRepeat(d *draft, earlier earlierAnswer) *heldTurn {
 	t := &turn{reply: &llm.Reply{ID: "msg_" + apiID(earlier.record.Calls[0]), Model: x.request.model, StopReason: llm.StopToolUse, Usage: &llm.Usage{}}}

@@ -19,7 +19,7 @@ import (
 //     is its id. A turn that has no call id is known by a digest of its text and all that came before,
 //     or by the id of its stored response.
 //  3. The very same request came before, and its answer is still held, or has a write that was never
-//     answered.
+//     answered or whose outcome is unknown.
 //
 // Otherwise it begins a run. Anchors that lead to other runs of the key make those part of its
 // history, and its run's Start record lists them from then on.
@@ -179,7 +179,7 @@ func (x *exchange) followSameRequest(ctx context.Context) error {
 		return err
 	}
 	x.load(x.run.log)
-	if earlier := x.earlierAnswer(); !earlier.isHeld() && !earlier.mayHaveRun() {
+	if earlier := x.earlierAnswer(); !earlier.isHeld() && !earlier.mayHaveRun() && !x.lastWriteIsUnknown() {
 		x.run.journal = nil
 	}
 	return nil

@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"fmt"
+	"slices"
 )
 
 // A call that changes something may have taken effect although it did not succeed: it failed, its
@@ -53,6 +54,14 @@ func (s *State) Doubt(slot *Slot, call *Call) string {
 		return fmt.Sprintf("the same call to %s has already run, and its result was withheld; approve it only if it should run again", call.Tool)
 	}
 	return fmt.Sprintf("the same call to %s failed earlier, and may have taken effect; find out before approving it again", call.Tool)
+}
+
+// HasUnansweredRepeat reports whether another call with the slot's tool and input was admitted and has
+// no result. One that was admitted before the slot's approver was asked does not count.
+func (s *State) HasUnansweredRepeat(slot *Slot) bool {
+	return slices.ContainsFunc(s.Unfinished(), func(other *Slot) bool {
+		return other != slot && other.Started() && other.judged > slot.asked && other.Is(slot.Use)
+	})
 }
 
 // linkRepeat gives a call that was just judged the first try that it repeats, if there is one.

@@ -141,14 +141,13 @@ func (s *survey) inspectTool(tool rawjson.Value) {
 
 // addToolType takes a type that it does not know for a server tool.
 func (s *survey) addToolType(kind string) {
-	switch strings.TrimRight(kind, "_0123456789") {
-	case "", "custom":
-	case "bash", "text_editor", "computer", "memory", "wait":
-		s.tokens += builtinToolTokens
-	case "computer_toolset", "browser_toolset":
-		s.uncounted = "the toolset " + kind
-	default:
+	switch {
+	case llm.IsServerToolType(kind):
 		s.tokens += builtinToolTokens
 		s.unbounded = "the server tool " + kind
+	case strings.Contains(kind, "_toolset"):
+		s.uncounted = "the toolset " + kind
+	case kind != "" && kind != "custom":
+		s.tokens += builtinToolTokens
 	}
 }

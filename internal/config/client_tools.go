@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ape"
+	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/toolname"
 	"github.com/toolgate/toolgate/spend"
@@ -96,7 +97,7 @@ func (c *Config) ClientSettings() (external.Settings, error) {
 		}
 	}
 	if c.Defaults.restricts() {
-		add("*", &Tool{source: c.source}, Settings{})
+		add("*", &Tool{source: c.source}, c.Defaults)
 	}
 	if len(faults) > 0 {
 		return settings, c.report(faults)
@@ -127,23 +128,28 @@ func (s Settings) restricts() bool {
 	return s.Approve != nil || s.Effect != "" || len(s.Rate) > 0 || s.Verify != nil || s.Price != 0 || s.Share != ""
 }
 
-func (c *Config) clientTool(name string, entry *Tool, stated Settings) (_ external.Tool, faults Faults) {
-	settings := stated.over(c.Defaults)
-	tool := external.Tool{Name: name, Schema: entry.InputSchema, Rate: settings.policy().Rate}
-	if shared := c.SharedGuards[settings.Share]; shared != nil {
-		tool.Rate = cmp.Or(shared.policyInCommon().Rate, tool.Rate)
+// clientTool returns what an entry itself states. The policy applies it over the wider entries that
+// match a client's tool, of which the defaults are the widest.
+func (c *Config) clientTool(name string, entry *Tool, settings Settings) (_ external.Tool, faults Faults) {
+	tool := external.Tool{Name: name, Schema: entry.InputSchema}
+	if settings.Rate != nil || settings.RateWait != 0 || settings.Share != "" {
+		faults = c.setClientRate(&tool, entry, settings.over(c.Defaults))
 	}
 	tool.Options = append(tool.Options, func(t *toolgate.Tool) {
-		t.Effect, t.Price = toolgate.Effect(settings.Effect), max(spend.USD(settings.Price), 0)
+		t.Effect = cmp.Or(toolgate.Effect(settings.Effect), t.Effect)
+		if settings.Price != 0 {
+			t.Price = max(spend.USD(settings.Price), 0)
+		}
 	})
 	if rules := settings.rules(); rules != nil {
 		check, err := rules.Check()
-		faults = faultsOf(entry.at("verify"), err)
-		tool.Options = append(tool.Options, func(t *toolgate.Tool) { t.Checks = append(t.Checks, check) })
+		faults = append(faults, faultsOf(entry.at("verify"), err)...)
+		tool.Options = append(tool.Options, func(t *toolgate.Tool) { t.Checks = append(checksWithout(t, isFromVerify), check) })
 	}
 	if approve := settings.Approve; approve != nil {
 		faults = append(faults, faultsOf(entry.start, approve.applyToClientTool(c, &toolgate.Tool{Name: name, Schema: tool.Schema}))...)
 		tool.Options = append(tool.Options, func(t *toolgate.Tool) {
+			t.Checks = checksWithout(t, isFromApprove)
 			if err := approve.applyToClientTool(c, t); err != nil { // it names an input that this client's tool lacks
 				t.Checks = append(t.Checks, external.Refusing(external.RuleUnusable, "this tool cannot be used: "+faultsOf(Position{}, err)[0].Message))
 			}
@@ -152,29 +158,60 @@ func (c *Config) clientTool(name string, entry *Tool, stated Settings) (_ extern
 	return tool, faults
 }
 
-// applyToClientTool is [Approval.apply] for a tool whose schema may be unknown, or may list no
-// inputs. The condition's names are then taken for inputs of any type.
+// A setting replaces the check that a wider entry has made of the same setting. Only these two make checks.
+func isFromVerify(check toolgate.Check) bool  { return check.After != nil }
+func isFromApprove(check toolgate.Check) bool { return check.Before != nil }
+
+func checksWithout(t *toolgate.Tool, isReplaced func(toolgate.Check) bool) []toolgate.Check {
+	return slices.DeleteFunc(slices.Clone(t.Checks), isReplaced)
+}
+
+func (c *Config) setClientRate(tool *external.Tool, entry *Tool, settings Settings) Faults {
+	tool.Rate = settings.policy().Rate
+	if tool.Rate == nil && settings.Rate != nil {
+		tool.Rate = &guard.RateLimit{}
+	}
+	if settings.Share == "" {
+		return nil
+	}
+	shared, faults := c.sharedGuards(entry, settings.Share)
+	if shared != nil && shared.policyInCommon().Rate != nil {
+		tool.Rate, tool.RateGroup = shared.policyInCommon().Rate, settings.Share
+	}
+	return faults
+}
+
+// applyToClientTool is [Approval.apply] for a tool whose schema the operator may never have seen. If
+// that lists no inputs, or its types do not suit the condition, as when a number is optional, the
+// condition's names are taken for inputs of any type. A call that it cannot be evaluated for then waits.
 func (a *Approval) applyToClientTool(c *Config, tool *toolgate.Tool) error {
-	described := *tool
-	if len(gjson.GetBytes(tool.Schema, "properties").Map()) == 0 {
-		inputs := map[string]struct{}{}
-		for _, name := range ape.NamesIn(a.expression) {
+	described, set := *tool, &Toolset{config: c}
+	listed := gjson.GetBytes(tool.Schema, "properties").Map()
+	if len(listed) > 0 {
+		if err := a.apply(set, tool); err == nil || a.expression == "" {
+			return err
+		}
+	}
+	inputs := map[string]struct{}{}
+	for _, name := range ape.NamesIn(a.expression) {
+		if len(listed) == 0 || listed[name].Exists() {
 			inputs[name] = struct{}{}
 		}
-		described.Schema, _ = json.Marshal(map[string]any{"properties": inputs}) // names alone cannot fail
 	}
-	err := a.apply(&Toolset{config: c}, &described)
+	described.Schema, _ = json.Marshal(map[string]any{"properties": inputs}) // names alone cannot fail
+	err := a.apply(set, &described)
 	tool.Approval = described.Approval
 	return err
 }
 
-// checkNotRunHere refuses an entry with nothing to run that names one of the set's tools, since its
+// checkNotRunHere refuses an entry with nothing to run that matches one of the set's tools, since its
 // settings would not apply to that tool.
 func (s *Toolset) checkNotRunHere() {
 	for i := range s.config.Tools {
 		entry := &s.config.Tools[i]
-		if at := s.index(entry.Name); entry.runsElsewhere() && at >= 0 {
-			s.faults = append(s.faults, entry.start.faultf("the tool %q is run by the entry at %s; put its settings there", entry.Name, s.entries[at].start))
+		at := slices.IndexFunc(s.Tools, func(tool toolgate.Tool) bool { return toolname.Matches(entry.Name, tool.Name) })
+		if entry.runsElsewhere() && at >= 0 {
+			s.faults = append(s.faults, entry.start.faultf("the tool %q is run by the entry at %s; put its settings there", s.Tools[at].Name, s.entries[at].start))
 		}
 	}
 }

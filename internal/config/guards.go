@@ -171,13 +171,9 @@ func (s *Toolset) share(entry *Tool, name string, policy *guard.Policy) error {
 	if name == "" {
 		return nil
 	}
-	shared := s.config.SharedGuards[name]
+	shared, faults := s.config.sharedGuards(entry, name)
 	if shared == nil {
-		hint := "add it under shared_guards"
-		if len(s.config.SharedGuards) > 0 {
-			hint = choices(name, slices.Sorted(maps.Keys(s.config.SharedGuards)))
-		}
-		return Faults{entry.at("share").faultf("there are no shared guards named %q; %s", name, hint)}
+		return faults
 	}
 	common := shared.policyInCommon()
 	if common.Breaker != nil && entry.Breaker != nil || common.Rate != nil && entry.Rate != nil || common.Concurrency != nil && entry.Concurrency > 0 {
@@ -185,6 +181,17 @@ func (s *Toolset) share(entry *Tool, name string, policy *guard.Policy) error {
 	}
 	policy.Breaker, policy.Rate, policy.Concurrency = cmp.Or(common.Breaker, policy.Breaker), cmp.Or(common.Rate, policy.Rate), cmp.Or(common.Concurrency, policy.Concurrency)
 	return nil
+}
+
+func (c *Config) sharedGuards(entry *Tool, name string) (*SharedGuards, Faults) {
+	if shared := c.SharedGuards[name]; shared != nil {
+		return shared, nil
+	}
+	hint := "add it under shared_guards"
+	if len(c.SharedGuards) > 0 {
+		hint = choices(name, slices.Sorted(maps.Keys(c.SharedGuards)))
+	}
+	return nil, Faults{entry.at("share").faultf("there are no shared guards named %q; %s", name, hint)}
 }
 
 // warnOfRetries says it once for all the tools of a server.

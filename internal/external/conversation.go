@@ -146,8 +146,11 @@ func (c *Conversation) judge(use llm.ToolUse) journal.Call {
 		verdict.Verdict, verdict.Faults = journal.Admitted, nil
 	}
 	verdict.Direct, verdict.External = true, &journal.External{Imported: c.imported}
-	if verdict.Verdict != journal.Refused && verdict.Effect == journal.Write && slot.Decision == nil && c.isUnanswered(use) {
-		verdict.Verdict, verdict.Reason = journal.Pending, MayHaveRun(use.Name)
+	if verdict.Verdict != journal.Refused && verdict.Effect == journal.Write && c.State.HasUnansweredRepeat(slot) {
+		if verdict.Verdict == journal.Admitted && slot.Decision != nil { // the next approval must cover the same rules
+			verdict.Faults = slot.Call.Faults
+		}
+		verdict.Verdict, verdict.Reason = journal.Pending, feedback.WhyPending(MayHaveRun(use.Name), verdict.Faults)
 	}
 	return verdict
 }
@@ -155,12 +158,6 @@ func (c *Conversation) judge(use llm.ToolUse) journal.Call {
 // MayHaveRun is why the repeat of a call that was delivered, and never answered, waits for a person.
 func MayHaveRun(tool string) string {
 	return fmt.Sprintf("the same call to %s was delivered earlier and never answered, so it may have run; approve it only if it did not", tool)
-}
-
-func (c *Conversation) isUnanswered(use llm.ToolUse) bool {
-	return slices.ContainsFunc(c.State.Unfinished(), func(earlier *journal.Slot) bool {
-		return earlier.Started() && earlier.Use.ID != use.ID && earlier.Is(use)
-	})
 }
 
 // checkerFor returns, for a name that is not declared, a checker that refuses it and suggests another.
@@ -189,7 +186,7 @@ func (c *Conversation) JudgeResult(call *journal.Call, block llm.Block) *journal
 	if result.Status != journal.StatusOK {
 		return result
 	}
-	if reported.Text == clearedText {
+	if reported.Text == clearedText || reported.Text == feedback.NotKept {
 		result.Unkept = true
 		return result
 	}

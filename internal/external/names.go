@@ -14,17 +14,19 @@ func (p *Policy) taskFor(tool string) *ape.Task {
 	return toolname.Find(p.tasks, tool)
 }
 
-func (p *Policy) settingsFor(tool string) *Tool {
-	if settings := toolname.Find(p.named, tool); settings != nil {
-		return settings
-	}
+// settingsFor returns all the entries that match a tool, closest first.
+func (p *Policy) settingsFor(tool string) []*Tool {
+	found := toolname.FindAll(p.named, tool)
 	for _, pattern := range p.patterns {
 		if pattern.matches(tool) {
-			return pattern
+			found = append(found, pattern)
 		}
 	}
-	return nil
+	return found
 }
+
+// isNamed reports whether an entry names a tool in full.
+func (p *Policy) isNamed(tool string) bool { return toolname.Find(p.named, tool) != nil }
 
 // matches is for a name that ends in *, which may also end inside a tool's mcp__SERVER__ prefix.
 func (t *Tool) matches(tool string) bool {

@@ -11,7 +11,6 @@
 package external
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,18 +42,29 @@ type Settings struct {
 // A Tool holds the settings of a tool that a client runs.
 type Tool struct {
 	// Name matches a client's tool whatever its mcp__SERVER__ prefix, its letter case, or its use of
-	// "-" for "_". A final * matches any ending. Only the closest match applies.
+	// "-" for "_". A final * matches any ending. Every entry that matches applies. Where they state
+	// the same option, or each a Rate, the closest match wins.
 	Name string
 	// Schema is a JSON Schema that the input must pass, as well as the client's own.
 	Schema []byte
 	// Rate limits the calls that are delivered, by all that share the store. With a * in Name, each tool has a limit of its own.
+	// One with no Windows lifts that of a wider entry.
 	Rate *guard.RateLimit
+	// RateGroup, if set, makes the calls of all tools with the same RateGroup count together against Rate.
+	RateGroup string
 	// Options may set the effect, the price, an approval condition and checks. A tool that is named
 	// in full is a write unless they say otherwise.
 	Options []toolgate.Option
 }
 
 func (t *Tool) isPattern() bool { return strings.HasSuffix(t.Name, "*") }
+
+func (t *Tool) hasRate() bool { return t.Rate != nil && len(t.Rate.Windows) > 0 }
+
+// restricts reports whether the entry checks, limits or prices calls. The sample has its options.
+func (t *Tool) restricts(sample toolgate.Tool) bool {
+	return t.Schema != nil || t.hasRate() || sample.Approval != nil || len(sample.Checks) > 0 || sample.Price > 0
+}
 
 // DefaultErrorPattern matches the way in which most programs report a failure.
 const DefaultErrorPattern = "^Error"
@@ -71,6 +81,7 @@ type Policy struct {
 	tasks        map[string]*ape.Task // by name, and by plain name
 	named        map[string]*Tool     // by plain name
 	patterns     []*Tool              // longest first
+	restricts    bool                 // some entry can keep a call from running
 	readsResults bool                 // a check written in Go reads history, and so may read any tool's results
 	trusts       []origin.Trust       // one for each set of rules that reads origin
 	// resultVerdictsVary says that a check of results may read the time, so that one result can pass and later fail.
@@ -126,13 +137,17 @@ func (p *Policy) add(tool *Tool) error {
 	default:
 		p.named[tool.Name] = tool
 	}
+	p.restricts = p.restricts || tool.restricts(sample)
 	p.readsResults = p.readsResults || slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.History })
 	p.resultVerdictsVary = p.resultVerdictsVary || slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.After != nil })
 	if slices.ContainsFunc(sample.Checks, func(c toolgate.Check) bool { return c.Origin }) {
 		p.addTrust(sample.Trusted)
 	}
 	_, err := toolgate.NewChecker(sample)
-	return cmp.Or(err, tool.Rate.Validate())
+	if err == nil && tool.hasRate() {
+		err = tool.Rate.Validate()
+	}
+	return err
 }
 
 // readsResultsOf reports whether any rule may read the results of a client's tool.
@@ -147,6 +162,22 @@ func (p *Policy) IsEmpty() bool { return len(p.tasks)+len(p.rules)+len(p.named)+
 // Covers reports whether a contract, a rule or a setting applies to a client's tool.
 func (p *Policy) Covers(tool string) bool { return p.ChecksResults(tool) || p.hasRuleFor(tool) }
 
+// Restricts reports whether the policy would be broken if a tool ran without being judged. Of what
+// a pattern such as "*" states for many tools, only an approval counts.
+func (p *Policy) Restricts(tool string) bool {
+	if task := p.taskFor(tool); task != nil && task.IsContract() || p.hasRuleFor(tool) {
+		return true
+	}
+	matching := p.settingsFor(tool)
+	restrictsByName := func(t *Tool) bool { return !t.isPattern() && t.restricts(toolgate.Tool{Name: tool}.With(t.Options...)) }
+	return slices.ContainsFunc(matching, restrictsByName) || withOptions(toolgate.Tool{Name: tool}, matching).Approval != nil
+}
+
+// RestrictsAny reports whether there is some tool that must not run without being judged.
+func (p *Policy) RestrictsAny() bool {
+	return p.restricts || len(p.rules) > 0 || slices.ContainsFunc(p.program.Tasks(), (*ape.Task).IsContract)
+}
+
 // ChecksResults reports whether a client's tool has a contract or settings, which alone can withhold a result.
 func (p *Policy) ChecksResults(tool string) bool {
 	return p.taskFor(tool) != nil || p.settingsFor(tool) != nil
@@ -160,7 +191,7 @@ func (p *Policy) Unmatched(tools []string) (names []string) {
 		}
 	}
 	for name, settings := range p.named {
-		if !slices.ContainsFunc(tools, func(tool string) bool { return p.settingsFor(tool) == settings }) && !slices.Contains(names, name) {
+		if !slices.ContainsFunc(tools, func(tool string) bool { return slices.Contains(p.settingsFor(tool), settings) }) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -183,13 +214,14 @@ func (p *Policy) CheckContext(values toolgate.Context) error {
 // TakeRate counts a call against its tool's rate limit, which all that use the log share. An error
 // refuses the call; see [guard.RateLimit.TakeShared].
 func (p *Policy) TakeRate(ctx context.Context, log guard.StartLog, tool string) error {
-	settings := p.settingsFor(tool)
-	if settings == nil || settings.Rate == nil {
+	matching := p.settingsFor(tool)
+	at := slices.IndexFunc(matching, func(t *Tool) bool { return t.Rate != nil })
+	if at < 0 || !matching[at].hasRate() {
 		return nil
 	}
-	name := settings.Name
-	if settings.isPattern() {
-		name = toolname.Plain(tool)
+	settings, name := matching[at], toolname.Plain(p.HistoryName(tool))
+	if settings.RateGroup != "" {
+		name = strconv.Quote(settings.RateGroup)
 	}
 	return settings.Rate.TakeShared(ctx, log, strconv.Quote(p.name)+name)
 }
@@ -197,11 +229,11 @@ func (p *Policy) TakeRate(ctx context.Context, log guard.StartLog, tool string) 
 // effectOf returns a tool's effect, given what its options state. A client does not say what its
 // tools do. One is taken for a write if the operator names it, or a contract counts its calls.
 func (p *Policy) effectOf(tool string, stated journal.Effect) journal.Effect {
-	task, settings := p.taskFor(tool), p.settingsFor(tool)
+	task := p.taskFor(tool)
 	switch {
 	case stated != "":
 		return stated
-	case settings != nil && !settings.isPattern(), task != nil && task.IsCounted():
+	case p.isNamed(tool), task != nil && task.IsCounted():
 		return journal.Write
 	}
 	return journal.Unstated

@@ -2,6 +2,7 @@ package external
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -55,22 +56,34 @@ func (p *Policy) compile(name string, clientSchema []byte) (_ *boundTool, size i
 			size = compiled.Size()
 		}
 	}
-	settings := p.settingsFor(name)
-	switch {
-	case settings == nil || settings.Schema == nil:
-	case tool.Schema == nil:
-		tool.Schema = settings.Schema
-	default:
-		tool.Checks = append(tool.Checks, alsoPassing(settings.Schema))
+	matching := p.settingsFor(name)
+	for _, settings := range matching {
+		switch {
+		case settings.Schema == nil:
+		case tool.Schema == nil:
+			tool.Schema = settings.Schema
+		default:
+			tool.Checks = append(tool.Checks, alsoPassing(settings.Schema))
+		}
 	}
 	tool = p.withContract(tool)
 	tool.Checks = append(tool.Checks, p.program.RuleChecks(tool)...)
-	if settings != nil {
-		tool = tool.With(settings.Options...)
-	}
+	tool = withOptions(tool, matching)
 	tool.Effect = p.effectOf(name, tool.Effect)
 	checker, _ := toolgate.NewChecker(tool) // both schemas are known to compile
 	return &boundTool{checker, tool.Effect, tool.Price}, size
+}
+
+// withOptions applies the options of the entries that match a tool, the closest last. They see only
+// each other's checks, so an option can replace those but not the tool's own.
+func withOptions(tool toolgate.Tool, matching []*Tool) toolgate.Tool {
+	own := tool.Checks
+	tool.Checks = nil
+	for _, settings := range slices.Backward(matching) {
+		tool = tool.With(settings.Options...)
+	}
+	tool.Checks = slices.Concat(own, tool.Checks)
+	return tool
 }
 
 func (p *Policy) withContract(tool toolgate.Tool) toolgate.Tool {

@@ -74,3 +74,6 @@ func SaysUnknown(text string) bool { return strings.HasPrefix(text, "Outcome unk
 
 // NoResult answers a call that a client left without a result, since the API demands one.
 const NoResult = "No result was given for this call; it may or may not have run."
+
+// NotKept stands in an export for a result whose text the journal does not have.
+const NotKept = "[The text of this result was not recorded.]"

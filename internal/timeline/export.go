@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/escape"
+	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -50,11 +51,28 @@ func (r *Run) messages() []llm.Message {
 		case s.Kind == Call && !s.Dropped && s.Call.Verdict != "":
 			say(llm.Assistant, s.Call.Use().Block())
 			if s.Result != nil {
-				say(llm.User, s.Result.Block)
+				say(llm.User, exported(s.Call, s.Result))
 			}
 		}
 	}
 	return messages
+}
+
+// exported returns a result's block. If the journal did not keep it, it returns one that tells an
+// audit how the call ended.
+func exported(call *journal.Call, result *journal.Result) llm.Block {
+	if len(result.Block) > 0 {
+		return result.Block
+	}
+	const why = "the client said so"
+	text := feedback.NotKept
+	switch result.Status {
+	case journal.StatusNotRun:
+		text = feedback.NotRun(why)
+	case journal.StatusUnknown:
+		text = feedback.Unknown(call.Effect, why)
+	}
+	return llm.ToolResult{ID: call.ID, Text: text, IsError: result.Status != journal.StatusOK}.Block()
 }
 
 // WriteCSV writes a row for each run. An unknown cost is an empty cell.

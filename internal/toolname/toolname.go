@@ -40,16 +40,21 @@ func readings(name string) []string {
 // Find returns the value for a tool: the one under its whole plain name, or else under what follows
 // its prefix. It returns nil if there is none.
 func Find[T any](byPlainName map[string]*T, tool string) *T {
-	name := Plain(tool)
-	if found := byPlainName[name]; found != nil {
-		return found
-	}
-	for _, own := range readings(name) {
-		if found := byPlainName[own]; found != nil {
-			return found
-		}
+	if found := FindAll(byPlainName, tool); found != nil {
+		return found[0]
 	}
 	return nil
+}
+
+// FindAll is [Find] for every name that the tool has a value under, longest first.
+func FindAll[T any](byPlainName map[string]*T, tool string) (found []*T) {
+	name := Plain(tool)
+	for _, own := range slices.Compact(append([]string{name}, readings(name)...)) {
+		if value := byPlainName[own]; value != nil {
+			found = append(found, value)
+		}
+	}
+	return found
 }
 
 // Matches reports whether a pattern, in which * stands for any text, matches a tool. The tool's
