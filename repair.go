@@ -236,5 +236,5 @@ func containsAny(text string, words ...string) bool {
 func contextFull(err error) bool {
 	e, ok := errors.AsType[*llm.Error](err)
 	return ok && (e.Status == http.StatusRequestEntityTooLarge || e.Code == "context_length_exceeded" ||
-		e.Status == http.StatusBadRequest && containsAny(e.Message, "prompt is too long", "context limit", "context window", "maximum context length"))
+		e.Status == http.StatusBadRequest && containsAny(e.Message, "prompt is too long", "input is too long", "context limit", "context window", "maximum context length"))
 }

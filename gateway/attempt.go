@@ -75,12 +75,13 @@ func (x *exchange) tryRoutes(ctx context.Context) (*llm.Reply, []byte, *failure)
 		if failed == nil {
 			return reply, body, nil
 		}
-		failed.FailOver = failed.FailOver && x.conn.streamedBytes() == streamed
+		if x.conn.streamedBytes() > streamed {
+			failed.FailOver = false
+		} else if reply != nil && x.request.stream { // the responder is holding some of its events
+			x.responder.discard(&llm.Reply{})
+		}
 		if !failed.FailOver {
 			return nil, nil, failed
-		}
-		if reply != nil && x.request.stream { // the responder is holding some of its events
-			x.responder.discard(&llm.Reply{})
 		}
 		if best == nil || wire.IsMoreHopeful(&failed.Error, &best.Error) {
 			best = failed

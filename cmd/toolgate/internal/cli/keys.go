@@ -211,6 +211,12 @@ func (a *app) keyListing() listing[report.Key] {
 	return listing[report.Key]{
 		read:  report.Keys,
 		table: keyTable,
+		remark: func(key report.Key) string {
+			if key.Changing == "" {
+				return ""
+			}
+			return key.Name + ": " + key.CacheAdvice()
+		},
 		none: func() string {
 			return "There are no keys; make one with: " + a.commandLine("keys", "create", "NAME", "--budget", "10")
 		},
@@ -218,7 +224,7 @@ func (a *app) keyListing() listing[report.Key] {
 }
 
 func keyTable(reports []report.Key) table {
-	t := table{headings: []string{"NAME", "STATE", "CREATED", "SPENT", "LEFT", "CAPS", "RPM", "MODELS", "EXPIRES", "POLICY"}, right: []int{3, 4, 6}}
+	t := table{headings: []string{"NAME", "STATE", "CREATED", "SPENT", "LEFT", "SAVED", "CAPS", "RPM", "MODELS", "EXPIRES", "POLICY"}, right: []int{3, 4, 5, 7}}
 	for _, r := range reports {
 		left, rate := "-", "-"
 		setIf(r.PerMinute > 0, &rate, strconv.Itoa(r.PerMinute))
@@ -231,7 +237,7 @@ func keyTable(reports []report.Key) table {
 				caps = append(caps, c.flag+" $"+max(amount, 0).String())
 			}
 		}
-		t.rows = append(t.rows, []string{r.Name, string(r.State()), dateCell(r.Created), "$" + r.Spent.String(), left,
+		t.rows = append(t.rows, []string{r.Name, string(r.State()), dateCell(r.Created), "$" + r.Spent.String(), left, money(r.Saved),
 			cmp.Or(strings.Join(caps, ", "), "-"), rate, cmp.Or(strings.Join(r.Models, ", "), "all"), dateCell(r.Expires), cmp.Or(r.Policy, "-")})
 	}
 	return t

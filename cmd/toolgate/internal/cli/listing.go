@@ -13,6 +13,8 @@ type listing[T any] struct {
 	read  func(context.Context, *store.Store) ([]T, error)
 	table func([]T) table
 	none  func() string // is said if there is nothing
+	// remark, if set, returns what to say of an item below the table, or "".
+	remark func(T) string
 }
 
 // items creates no store if there is none.
@@ -38,8 +40,20 @@ func (l listing[T]) command(a *app, use, short string) *cobra.Command {
 			a.stderr.line(plain(l.none()))
 		default:
 			a.stdout.table(l.table(items))
+			l.printRemarks(a, items)
 		}
 		return nil
 	}
 	return cmd
+}
+
+func (l listing[T]) printRemarks(a *app, items []T) {
+	if l.remark == nil {
+		return
+	}
+	for _, item := range items {
+		if text := l.remark(item); text != "" {
+			a.stdout.line(plain(text))
+		}
+	}
 }

@@ -49,12 +49,21 @@ type Key struct {
 	*store.Key
 	Spent     spend.USD  `json:"spent_usd"`
 	Remaining *spend.USD `json:"remaining_usd" jsonschema:"nullable"`
+	Cache
 	// Secret is set only when it has just been made.
 	Secret string `json:"secret,omitempty"`
 }
 
 // Keys returns all of a store's keys, ordered by name.
 func Keys(ctx context.Context, db *store.Store) ([]Key, error) {
+	keys, err := keysWithBalances(ctx, db)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = keys[i].readCache(ctx, db)
+	}
+	return keys, err
+}
+
+func keysWithBalances(ctx context.Context, db *store.Store) ([]Key, error) {
 	keys, err := db.Keys().List(ctx)
 	if err != nil {
 		return nil, err
@@ -79,7 +88,7 @@ func Keys(ctx context.Context, db *store.Store) ([]Key, error) {
 
 // FindKey returns the key of that name, or [store.ErrNoKey].
 func FindKey(ctx context.Context, db *store.Store, name string) (Key, error) {
-	keys, err := Keys(ctx, db)
+	keys, err := keysWithBalances(ctx, db)
 	if err != nil {
 		return Key{}, err
 	}
@@ -87,5 +96,6 @@ func FindKey(ctx context.Context, db *store.Store, name string) (Key, error) {
 	if i < 0 {
 		return Key{}, store.ErrNoKey
 	}
-	return keys[i], nil
+	err = keys[i].readCache(ctx, db)
+	return keys[i], err
 }
