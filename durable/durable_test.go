@@ -171,9 +171,16 @@ func TestAStoppingWorkerFinishesTheReplyAndHandsOver(t *testing.T) {
 func TestCancelStopsAReplyAndTheRunCanGoOn(t *testing.T) {
 	var hold tt.Hold
 	r := newRig(t, tt.New(t, tt.Text("Never.").Hold(tt.After("content_block_start", 1), &hold), tt.Text("Done.")), toolgate.Config{})
+	r.Heartbeat = time.Hour // so the cancel cannot have come with a regular one
 	r.startWorker(0)
 	run := r.start("r", "Go.")
 	ok(t, hold.Wait(r.ctx, 1))
+	time.Sleep(2500 * time.Millisecond) // the worker has looked for a cancel once
+	workflow, err := r.Temporal.DescribeWorkflow(r.ctx, r.WorkflowID(run), "")
+	ok(t, err)
+	if beat := workflow.RawResponse.PendingActivities[0].LastHeartbeatTime; beat != nil {
+		t.Errorf("there was a heartbeat at %v, with nothing to learn from it", beat.AsTime())
+	}
 	ok(t, r.Cancel(r.ctx, run))
 	r.await(run, toolgate.StopCancelled)
 	ok(t, r.Resume(r.ctx, run, ""))

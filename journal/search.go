@@ -23,11 +23,15 @@ func (r *Record) prompt() string {
 func cut(text string, bytes int) string { return strings.ToValidUTF8(text[:min(len(text), bytes)], "") }
 
 // SearchText returns the text in which [Filter.Words] are looked for: a run's id, and the first
-// prompt among the records.
+// prompt among the records. A run that has neither a prompt nor a name has no text, and is found by
+// [Filter.IDPrefix] alone: a gateway makes a great many, and indexing random letters is slow.
 func SearchText(run string, records []Record) string {
 	var prompt string
 	for i := 0; i < len(records) && prompt == ""; i++ {
 		prompt = cut(records[i].prompt(), searchedBytes)
+	}
+	if prompt == "" && !timeOfRunID(run).IsZero() && run == foldForSearch(run) {
+		return ""
 	}
 	return foldForSearch(run + "\n" + prompt)
 }
@@ -42,11 +46,20 @@ func (f Filter) Words() []string {
 	return slices.Compact(words)
 }
 
+// IDPrefix returns the filter's text if it is one word, with which an id from [NewRunID] may begin.
+func (f Filter) IDPrefix() string {
+	if words := f.Words(); len(words) == 1 && strings.HasPrefix(words[0], runIDPrefix) {
+		return words[0]
+	}
+	return ""
+}
+
 // MatchesRecords reports whether a run has the filter's words and [Filter.Tags], which its summary cannot tell.
 func (f Filter) MatchesRecords(run string, records []Record) bool {
 	if words := f.Words(); len(words) > 0 {
 		text := SearchText(run, records)
-		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
+		byID := text == "" && f.IDPrefix() != "" && strings.HasPrefix(run, f.IDPrefix())
+		if !byID && slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
 			return false
 		}
 	}

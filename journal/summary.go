@@ -124,7 +124,7 @@ type Filter struct {
 	Run      string
 	Owner    string
 	Stop     StopReason
-	Text     string    // words that are each part of the id or the first prompt, in any order and letter case
+	Text     string    // words that are each part of the id or the first prompt, in any order and letter case; see [SearchText]
 	Since    time.Time // started at or after
 	Before   time.Time // started before
 	Pending  bool      // has a call that is waiting for approval

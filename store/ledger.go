@@ -121,7 +121,15 @@ func (t *tx) removeUnsettled(outcome, own *spend.Row) (*spend.Row, error) {
 	return &found[0], err
 }
 
+// Renew takes two transactions, so that no settlement waits for a round trip to get at a renewed hold.
 func (l ledger) Renew(ctx context.Context, ids []string, ttl time.Duration) error {
+	if err := l.extend(ctx, ids, ttl); err != nil {
+		return err
+	}
+	return l.db.write(ctx, func(t *tx) error { return t.expireHolds(`expires < {now} {skip}`) })
+}
+
+func (l ledger) extend(ctx context.Context, ids []string, ttl time.Duration) error {
 	return l.db.write(ctx, func(t *tx) error {
 		const perStatement = 32
 		for chunk := range slices.Chunk(ids, perStatement) {
@@ -136,14 +144,12 @@ func (l ledger) Renew(ctx context.Context, ids []string, ttl time.Duration) erro
 				return err
 			}
 		}
-		if ttl > 0 { // a hold that outlasts a renewed one was made before the clock was set back
-			err := t.exec(`UPDATE toolgate_holds SET expires = {now} + ? WHERE id IN
-				(SELECT id FROM toolgate_holds WHERE expires > {now} + ? {skip})`, ttl.Milliseconds(), (ttl + clockSlack).Milliseconds())
-			if err != nil {
-				return err
-			}
+		if ttl <= 0 {
+			return nil
 		}
-		return t.expireHolds(`expires < {now} {skip}`)
+		// A hold that outlasts a renewed one was made before the clock was set back.
+		return t.exec(`UPDATE toolgate_holds SET expires = {now} + ? WHERE id IN
+			(SELECT id FROM toolgate_holds WHERE expires > {now} + ? {skip})`, ttl.Milliseconds(), (ttl + clockSlack).Milliseconds())
 	})
 }
 

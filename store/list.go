@@ -17,7 +17,7 @@ var isStalled = fmt.Sprintf(`(r.stop = '' AND r.epoch <> 0 AND NOT EXISTS (SELEC
 // in that order from the index of whichever condition is likely to leave the fewest.
 func (r runs) selectRuns(c *conn, f journal.Filter) (clauses string, args []any, _ error) {
 	var w where
-	few, err := r.db.search(c, &w, f.Words())
+	few, err := r.db.search(c, &w, f)
 	few = few || f.Run != "" || f.Pending || f.Approved || f.Running || f.Stalled
 
 	tables, started, tags := `toolgate_runs r`, `r.started`, f.Tags()

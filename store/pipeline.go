@@ -183,7 +183,7 @@ func (p *pipeline) waitForLocks() { p.add(`SET LOCAL lock_timeout TO DEFAULT`, n
 func (p *pipeline) commit(jobs []*job) error {
 	err := p.tx.run(jobs)
 	if err == nil {
-		p.add(commitStatement, nil, nil)
+		p.add(commitStatement, nil, readCommit)
 		err = p.send()
 	}
 	if err == nil {
@@ -194,6 +194,15 @@ func (p *pipeline) commit(jobs []*job) error {
 		p.culprit = p.tx.job
 	}
 	p.rollBack()
+	return err
+}
+
+// readCommit notices work that has overlooked an error: the server then answers a commit by undoing it.
+func readCommit(results pgx.BatchResults) error {
+	tag, err := results.Exec()
+	if err == nil && tag.String() != commitStatement {
+		return pgx.ErrTxCommitRollback
+	}
 	return err
 }
 

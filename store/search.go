@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/journal"
 )
 
 // A search for words that many runs have reads from the newest run until its page is full. One for
@@ -21,6 +23,9 @@ const (
 )
 
 func saveSearchText(t *tx, run runRef, text string) error {
+	if text == "" {
+		return nil
+	}
 	return t.exec(`INSERT INTO toolgate_texts VALUES (`+run.sql+`, ?) ON CONFLICT (run) DO UPDATE SET search = excluded.search`, run.arg, list(text))
 }
 
@@ -37,13 +42,16 @@ func (db *database) hasWords(words []string) (condition string, args []any) {
 }
 
 // search adds to a list's conditions that its runs have the words. It reports whether those are few.
-func (db *database) search(c *conn, w *where, words []string) (few bool, _ error) {
+func (db *database) search(c *conn, w *where, f journal.Filter) (few bool, _ error) {
+	words, prefix := f.Words(), f.IDPrefix()
 	if len(words) == 0 {
 		return false, nil
 	}
 	condition, args := db.hasWords(words)
 	// As a value and not a join, which a planner might start from by reading every text.
-	w.and(true, `(SELECT `+condition+` FROM toolgate_texts WHERE run = r.number)`, args...)
+	hasText := `(SELECT ` + condition + ` FROM toolgate_texts WHERE run = r.number)`
+	w.and(prefix == "", hasText, args...)
+	w.and(prefix != "", `coalesce(`+hasText+`, {find}(r.id, ?) = 1)`, append(slices.Clone(args), list(prefix))...)
 
 	indexed := indexedWords(words)
 	if len(indexed) == 0 {
@@ -54,11 +62,17 @@ func (db *database) search(c *conn, w *where, words []string) (few bool, _ error
 	}
 	var candidates []string
 	var number string
+	collect := func(query string, args ...any) error {
+		return c.each(query+` LIMIT `+strconv.Itoa(manyRuns), args, []any{&number}, func() error {
+			candidates = append(candidates, number)
+			return nil
+		})
+	}
 	query, arg := db.textsWith(indexed)
-	err := c.each(query+` LIMIT `+strconv.Itoa(manyRuns), []any{arg}, []any{&number}, func() error {
-		candidates = append(candidates, number)
-		return nil
-	})
+	err := collect(query, arg)
+	if err == nil && prefix != "" {
+		err = collect(`SELECT CAST(number AS text) FROM toolgate_runs WHERE id BETWEEN ? AND ?`, prefix, prefix+string(utf8.MaxRune))
+	}
 	few = len(candidates) < manyRuns
 	w.and(few, `r.number IN (SELECT CAST(a.value AS bigint) FROM `+db.elements()+`)`, jsonList(append(candidates, "0")))
 	return few, err
