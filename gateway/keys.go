@@ -31,7 +31,7 @@ func (g *Gateway) admit(r *http.Request) (_ *store.Key, secret string, _ *failur
 	key, secret, err := findKey(g.keys, r)
 	if errors.Is(err, store.ErrNoKey) {
 		return nil, "", refusal(http.StatusUnauthorized, "invalid_api_key",
-			`the key is missing, unknown or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
+			`the key is missing, unknown, expired or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
 	} else if err != nil {
 		return nil, "", unavailable(err)
 	}

@@ -209,6 +209,7 @@ func (s *Server) postDecision(r *request, in decision) (*approval, error) {
 
 var spendParameters = []parameter{
 	{"by", "What to total by: " + strings.Join(report.Groups, ", ") + ". The default is day."},
+	{"per", "In place of by, a field of the context that a budget names as its per, such as customer."},
 	{"since", "The first date to count, in UTC, such as 2027-01-31."},
 	{"until", "The last date to count."},
 	{"run", "Count only this run."},
@@ -229,6 +230,13 @@ func (s *Server) getSpend(r *request) (*report.Spend, error) {
 		return nil, badRequest("since and until must be dates, such as 2027-01-31.")
 	}
 	filter := spend.Filter{Run: query.Get("run"), Owner: query.Get("owner"), Model: query.Get("model"), Budget: query.Get("budget"), Since: since, Until: until}
+	if field := query.Get("per"); field != "" {
+		per, found := report.BudgetPer(r.Budgets, field)
+		if query.Has("by") || !found && !r.NoConfig {
+			return nil, badRequest("per must be a field that a budget of the config names, and cannot go with by.")
+		}
+		return report.NewSpendPer(r.Context(), s.config.Store.Ledger(), filter, per)
+	}
 	spent, err := report.NewSpend(r.Context(), s.config.Store.Ledger(), filter, spend.Group(by))
 	if err != nil {
 		return nil, err

@@ -13,6 +13,9 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/dashboard"
+	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 	"github.com/toolgate/toolgate/toolgatetest"
 	"github.com/toolgate/toolgate/tools/openapi"
@@ -121,16 +124,17 @@ func TestTheAPIListsAndDecides(t *testing.T) {
 
 func TestTheAPIManagesKeysAndUsers(t *testing.T) {
 	eachShop(t, func(s *shop) {
+		s.settings.Store(&dashboard.Settings{Policies: []string{"trial"}})
 		ann := s.api("ann", store.Admin)
 		works := func(key gjson.Result) bool {
 			_, err := s.db.Keys().Find(s.Context(), key.Get("secret").Str)
 			return err == nil
 		}
 		const create, update, rotate = "POST /keys", "PATCH /keys/{name}", "POST /keys/{name}/rotate"
-		first := ann.call(201, create, `{"name":"shop","budget":{"day":"5","total":"20"},"models":["claude-*"]}`)
+		first := ann.call(201, create, `{"name":"shop","budget":{"day":"5","total":"20"},"models":["claude-*"],"policy":"trial"}`)
 		ann.call(409, create, `{"name":"shop"}`)
 		ann.call(400, create, `{}`)
-		for _, bad := range []string{`{"budget":{"dya":"1"}}`, `{"budgte":{}}`, `{"name":"other"}`, `{"Revoked":null}`, `{"budget":{"day":"-1"}}`, `{"expires":"2001-01-01T00:00:00Z"}`} {
+		for _, bad := range []string{`{"budget":{"dya":"1"}}`, `{"budgte":{}}`, `{"name":"other"}`, `{"policy":"trail"}`, `{"Revoked":null}`, `{"budget":{"day":"-1"}}`, `{"expires":"2001-01-01T00:00:00Z"}`} {
 			ann.call(400, update, bad, "shop")
 		}
 		wantMembers(s.T, ann.call(200, update, `{"budget":{"day":null},"models":null}`, "shop"), "budget.day", "", "remaining_usd", "20.00", "models", "", "secret", "")
@@ -159,6 +163,24 @@ func TestTheAPIManagesKeysAndUsers(t *testing.T) {
 		wantMembers(s.T, ann.call(200, "GET /users", ""), "users.#(revoked).name", "bob")
 		wantMembers(s.T, ann.call(200, "GET /changes", ""), "changes.0.action", "user.revoke", "changes.0.by", "ann", "changes.0.subject", "bob")
 	})
+}
+
+func TestTheAPITotalsSpendForEachCustomer(t *testing.T) {
+	s, budget := newShop(t), spend.Budget{Per: "customer", Day: spend.Dollar}
+	s.settings.Store(&dashboard.Settings{Budgets: []spend.Budget{budget}})
+	for i, customer := range []string{"c-2", "c-1", "c-2"} {
+		s.runWith(fmt.Sprint(i), []toolgatetest.Reply{toolgatetest.Text("Hi.")}, toolgate.WithBudgets(budget), toolgate.WithContext(toolgate.Context{"customer": customer}))
+	}
+	ann := s.api("ann", store.Viewer)
+	wantMembers(t, ann.call(200, "GET /spend?per=customer", ""), "rows.#.budget", `["c-1","c-2"]`, "rows.#.calls", "[1,2]", "budgets.#", "2")
+	ann.call(400, "GET /spend?per=region", "")
+	wantMembers(t, ann.call(200, "GET /runs?context=customer%3Dc-1", ""), "runs.#.run", `["1"]`)
+}
+
+func TestAFilterOnTheContextCannotConfirmAMaskedValue(t *testing.T) {
+	s := newShop(t)
+	s.runWith("r", []toolgatetest.Reply{toolgatetest.Text("Hi.")}, toolgate.WithContext(toolgate.Context{"card": "4242-4242"}))
+	wantMembers(t, s.api("ann", store.Viewer).call(200, "GET /runs?context=card%3D4242-4242", ""), "runs", "[]")
 }
 
 func TestTheDescriptionIsOneThatOurOwnToolsRead(t *testing.T) {

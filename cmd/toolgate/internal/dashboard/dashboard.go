@@ -50,6 +50,8 @@ type Settings struct {
 	Policy redact.Policy
 	// Budgets are today's caps, apart from those of keys.
 	Budgets []spend.Budget
+	// Policies are the names of those that a key can be put under.
+	Policies []string
 	// NoConfig means that today's caps are not known, so those that were last spent under are shown.
 	NoConfig bool
 }

@@ -22,7 +22,7 @@ type keyPatch map[string]any
 var fixedMembers = []string{"created", "revoked", "old_secret_expires"}
 
 // applyTo leaves the key as it is if the patch is at fault.
-func (p keyPatch) applyTo(key *store.Key) error {
+func (p keyPatch) applyTo(key *store.Key, policies []string) error {
 	for name := range p {
 		if slices.Contains(fixedMembers, name) || name != strings.ToLower(name) {
 			return badRequest("A key has no setting named %.100q.", name)
@@ -43,6 +43,9 @@ func (p keyPatch) applyTo(key *store.Key) error {
 	}
 	if err := patched.Validate(); err != nil {
 		return badRequest("Nothing was changed: %v.", err)
+	}
+	if patched.Policy != "" && patched.Policy != key.Policy && !slices.Contains(policies, patched.Policy) {
+		return badRequest("Nothing was changed: the config has no policy named %.100q.", patched.Policy)
 	}
 	if !patched.Expires.IsZero() && !patched.Expires.Equal(key.Expires) && patched.Expires.Before(time.Now()) {
 		return badRequest("Nothing was changed: the expiry is in the past. To end a key now, revoke it.")
@@ -82,7 +85,7 @@ func (s *Server) changedKey(r *request, name, secret string, err error) (report.
 
 func (s *Server) createKey(r *request, patch keyPatch) (report.Key, error) {
 	var key store.Key
-	if err := patch.applyTo(&key); err != nil {
+	if err := patch.applyTo(&key, r.Policies); err != nil {
 		return report.Key{}, err
 	}
 	secret, err := s.keysOf(r).Create(r.Context(), key)
@@ -91,7 +94,7 @@ func (s *Server) createKey(r *request, patch keyPatch) (report.Key, error) {
 
 func (s *Server) updateKey(r *request, name string, patch keyPatch) (report.Key, error) {
 	var fault error
-	err := s.keysOf(r).Update(r.Context(), name, func(key *store.Key) { fault = patch.applyTo(key) })
+	err := s.keysOf(r).Update(r.Context(), name, func(key *store.Key) { fault = patch.applyTo(key, r.Policies) })
 	if err == nil {
 		err = fault
 	}
@@ -125,7 +128,7 @@ type keyRow struct {
 
 // keyFields returns the text of each field of a key's form.
 func keyFields(key *store.Key) map[string]string {
-	fields := map[string]string{"models": strings.Join(key.Models, ", ")}
+	fields := map[string]string{"models": strings.Join(key.Models, ", "), "policy": key.Policy}
 	for name, limit := range map[string]spend.USD{"day": key.Budget.Day, "month": key.Budget.Month, "total": key.Budget.Total} {
 		if limit != 0 {
 			fields[name] = max(limit, 0).String()
@@ -144,7 +147,7 @@ func keyFields(key *store.Key) map[string]string {
 func patchOfForm(r *request) (keyPatch, error) {
 	budget := map[string]any{}
 	patch := keyPatch{"name": strings.TrimSpace(r.PostFormValue("name")), "budget": budget}
-	for _, field := range []string{"day", "month", "total", "rpm", "models", "expires"} {
+	for _, field := range []string{"day", "month", "total", "rpm", "models", "policy", "expires"} {
 		text := strings.TrimSpace(r.PostFormValue(field))
 		if text == r.PostFormValue("was-"+field) {
 			continue
@@ -156,7 +159,7 @@ func patchOfForm(r *request) (keyPatch, error) {
 		switch field {
 		case "rpm":
 			patch["requests_per_minute"] = value
-		case "models", "expires":
+		case "models", "policy", "expires":
 			patch[field] = value
 		default:
 			budget[field] = value

@@ -99,6 +99,7 @@ func handWritten(t reflect.Type) *jsonschema.Schema {
 // budgetFields are those of a [spend.Budget] in JSON.
 type budgetFields struct {
 	Name       string    `json:"name,omitempty"`
+	Per        string    `json:"per,omitempty"`
 	Call       spend.USD `json:"call,omitempty"`
 	Run        spend.USD `json:"run,omitempty"`
 	Day        spend.USD `json:"day,omitempty"`

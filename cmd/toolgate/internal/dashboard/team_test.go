@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"strings"
@@ -17,6 +19,8 @@ import (
 
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/dashboard"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
+	"github.com/toolgate/toolgate/internal/testkit/testenv"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -139,6 +143,25 @@ func TestTheFirstUserClosesTheSecretAddress(t *testing.T) {
 	}
 	if _, err := s.db.Keys().Find(t.Context(), token); !errors.Is(err, store.ErrNoKey) {
 		t.Errorf("a person's token as a key: %v", err)
+	}
+}
+
+func TestOffLoopbackPeopleSignInOverTLS(t *testing.T) {
+	if !testenv.Isolate(t) { // so that no other machine can reach it
+		return
+	}
+	db := storetest.Open(t, storetest.SQLite(t))
+	token := must(db.Users().Create(t.Context(), store.User{Name: "ann", Role: store.Viewer}))(t)
+	certified := httptest.NewTLSServer(nil) // for its certificate, and a client that trusts it
+	defer certified.Close()
+	server := must(dashboard.Listen(t.Context(), "0.0.0.0:0", dashboard.Config{Store: db, Settings: fixed(dashboard.Settings{}), TLS: certified.TLS}))(t)
+	go server.Serve(t.Context())
+	address, browser := must(url.Parse(server.URL))(t), certified.Client()
+	address.Host, browser.Jar = "127.0.0.1:"+address.Port(), must(cookiejar.New(nil))(t)
+	res := must(browser.PostForm(address.String()+"sign-in", url.Values{"token": {token}}))(t)
+	res.Body.Close()
+	if cookie := res.Request.Response.Cookies()[0]; res.StatusCode != http.StatusOK || !cookie.Secure || !strings.HasPrefix(cookie.Name, "__Host-") {
+		t.Errorf("%s with the cookie %v", res.Status, cookie)
 	}
 }
 
