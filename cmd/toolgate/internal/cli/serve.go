@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -140,14 +139,9 @@ func newServer(flags serveFlags, settings gateway.Config) (*http.Server, error) 
 		ReadHeaderTimeout: cmp.Or(settings.ClientTimeout, gateway.DefaultClientTimeout), IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(settings.Logger.Handler(), slog.LevelWarn),
 	}
-	if flags.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(flags.certFile, flags.keyFile)
-		if err != nil {
-			return nil, usagef("--tls-cert and --tls-key: %v", err)
-		}
-		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	}
-	return server, nil
+	var err error
+	server.TLSConfig, err = loadTLS(flags.certFile, flags.keyFile)
+	return server, err
 }
 
 // listen starts the server, and says where once connections are taken.

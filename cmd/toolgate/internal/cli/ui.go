@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"slices"
@@ -107,7 +108,8 @@ func (w *configWatcher) settings() (*dashboard.Settings, error) {
 	if w.latest != nil && !w.latest.NoConfig && cfg.IsBlank() {
 		return nil, fmt.Errorf("%s is missing or empty", w.app.configFile())
 	}
-	w.text, w.latest = text, &dashboard.Settings{UI: cfg.UI, Policy: cfg.Policy(), Budgets: cfg.Budgets(), NoConfig: cfg.IsBlank()}
+	w.text, w.latest = text, &dashboard.Settings{UI: cfg.UI, Policy: cfg.Policy(), Budgets: cfg.Budgets(),
+		Policies: slices.Collect(maps.Keys(cfg.Policies)), NoConfig: cfg.IsBlank()}
 	w.source = cfg
 	return w.latest, nil
 }

@@ -26,7 +26,7 @@ const month = 30 * 24 * time.Hour
 var shopBudgets = []spend.Budget{{Name: "shop", Day: 10_000 * spend.Cent}}
 
 // BenchmarkPages serves each page and API call from stores of 1,000 and 100,000 runs in turn, and
-// reports how many times longer the larger takes, by the medians.
+// reports how many times longer the larger takes, by the fastest of each, which other work on the machine spoils least.
 func BenchmarkPages(b *testing.B) {
 	b.Run("sqlite", func(b *testing.B) { comparePages(b, storetest.SQLite) })
 	b.Run("postgres", func(b *testing.B) { comparePages(b, storetest.Postgres) })
@@ -53,9 +53,8 @@ func comparePages(b *testing.B, newLocation func(testing.TB) string) {
 					took[i] = append(took[i], time.Since(began))
 				}
 			}
-			median := func(i int) float64 { return slices.Sorted(slices.Values(took[i]))[b.N/2].Seconds() }
-			b.ReportMetric(median(0)*1000, "ms/small")
-			b.ReportMetric(median(1)/median(0), "large/small")
+			b.ReportMetric(slices.Min(took[0]).Seconds()*1000, "ms/small")
+			b.ReportMetric(slices.Min(took[1]).Seconds()/slices.Min(took[0]).Seconds(), "large/small")
 		})
 	}
 }
