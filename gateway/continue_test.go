@@ -59,7 +59,7 @@ func converseAtRandom(t *testing.T, seed uint64, newInstances bool) (shown []str
 		result := 2 + 2*random.IntN(len(c.messages)/2)
 		switch random.IntN(10) {
 		case 0:
-			c.messages[result] = strings.Replace(c.messages[result], "40", "60", 1)
+			c.messages[result] = strings.Replace(c.messages[result], ":40", ":60", 1)
 		case 1:
 			c.messages[result] = strings.Replace(c.messages[result], "c-17", "c-99", 1)
 		case 2:
