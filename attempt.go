@@ -93,6 +93,8 @@ func (l *loop) tryRoutes(ctx context.Context, model llm.Model, changes []Event) 
 		}
 		if i+1 < len(routes) {
 			l.notePlan("failover", "asking the upstream "+routes[i+1].Upstream+" instead of "+route.Upstream, failure)
+		} else if best != failure { // or nobody would be told of it
+			l.notePlan("failover", "the upstream "+route.Upstream+" failed too", failure)
 		}
 	}
 	return &modelError{best}

@@ -173,6 +173,19 @@ func TestWhatFailsOver(t *testing.T) {
 	}
 }
 
+func TestEveryUpstreamsFailureIsTold(t *testing.T) {
+	first, second := tt.New(t, tt.HTTPError(529, "Overloaded.")), tt.New(t, tt.HTTPError(401, "A wrong key."))
+	var told string
+	for event, err := range agentOn(poolOf(direct(first), direct(second)).Model(tt.ModelName, nil)).Stream(t.Context(), "Hi.") {
+		if err == nil && event.Note != nil {
+			told += event.Note.Text
+		}
+	}
+	if !strings.Contains(told, "Overloaded.") || !strings.Contains(told, "A wrong key.") {
+		t.Errorf("the notes say %q", told)
+	}
+}
+
 func order(routes []upstream.Route) (names string) {
 	for _, route := range routes {
 		names += route.Upstream() + " "
