@@ -39,14 +39,14 @@ const whereDelivery = ` WHERE receiver = ? AND type = ? AND id = ? AND due IS NO
 
 func (d *Delivery) key() []any { return []any{d.receiver, string(d.Event.Type), d.Event.ID} }
 
-// Subscribe adds subscriptions, or renews them. It writes nothing if that was done in the last hour.
-// A subscription ends only by lapsing, since processes with other configs may share the store.
-func (o Outbox) Subscribe(ctx context.Context, subscriptions []Subscription) error {
+// Subscribe adds subscriptions, or renews them. If that was done in the last hour, it writes nothing and
+// reports false. A subscription ends only by lapsing, since processes with other configs may share the store.
+func (o Outbox) Subscribe(ctx context.Context, subscriptions []Subscription) (renewed bool, err error) {
 	if len(subscriptions) == 0 {
-		return nil
+		return false, nil
 	}
 	recent := map[Subscription]bool{}
-	err := o.db.read(ctx, func(c *conn) error {
+	err = o.db.read(ctx, func(c *conn) error {
 		var receiver, eventType string
 		return c.each(`SELECT receiver, type FROM toolgate_subscriptions WHERE expires > {now} + ?`,
 			[]any{(SubscriptionLifetime - time.Hour).Milliseconds()}, []any{&receiver, &eventType}, func() error {
@@ -58,12 +58,13 @@ func (o Outbox) Subscribe(ctx context.Context, subscriptions []Subscription) err
 		if err != nil || recent[s] {
 			continue
 		}
+		renewed = true
 		err = o.db.write(ctx, func(t *tx) error { // one at a time, so that two processes cannot deadlock
 			return t.exec(`INSERT INTO toolgate_subscriptions VALUES (?, ?, {now} + ?) ON CONFLICT (type, receiver) DO UPDATE SET expires = excluded.expires`,
 				string(s.Type), s.Receiver, SubscriptionLifetime.Milliseconds())
 		})
 	}
-	return err
+	return renewed, err
 }
 
 // Due returns up to limit of a subscription's deliveries, those that have been due longest.

@@ -15,6 +15,12 @@ func refusal() journal.Record {
 	return journal.Record{Kind: journal.KindCall, Call: &journal.Call{ID: "c", Tool: "pay", Verdict: journal.Refused}}
 }
 
+func subscribe(t *testing.T, s *store.Store, wanted store.Subscription) (renewed bool) {
+	renewed, err := s.Outbox().Subscribe(t.Context(), []store.Subscription{wanted})
+	ok(t, err)
+	return renewed
+}
+
 func TestOutbox(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, location string) {
 		s, ctx := storetest.Open(t, location), t.Context()
@@ -34,12 +40,12 @@ func TestOutbox(t *testing.T) {
 			return taken
 		}
 
-		ok(t, outbox.Subscribe(ctx, []store.Subscription{{Receiver: "chat", Type: store.ApprovalPending}}))
+		subscribe(t, s, store.Subscription{Receiver: "chat", Type: store.ApprovalPending})
 		record(t, s.Journal(), "unwanted", "", time.Now(), refusal())
 		equal(t, "rows that nobody asked for", rows("toolgate_outbox"), 0)
 
 		// An append that fails queues nothing.
-		ok(t, outbox.Subscribe(ctx, []store.Subscription{wanted}))
+		equal(t, "what two subscriptions wrote", []bool{subscribe(t, s, wanted), subscribe(t, s, wanted)}, []bool{true, false})
 		extend := func() error {
 			return s.External().Extend(ctx, &journal.Log{Summary: journal.Summary{Run: "r"}}, journal.Extension{Records: []journal.Record{refusal()}})
 		}
@@ -70,7 +76,7 @@ func TestAnEventCostsNoRoundTrip(t *testing.T) {
 	defer link.Close()
 	s := storetest.Open(t, link.Location)
 	wanted := store.Subscription{Receiver: "chat", Type: store.CallRefused}
-	ok(t, s.Outbox().Subscribe(t.Context(), []store.Subscription{wanted}))
+	subscribe(t, s, wanted)
 	var counts []int64
 	for i := range 9 {
 		before := link.RoundTrips()

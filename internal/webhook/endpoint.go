@@ -14,6 +14,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 
@@ -70,10 +71,23 @@ func (e *Endpoint) subscriptions() (all []store.Subscription) {
 }
 
 // Subscribe has every process that uses the store queue events for the endpoints. It needs no keys.
+// When it renews a subscription it also sweeps, so that the queue is bounded although no sender ever runs.
 func Subscribe(ctx context.Context, s *store.Store, endpoints []Endpoint) error {
 	var all []store.Subscription
 	for _, e := range endpoints {
 		all = append(all, e.subscriptions()...)
 	}
-	return s.Outbox().Subscribe(ctx, all)
+	renewed, err := s.Outbox().Subscribe(ctx, all)
+	if err != nil || !renewed {
+		return err
+	}
+	return sweep(ctx, s, slog.Default())
+}
+
+func sweep(ctx context.Context, s *store.Store, log *slog.Logger) error {
+	undelivered, err := s.Outbox().Sweep(ctx)
+	if undelivered > 0 {
+		log.Warn("webhooks were dropped after three days: their receiver did not take them, or no serve, ui or worker sent them", "count", undelivered)
+	}
+	return err
 }

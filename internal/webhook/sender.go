@@ -63,10 +63,7 @@ func (s *Sender) Configure(ctx context.Context, config Config) error {
 // after the last has left the config.
 func (s *Sender) keepUp(ctx context.Context, endpoints []Endpoint) {
 	for {
-		undelivered, err := s.store.Outbox().Sweep(ctx)
-		if undelivered > 0 {
-			s.log.Warn("webhooks that no receiver took in time were dropped", "count", undelivered, "after", store.DeliveryLifetime.String())
-		}
+		err := sweep(ctx, s.store, s.log)
 		if err == nil {
 			err = Subscribe(ctx, s.store, endpoints)
 		}

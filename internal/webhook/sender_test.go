@@ -2,6 +2,7 @@ package webhook_test
 
 import (
 	"bytes"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -231,5 +232,28 @@ func TestReceiversThatFail(t *testing.T) {
 		if strings.Contains(written, secret) {
 			t.Errorf("the log or the store has %q", secret)
 		}
+	}
+}
+
+func TestTheQueueIsSweptWithNoSender(t *testing.T) {
+	location := storetest.SQLite(t)
+	s, endpoints := storetest.Open(t, location), configFor(t, webhooktest.New(t)).Endpoints
+	must(t, webhook.Subscribe(t.Context(), s, endpoints))
+	record(t, s, "r", call("c1", journal.Refused, `{}`))
+	db, err := sql.Open("sqlite", location)
+	must(t, err)
+	defer db.Close()
+	queued := func() (n int) {
+		must(t, db.QueryRow(`SELECT count(*) FROM toolgate_outbox`).Scan(&n))
+		return n
+	}
+	before := queued()
+	for _, table := range []string{"toolgate_outbox", "toolgate_subscriptions"} {
+		_, err := db.Exec(`UPDATE `+table+` SET expires = expires - ?`, store.DeliveryLifetime.Milliseconds())
+		must(t, err)
+	}
+	must(t, webhook.Subscribe(t.Context(), s, endpoints))
+	if after := queued(); before != 1 || after != 0 {
+		t.Errorf("the queue had %d events, and then %d", before, after)
 	}
 }

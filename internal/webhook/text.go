@@ -3,14 +3,16 @@ package webhook
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/store"
 )
 
-// chatText returns the payload as a message for people. Only its own words and the link are outside [literal].
+// chatText returns the payload as a message for people. What others wrote passes through [literal].
 func (p *payload) chatText() string {
 	d := &p.Data
 	lines := []string{p.headline()}
@@ -27,12 +29,19 @@ func (p *payload) chatText() string {
 		add("Rule", d.Faults[0].Rule)
 		add("Fault", strings.TrimPrefix(d.Faults[0].Path+": "+d.Faults[0].Message, ": "))
 	}
-	add("Run", d.Run)
+	if plainID().MatchString(d.Run) { // left as it is, so that it can be copied into a command
+		lines = append(lines, "Run: `"+d.Run+"`")
+	} else {
+		add("Run", d.Run)
+	}
 	if p.Link != "" {
 		lines = append(lines, p.Link)
 	}
 	return strings.Join(lines, "\n")
 }
+
+// plainID matches the usual ids of runs. That of a client's run has its key's name before a colon.
+var plainID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\w-]{1,100}:)?[\w-]{1,200}$`) })
 
 func (p *payload) headline() string {
 	d := &p.Data
