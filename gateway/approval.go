@@ -156,7 +156,10 @@ func (x *exchange) awaitDecisions(ctx context.Context) (*turn, *failure) {
 		slots := earlier.slots()
 		first := slices.IndexFunc(slots, (*journal.Slot).Pending)
 		if first < 0 {
-			return x.actOnDecisions(ctx, earlier)
+			if failed := x.takeUpChanges(); failed != nil {
+				return nil, failed
+			}
+			return x.actOnDecisions(ctx, x.earlierAnswer())
 		}
 		if timedOut {
 			return nil, x.stillPending(slots[first].Call)
@@ -171,6 +174,29 @@ func (x *exchange) awaitDecisions(ctx context.Context) (*turn, *failure) {
 			return nil, refusal(statusHungUp, "", "the request was cancelled")
 		}
 	}
+}
+
+// takeUpChanges applies what has become of the key, its context and its rules while a person decided,
+// so that the turn is judged as it would be if the request were sent again.
+func (x *exchange) takeUpChanges() *failure {
+	key, _, failed := x.gateway.authenticate(x.conn.request)
+	if failed != nil {
+		return failed
+	}
+	settings, failed := x.gateway.settings.Load().forKey(key)
+	if failed != nil {
+		return failed
+	}
+	if settings.policy.IsEmpty() || settings.Policy.Observe { // those could not end a held turn
+		settings = x.settings
+	}
+	values, failed := settings.contextFor(key, x.conn.request.Header)
+	if failed != nil {
+		return failed
+	}
+	x.key, x.settings, x.run.context = key, settings, values
+	x.load(x.run.log)
+	return nil
 }
 
 func (x *exchange) stillPending(call *journal.Call) *failure {

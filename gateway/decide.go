@@ -63,10 +63,12 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 	switch {
 	case t.callless || t.has(journal.Refused):
 		t.outcome = refused
+		t.noteUndeliveredSiblings()
 		d.addRefused(t)
 		return nil, nil
 	case t.has(journal.Pending):
 		t.outcome = held
+		t.noteUndeliveredSiblings()
 		x.closeDenied(d)
 		return x.hold(d, t), nil
 	}

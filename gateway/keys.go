@@ -28,12 +28,9 @@ const RunBudgetPrefix = store.RunBudgetPrefix
 
 // admit finds the request's key and counts the request against its rate limit.
 func (g *Gateway) admit(r *http.Request) (_ *store.Key, secret string, _ *failure) {
-	key, secret, err := findKey(g.keys, r)
-	if errors.Is(err, store.ErrNoKey) {
-		return nil, "", refusal(http.StatusUnauthorized, "invalid_api_key",
-			`the key is missing, unknown, expired or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
-	} else if err != nil {
-		return nil, "", unavailable(err)
+	key, secret, failed := g.authenticate(r)
+	if failed != nil {
+		return nil, "", failed
 	}
 	wait, err := g.keys.Pace(r.Context(), key)
 	if err != nil {
@@ -41,6 +38,17 @@ func (g *Gateway) admit(r *http.Request) (_ *store.Key, secret string, _ *failur
 	}
 	if wait > 0 {
 		return key, secret, tooMany(wait, "this key may make %d requests a minute", key.PerMinute)
+	}
+	return key, secret, nil
+}
+
+func (g *Gateway) authenticate(r *http.Request) (_ *store.Key, secret string, _ *failure) {
+	key, secret, err := findKey(g.keys, r)
+	if errors.Is(err, store.ErrNoKey) {
+		return nil, "", refusal(http.StatusUnauthorized, "invalid_api_key",
+			`the key is missing, unknown, expired or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
+	} else if err != nil {
+		return nil, "", unavailable(err)
 	}
 	return key, secret, nil
 }

@@ -90,6 +90,18 @@ func (t *turn) has(verdict journal.Verdict) bool {
 	return slices.ContainsFunc(t.verdicts, func(call journal.Call) bool { return call.Verdict == verdict })
 }
 
+// noteUndeliveredSiblings is for a turn that is refused or held. Each of its calls was judged as if those
+// before it ran, and a replay cannot find those in the history.
+func (t *turn) noteUndeliveredSiblings() {
+	earlier := 0
+	for _, verdict := range t.verdicts {
+		verdict.External.Imported += earlier
+		if verdict.Verdict != journal.Refused {
+			earlier++
+		}
+	}
+}
+
 // What the model is told of a call that was not at fault itself.
 const (
 	siblingRefused = "Not run, because another call of this turn was refused. Make this call again if it is still needed."

@@ -28,7 +28,7 @@ func (p *Policy) settingsFor(tool string) []*Tool {
 // isNamed reports whether an entry names a tool in full.
 func (p *Policy) isNamed(tool string) bool { return toolname.Find(p.named, tool) != nil }
 
-// matches is for a name that ends in *, which may also end inside a tool's mcp__SERVER__ prefix.
+// matches is for a name with a *, which may also stand inside a tool's mcp__SERVER__ prefix.
 func (t *Tool) matches(tool string) bool {
 	return toolname.Matches(t.Name, tool) || toolname.Glob(t.Name, toolname.Plain(tool))
 }

@@ -42,7 +42,7 @@ type Settings struct {
 // A Tool holds the settings of a tool that a client runs.
 type Tool struct {
 	// Name matches a client's tool whatever its mcp__SERVER__ prefix, its letter case, or its use of
-	// "-" for "_". A final * matches any ending. Every entry that matches applies. Where they state
+	// "-" for "_". A * matches any text. Every entry that matches applies. Where they state
 	// the same option, or each a Rate, the closest match wins.
 	Name string
 	// Schema is a JSON Schema that the input must pass, as well as the client's own.
@@ -57,7 +57,7 @@ type Tool struct {
 	Options []toolgate.Option
 }
 
-func (t *Tool) isPattern() bool { return strings.HasSuffix(t.Name, "*") }
+func (t *Tool) isPattern() bool { return strings.Contains(t.Name, "*") }
 
 func (t *Tool) hasRate() bool { return t.Rate != nil && len(t.Rate.Windows) > 0 }
 

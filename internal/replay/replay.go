@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/external"
@@ -152,7 +153,7 @@ func (r *replayer) standsAsRecorded(recorded *journal.Call) bool {
 	if recorded.External == nil {
 		return slices.Contains(r.partial, recorded.Tool) && !byContract
 	}
-	return recorded.Ruling() == journal.Refused && !byContract || recorded.Reason == external.MayHaveRun(recorded.Tool)
+	return recorded.Ruling() == journal.Refused && !byContract || strings.HasPrefix(recorded.Reason, external.MayHaveRun(recorded.Tool))
 }
 
 func (r *replayer) result(record *journal.Record) {
