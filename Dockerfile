@@ -1,4 +1,4 @@
-# The gateway, as a user with no privileges. This file has not been built or run: see docs/gateway.md.
+# The gateway, as a user with no privileges. This file has not been built or run.
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

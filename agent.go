@@ -70,6 +70,17 @@ type Retry struct {
 }
 
 // An Agent is a model with tools. It is safe for concurrent use, and one serves any number of runs.
+//
+// It repairs a conversation that the API would not take:
+//
+//   - A tool's result that the API refuses becomes an error result, and the tool does not run again.
+//   - If the API refuses an attachment, the run stops with the error, and can go on without it.
+//   - Media that the API once accepted and now refuses, such as an expired link, is left out.
+//   - If a turn's results overflow the context, and are over a quarter of the request, the longest are
+//     halved until they fit. If the user's message does, the run stops with [StopContext], and can go
+//     on without it.
+//   - Earlier thinking is left out if the models, system prompt or tools change, or a signature is
+//     refused.
 type Agent struct {
 	config  Config
 	models  []llm.Model

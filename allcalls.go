@@ -29,6 +29,9 @@ type AllCalls struct {
 // RequireAcrossRuns adds a precondition on the calls of all runs. The check is given those that are
 // selected, oldest first. Judging and recording the call are one step across processes, so the check
 // may run more than once for a call. The tool needs a [Store].
+//
+// A check should have no effects. Without a Store, the run fails with [ErrNeedsStore]; [NewMemoryStore]
+// will do for a test.
 func RequireAcrossRuns[In any](rule string, selected AllCalls, check func(in In, call *Call, earlier []*journal.Entry) error) Option {
 	return acrossRuns(Fault{Rule: rule}, selected, check)
 }

@@ -29,6 +29,10 @@ const answerTries = 3
 // Ask is [Agent.Run] for an answer of type T, whose schema is derived as in [Func]. The answer is
 // asked for through structured outputs and validated like a tool's input. A wrong one is sent back
 // with its faults, in the same run, at most twice.
+//
+// A T that is not an object, such as []string, is asked for as {"value": ...} and unwrapped. A schema
+// that structured outputs cannot hold, such as a recursive one, is added to the prompt instead, and is
+// validated all the same. If text precedes the JSON, the JSON at the end is the answer.
 func Ask[T any](ctx context.Context, agent *Agent, prompt string, options ...RunOption) (T, Result, error) {
 	raw, err := schema.For(reflect.TypeFor[T]())
 	if err != nil || gjson.GetBytes(raw, "type").Str == "object" {

@@ -18,6 +18,9 @@ import (
 // An error is shown to the model as a plain failure, unless it is marked with [NoEffect],
 // [OutcomeUnknown] or [InvalidResult]. After any but NoEffect, the same write needs approval.
 // A panic is caught, and logged with log/slog.
+//
+// A handler that ignores its ctx is left behind 100 ms after its timeout. While it still runs, no other
+// write of the run starts.
 type Handler func(ctx context.Context, call *Call) (Output, error)
 
 // Middleware wraps the handler of a tool. It is called once for each gate that holds the tool.

@@ -1,11 +1,57 @@
-// Package toolgate runs a model's tool calls for programs that touch real money and real data.
-// The model proposes; the runtime decides what runs, what it may cost, and records it.
+// Package toolgate runs a model's tool calls for programs that touch real money and real data. The
+// model proposes; the runtime decides what runs, what it may cost, and records it.
 //
-// Define tools with [Func], or as [Tool] values with a JSON Schema. Give them to [NewAgent] for
-// a whole agent loop, or to [NewGate] to guard the calls of a loop of your own.
+// Define a tool with [Func], give it to [NewAgent], and call [Agent.Run]:
 //
-// For maintainers: docs/architecture.md maps the files, execution.go describes the states of a
-// call, and run.go the locks.
+//	type Refund struct {
+//		Order  string `json:"order"`
+//		Amount int    `json:"amount" jsonschema:"minimum=1"`
+//	}
+//	refund := toolgate.Func("refund", "Refunds an order.",
+//		func(ctx context.Context, in Refund) (string, error) { return "refunded", nil },
+//		toolgate.NeedsApprovalIf(func(in Refund) bool { return in.Amount > 100 }))
+//	agent, err := toolgate.NewAgent(toolgate.Config{
+//		Model:   claude.New("claude-sonnet-5-6"),
+//		Tools:   []toolgate.Tool{refund},
+//		Budgets: []spend.Budget{{Run: 50 * spend.Cent}},
+//	})
+//	result, err := agent.Run(ctx, "Refund 20 on order A-17.")
+//	fmt.Println(result.Stop, result.Text, result.Cost)
+//
+// The handler sees only input that passed the whole schema and every contract. The model is told what
+// was wrong with any other call, and can try again. A run that stops, whether for approval, a budget, a
+// cancel or a crash, goes on with [Resume].
+//
+// # Order of calls
+//
+// A tool is a [Write] unless it says otherwise. A write starts once the reply has ended and the call is
+// stored. It waits for the calls before it, and later calls wait for it. A [Read] overlaps other reads,
+// and starts while the reply is still streaming, unless it has a price, an approval or a contract that
+// reads history, or there is a cap on tool calls. A cancel stops reads and idempotent calls, and lets a
+// write that has started finish within its timeout.
+//
+// # Failed writes
+//
+// A write that fails may still have taken effect. After [NoEffect], it may be tried again. After
+// [OutcomeUnknown], a timeout, a panic or a crash, every further call to that tool in the run waits for
+// approval. After any other error, only the same call waits: one with the same tool and input, whatever
+// its spacing, order of keys or spelling of numbers.
+//
+// # Where to go next
+//
+//   - [Require], [AskUnless] and [RequireAcrossRuns] add contracts in Go. Package ape reads them from
+//     files.
+//   - [Ask] returns a typed answer, and [Agent.AsTool] makes a sub-agent. Package chat has several
+//     agents talk.
+//   - [NewGate] guards the calls of a loop of your own.
+//   - Package store keeps runs on disk, spend describes budgets, and guard adds retries and rate
+//     limits.
+//   - The packages under tools make tools of programs, HTTP endpoints, OpenAPI operations and MCP
+//     servers.
+//   - Package toolgatetest stands in for Claude, so that tests and the examples here need no key.
+//
+// For maintainers: docs/architecture.md maps the files, execution.go describes the states of a call,
+// and run.go the locks.
 package toolgate
 
 import "github.com/toolgate/toolgate/journal"

@@ -17,6 +17,16 @@ import (
 // A string result is shown to the model as it is; an [Output], [llm.Block] or [llm.Content]
 // may hold images and documents; any other value is shown as JSON. [CallFrom] gives the function
 // the run's context and the call's idempotency key.
+//
+// In more detail:
+//
+//   - The tag jsonschema:"required" makes any field required, and jsonschema:"nullable" lets it be
+//     null. A pointer may be null unless it is optional; a slice or a map may not.
+//   - A comma in a tag's value needs two backslashes before it. The tag jsonschema_description needs
+//     none.
+//   - A type with its own MarshalJSON takes any value, unless its zero value encodes as its fields.
+//     Narrow it with a type= tag or a JSONSchema method.
+//   - A type that JSON cannot be decoded into is an error, and so is a tag that would have no effect.
 func Func[In, Out any](name, description string, fn func(context.Context, In) (Out, error), options ...Option) Tool {
 	t := Tool{Name: name, Description: description}
 	t.Schema, t.err = schema.For(reflect.TypeFor[In]())

@@ -96,6 +96,10 @@ func RunID(id string) RunOption {
 
 // Resume goes on with an earlier run, from wherever it stopped. The prompt may then be empty.
 // A prompt denies the calls that are waiting for approval, and drops those that have not started.
+//
+// A call that was already approved still runs, unless it is a sub-agent's. With no prompt, a run that
+// is done returns the same answer, one that met a limit on turns gets as many again, and one whose
+// reply was cut off asks the model to go on.
 func Resume(id string) RunOption {
 	return func(o *runOptions) { o.id, o.mode = id, journal.Resume }
 }

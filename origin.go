@@ -12,6 +12,9 @@ import (
 // WithOrigin lets the tool's preconditions use [Call.Origin]. Its arguments name the results that no outsider
 // can write, as TOOL, or as TOOL.FIELD for a field at any depth; * stands for any text. All else that
 // a tool returns is untrusted.
+//
+// Do not list a tool that returns what the model can write, such as a sub-agent. At the gateway, a
+// check that reads the Turn of a past call needs this option too.
 func WithOrigin(trusted ...string) Option {
 	return func(t *Tool) {
 		t.Trusted = slices.Concat(t.Trusted, trusted)
@@ -52,6 +55,10 @@ func (o Origin) UserMessages() []string { return slices.Clone(o.view.UserMessage
 
 // Addresses returns each e-mail address, URL host, IBAN and phone number in JSON, at any depth, or in
 // plain text. Give it a call's Input.
+//
+// Any dotted name is taken for a host unless it ends like a common file, so notes.md counts and
+// notes.txt does not. A phone number is known by its + or its grouping, not by digits alone. An address
+// that is spelled out or encoded is not found.
 func Addresses[T ~string | ~[]byte](data T) []string {
 	return origin.Addresses(origin.Strings([]byte(data))...)
 }

@@ -15,6 +15,10 @@ import (
 // to its tool's description, and supplies the description and the schema if the tool has none.
 // Each [Rule] is added to the tools that it applies to. The error lists each contract and pattern that
 // matches no tool, and each contract and rule that disagrees with a tool's schema.
+//
+// A contract's defaults are filled into the input that the handler gets. A Decimal agrees with a string
+// in the tool's schema, and then refuses text that is not a number. Each tool that a rule applies to
+// must have the rule's inputs, apart from the optional ones.
 func (p *Program) Bind(tools ...toolgate.Tool) ([]toolgate.Tool, error) {
 	bound := slices.Clone(tools)
 	var errs []error

@@ -33,6 +33,9 @@ type Options struct {
 }
 
 // Limits bound the work of loading a program and of each call. Zero means the default.
+//
+// Steps counts one for each operation, element, 32 bytes of text, or about 100 bytes that a pattern
+// scans. Reaching a limit fails the load or the call; history is never trimmed.
 type Limits struct {
 	FileBytes  int // 1 MiB
 	Files      int // 64

@@ -66,6 +66,8 @@ func (t *Task) OpenAIDefinition() json.RawMessage {
 // Execute checks an input's types and the preconditions, runs the steps, checks the postconditions
 // and returns the result as JSON. The error is an [*Error]. There is no context and no history;
 // to give them, use [Task.Parse].
+//
+// There is nobody to ask, so a precondition that ends in "else ask" fails like any other.
 func (t *Task) Execute(input json.RawMessage) (json.RawMessage, error) {
 	in, err := t.Parse(input)
 	if err != nil {

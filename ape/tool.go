@@ -60,6 +60,10 @@ func (t *Task) handle(_ context.Context, call *toolgate.Call) (toolgate.Output, 
 
 // Check returns the task's types and constraints as a check for the gate. It reads only the
 // fields that the task lists, so it suits a tool whose schema is another's or unknown.
+//
+// The outputs are read from a result's structured content if it has any. Otherwise they are read from
+// its text, which is parsed as JSON unless the output is a String. Several outputs are the members of
+// one object.
 func (t *Task) Check() toolgate.Check { return t.check(compile.UnknownSchema) }
 
 func (t *Task) check(passed compile.InputSchema) toolgate.Check {

@@ -1,5 +1,3 @@
-// Package cache keeps a model's replies on disk, so that a request that was made before costs
-// nothing. It is for development and tests: a cached reply's tool calls run again, through the gate.
 package cache
 
 import (

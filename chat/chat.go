@@ -78,6 +78,9 @@ type Event struct {
 //
 // With [toolgate.Resume], it goes on from where the chat stopped. A message is then the answer
 // that the chat was waiting for or, if the chat was done, takes up its last conversation again.
+//
+// Prompts, models and budgets may change before a resume, but a change that would have altered the
+// turns already taken is refused.
 func (c *Chat) Run(ctx context.Context, message string, options ...toolgate.RunOption) (Result, error) {
 	return c.run(ctx, message, options, nil)
 }

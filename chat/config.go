@@ -1,8 +1,3 @@
-// Package chat runs conversations between agents: two agents, a group, several in sequence, or
-// one nested in an agent's reply.
-//
-// Each agent has its own append-only transcript. One budget and one journal cover the whole chat,
-// and it resumes like any run, with [toolgate.Resume].
 package chat
 
 import (
@@ -112,6 +107,8 @@ type Conversation struct {
 }
 
 // A Group is agents who all hear every message.
+//
+// Each hears another's message as a user turn that starts with the speaker's name.
 type Group struct {
 	Members   []string
 	Selection Selection // "" means Auto, unless Select is set
@@ -140,6 +137,8 @@ const (
 )
 
 // Nested is conversations whose last summary becomes an agent's reply.
+//
+// Inside them, the same agent does not nest again.
 type Nested struct {
 	Trigger       []string // the senders that it applies to; empty means all
 	Conversations []Conversation

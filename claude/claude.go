@@ -1,5 +1,3 @@
-// Package claude is the model for Claude's Messages API, and the glue for programs that call the
-// API through the official SDK themselves.
 package claude
 
 import (
@@ -47,6 +45,10 @@ type Model struct {
 // New returns the model with that id. The official SDK carries its requests, so the key, the base
 // URL, Bedrock and Vertex are set as for the SDK: by its environment variables or its options.
 // The SDK's own retries are always off, since each attempt has to pass the budget.
+//
+// Requests always stream, and one over 32 MB is refused before it is sent. The default HTTP client
+// honours HTTPS_PROXY and follows no redirects; option.WithHTTPClient replaces it, with its policy on
+// redirects.
 func New(model string, opts ...option.RequestOption) *Model {
 	first, last := []option.RequestOption{option.WithHTTPClient(wire.Client())}, []option.RequestOption{option.WithMaxRetries(0)}
 	opts = anthropic.NewClient(slices.Concat(first, opts, last)...).Options

@@ -24,6 +24,9 @@ import (
 //
 // Put it before the option for Bedrock or Vertex, and after any middleware that resends requests.
 // Do not give it to [New]: an agent meters its model itself.
+//
+// Reads, deletes, token counts, files, skills and administration are free, and pass. An account is one
+// run, so its Run cap covers all that the client ever spends.
 func WithMeter(account *spend.Account) option.RequestOption {
 	return option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
 		switch {

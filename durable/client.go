@@ -5,7 +5,18 @@
 // each activity is a stretch of the ordinary loop, so the gate and the meter work as they do
 // anywhere. Only ids and stop reasons cross Temporal.
 //
-// Register agents with a [Worker], and start runs with a [Client].
+// Register agents with a [Worker], and start runs with a [Client]:
+//
+//	w := worker.New(temporal, "shop", durable.WorkerOptions())
+//	durable.Worker{Agents: map[string]*toolgate.Agent{"support": agent}}.Register(w)
+//	err = w.Start()
+//
+//	runs := &durable.Client{Temporal: temporal, Store: db, TaskQueue: "shop"}
+//	run := durable.Run{ID: "ticket-1042", Agent: "support"}
+//	err = runs.Start(ctx, run, "Where is order A-1042?")
+//	stop, err := runs.Await(ctx, run)
+//
+// "toolgate worker" and "toolgate submit" do the same for a config; see docs/temporal.md.
 package durable
 
 import (

@@ -29,6 +29,10 @@ const (
 )
 
 // Config describes a gateway. Store is required, and so is APIKey or Upstreams.
+//
+// An alias also fits the request to its model. It drops the sampling settings and replaces the thinking
+// that the model would refuse. A forced tool_choice that the model refuses is asked for in words, and
+// the reply is held to it. A prefill is left as it is, so it needs a model that takes one.
 type Config struct {
 	// Store has the keys, the ledger and the runs. Instances that share it share those.
 	Store *store.Store

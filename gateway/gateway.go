@@ -2,7 +2,32 @@
 //
 // A program changes its base URL and its key. It then sees only tool calls that pass their schemas
 // and contracts and have any approval that they need, and it cannot spend past its budgets. Its tools
-// still run in the program itself. docs/gateway.md describes the behaviour in full.
+// still run in the program itself.
+//
+// "toolgate serve" runs a gateway. To put one in a server of your own:
+//
+//	db, err := store.Open(ctx, "toolgate.db")
+//	contracts, err := ape.Load("refunds.ape")
+//	secret, err := db.Keys().Create(ctx, store.Key{Name: "shop", Budget: spend.Budget{Day: 20 * spend.Dollar}})
+//	g, err := gateway.New(gateway.Config{Store: db, APIKey: apiKey, Policy: gateway.Policy{Contracts: contracts}})
+//	defer g.Close()
+//	err = http.ListenAndServe("127.0.0.1:8787", g)
+//
+// The client gives that secret as its API key. [Config] has the settings, and docs/gateway.md is the
+// manual.
+//
+// # Limits
+//
+//   - The rules guard against the mistakes of a model or a program. They do not bind whoever holds the
+//     key, who supplies the results and can begin a new run at will.
+//   - Of a client's headers, only anthropic-version and anthropic-beta go upstream. Server-side threads
+//     are refused, with the code that makes the official SDK send the whole history.
+//   - A stream keeps the text of refused attempts, which it has already sent. Once it has begun, an
+//     error is its last event.
+//   - If a reply is cut off, or stops for another reason than tool_use, its calls are left out.
+//   - A client that hangs up has its upstream request cancelled, and is charged an upper bound.
+//
+// # For maintainers
 //
 // Each request is an exchange, which goes through these steps:
 //

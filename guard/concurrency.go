@@ -10,6 +10,8 @@ import (
 
 // Concurrency limits how many handlers run at once; further attempts wait their turn.
 // Do not copy or change one that is in use.
+//
+// A handler that outlives its timeout keeps its place until it returns.
 type Concurrency struct {
 	Max int
 	// MaxWait is how long an attempt waits before it is held back; 0 means 30 seconds.

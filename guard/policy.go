@@ -10,6 +10,10 @@
 //
 // So every attempt counts towards the breaker and the limits, and time spent waiting for a turn
 // is no part of an attempt. Their state belongs to the process.
+//
+// [Policy] lists the guards. A handler steers them by wrapping its error in [toolgate.NoEffect],
+// [Permanent] or [RetryAfter]. A call that a guard holds back is not retried, and the model is told
+// why and when to try again.
 package guard
 
 import (

@@ -20,6 +20,11 @@ import (
 
 // Rules say what a tool's result must look like. A result that breaks one is withheld, and the
 // model is told that the tool did run. Zero values state no rule.
+//
+// In a result that is not one JSON value, Forbidden looks for the field's name in quotes, followed by a
+// colon, anywhere in the text. Outliers begins after 8 results. It notes one whose length, latency or
+// top-level number is both 4 standard deviations, on a log scale, and about 5 times away from the
+// recent ones, or that lacks a field which the last 8 had.
 type Rules struct {
 	// Schema is a JSON Schema for the result.
 	Schema json.RawMessage

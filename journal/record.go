@@ -1,8 +1,3 @@
-// Package journal holds the records of a run, and reads a run's state back from them.
-//
-// A run is a list of [Record] values that is only ever appended to. The agent loop changes its
-// [State] by applying the records that it writes, so a process that reads them back continues
-// from exactly the same place.
 package journal
 
 import (

@@ -6,6 +6,10 @@ import (
 )
 
 // An Error is a failed attempt to get a reply.
+//
+// The built-in models take these for retryable: status 408, 409, 429 and 5xx, no connection, the idle
+// timeout, and a stream that breaks. An x-should-retry header overrides the status, but a spend limit
+// is never retryable. A failure is unbilled if it has a status, or if no connection was made.
 type Error struct {
 	Status    int    // the HTTP status; 0 if the failure came before it or in the middle of a stream
 	Type      string // the API's error type, such as "overloaded_error"

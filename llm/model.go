@@ -1,6 +1,3 @@
-// Package llm is the vocabulary that the rest of toolgate shares: messages, blocks, usage and the
-// Model interface. Content is held as JSON in the form of Claude's Messages API; a Model for
-// another wire format translates at its edge.
 package llm
 
 import (

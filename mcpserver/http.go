@@ -32,6 +32,9 @@ const (
 
 // Handler serves streamable HTTP. Every request needs a bearer token, and one from a browser
 // needs its Origin among those given.
+//
+// A session ends after a day without a request. Past 1,000 idle sessions, the owner with the most loses
+// its oldest, whose client gets status 404 and must connect again.
 func (s *Server) Handler(authenticate Authenticator, origins ...string) http.Handler {
 	h := &httpHandler{authenticate: authenticate, origins: origins, sessions: &httpSessions{byID: map[string]*httpSession{}}}
 	server := s.newSDKServer()

@@ -1,9 +1,3 @@
-// Package mcpserver serves tools over MCP, through the gate, so that any MCP host gains their
-// contracts, guards and journal.
-//
-// One connection is one run, unless the client names a run, whose history then outlasts it.
-// If the result of a write does not reach its client, the same call from the same owner gets that
-// result and does not run again, on any connection and after a restart.
 package mcpserver
 
 import (

@@ -1,5 +1,3 @@
-// Package modellist reads a list of models in the form of AutoGen's OAI_CONFIG_LIST, and turns it
-// into models to try in order.
 package modellist
 
 import (

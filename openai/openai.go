@@ -1,4 +1,3 @@
-// Package openai is the model for OpenAI's Chat Completions API and the servers that copy it.
 package openai
 
 import (

@@ -1,4 +1,3 @@
-// Package project gives a Go program the agent and the chat of a toolgate.yaml.
 package project
 
 import (

@@ -1,13 +1,3 @@
-// Package spend prices model calls and keeps them within budgets.
-//
-// A [Meter] opens an [Account] for each run. Before a request is sent, the account holds its
-// worst-case cost against every cap; afterwards it settles the hold to the real usage. The holds
-// and costs are rows of a [Ledger], which processes can share.
-//
-// The worst case of a request is worked out in bound.go and survey.go, and the cost of a reply in
-// bill.go and declined.go. Caps on a call or a run are kept in memory by the run's one account
-// (run.go). Caps on a day, a month or a total are kept by the ledger (balance.go). A call that does
-// not fit because of other holds waits its turn (queue.go).
 package spend
 
 import (

@@ -13,6 +13,10 @@ import (
 
 // Prices adds models to the embedded price table, or replaces their prices. Nil is the table as
 // it is. Ids and aliases match exactly, never by prefix. Do not modify it once a [Meter] has it.
+//
+// An entry for a listed model replaces all its rates, under its aliases too, and no premium for a
+// regional endpoint is added to it. If a reply names another model than the request did, that model's
+// price applies.
 type Prices map[string]Price
 
 // A Price is a model's rates, per million tokens. A rate left at 0 is unknown, and [Nothing] is

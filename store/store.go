@@ -1,7 +1,3 @@
-// Package store keeps runs and what they spent in SQLite or PostgreSQL.
-//
-// Any number of processes may share a store: on one machine with SQLite, on many with PostgreSQL.
-// They then share its budgets, and each can take up a run that another has left.
 package store
 
 import (

@@ -1,9 +1,3 @@
-// Package telemetry reports runs as OpenTelemetry spans, under the GenAI conventions, and as logs.
-//
-//	agent, err := toolgate.NewAgent(toolgate.Config{Model: model, Observer: telemetry.New(telemetry.Options{})})
-//
-// A run's span is a child of the span in the caller's context, and the spans that a handler starts
-// are children of its call's. The package links OpenTelemetry's API, and no SDK or exporter.
 package telemetry
 
 import (
@@ -23,6 +17,9 @@ import (
 )
 
 // Options say where telemetry goes and what it holds. The zero value is ready to use.
+//
+// Each piece of content is cut at 32 KiB. A span that has ended cannot be changed, so a value is masked
+// outside its field only once a call or the context has shown it in that field.
 type Options struct {
 	TracerProvider trace.TracerProvider // nil means the global one
 	Logger         *slog.Logger         // nil means slog.Default()

@@ -1,13 +1,3 @@
-// Package toolgatetest runs a scripted stand-in for Claude's Messages API on loopback, so that
-// programs can be tested over real HTTP with no key and no cost.
-//
-//	srv := toolgatetest.New(t,
-//		toolgatetest.Call("get_weather", `{"city":"Toronto"}`),
-//		toolgatetest.Text("It will rain."))
-//	model := srv.Model() // or anthropic.NewClient(srv.Options()...)
-//
-// The server refuses the requests that the real API is documented to refuse. A refusal that the
-// test did not expect fails the test, and so does a request that the script has no reply for.
 package toolgatetest
 
 import (

@@ -41,6 +41,8 @@ func Admits(t TB, tools []toolgate.Tool, c Case) {
 
 // Refuses asserts that the call, or its output, breaks the named rules and no others.
 // A rule is a contract's label, or "schema". It returns the faults.
+//
+// A rule of APE that has no label is named "precondition" or "postcondition".
 func Refuses(t TB, tools []toolgate.Tool, c Case, rule string, more ...string) []toolgate.Fault {
 	t.Helper()
 	return expectFaults(t, tools, c, refused, append([]string{rule}, more...))

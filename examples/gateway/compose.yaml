@@ -1,4 +1,4 @@
-# The gateway with PostgreSQL. This file has not been run: see docs/gateway.md.
+# The gateway with PostgreSQL. This file has not been run.
 #
 #   export ANTHROPIC_API_KEY=... POSTGRES_PASSWORD=$(openssl rand -hex 16)
 #   docker compose up --build --detach

@@ -13,7 +13,7 @@ import (
 type Agent struct {
 	source
 
-	Name        string `yaml:"name" secrets:"refuse" doc:"What the others call it."`
+	Name        string `yaml:"name" secrets:"refuse" doc:"What the others call it. It has letters, digits, _ and -, and is not manager."`
 	Type        string `yaml:"type" jsonschema:"example=assistant,example=user_proxy" doc:"assistant, the default, has a model; user_proxy has none, and stands for a person."`
 	Description string `yaml:"description" secrets:"refuse" doc:"What it is for. Whoever chooses a group's speakers, or calls it as a tool, is told this."`
 
@@ -23,12 +23,12 @@ type Agent struct {
 	MaxTokens      Positive `yaml:"max_tokens" doc:"The most tokens in one reply, in place of the config's limit."`
 	Thinking       Thinking `yaml:"thinking" doc:"How it thinks, in place of the config's setting."`
 	Budget         []Budget `yaml:"budget" doc:"Caps on its own share of the spending."`
-	Tools          []string `yaml:"tools" doc:"The names of the tools that its model is offered."`
+	Tools          []string `yaml:"tools" doc:"The names of the tools that its model is offered. The default is none."`
 
-	Request     map[string]JSON `yaml:"request" doc:"Further members of its requests, over those that it takes from the config's."`
+	Request     map[string]JSON `yaml:"request" doc:"Further members of its requests. It takes the config's too, apart from tool_choice, mcp_servers, container and output_config."`
 	ServerTools []Object        `yaml:"server_tools" doc:"Definitions of tools that the API runs for it. It gets none of the config's."`
 
-	Executes       []string `yaml:"executes" doc:"The names of other agents' tools that it runs for them."`
+	Executes       []string `yaml:"executes" doc:"The names of other agents' tools that it runs for them. It can stop or ask its person first."`
 	Code           string   `yaml:"code" doc:"The name of the run_code tool with which it runs the fenced blocks that it is sent."`
 	HumanInput     string   `yaml:"human_input" jsonschema:"example=never,example=terminate,example=always" doc:"When it asks a person: never, terminate or always. The default is always for a user_proxy, and otherwise never."`
 	TerminateOn    string   `yaml:"terminate_on" doc:"A regular expression. A message that it receives and that matches ends the conversation, in place of one that ends in TERMINATE."`

@@ -13,15 +13,15 @@ import (
 type Budget struct {
 	source
 
-	Name       string `yaml:"name" doc:"Shares the day, month and total caps with all who use this name and the same store."`
+	Name       string `yaml:"name" doc:"Shares the day, month and total caps with all who use this name and the same store. The default name is default."`
 	Per        string `yaml:"per" doc:"A field of the context, such as customer. Each of its values has these caps, and a balance, of its own."`
 	Call       Money  `yaml:"call" doc:"The cap for one model call or priced tool call."`
 	Run        Money  `yaml:"run" doc:"The cap for one run, however often it is resumed."`
 	Day        Money  `yaml:"day" doc:"The cap for a day, in UTC."`
 	Month      Money  `yaml:"month" doc:"The cap for a calendar month, in UTC."`
 	Total      Money  `yaml:"total" doc:"The cap for all time."`
-	ModelCalls *int   `yaml:"model_calls" doc:"The most model calls in one run."`
-	ToolCalls  *int   `yaml:"tool_calls" doc:"The most tool calls in one run."`
+	ModelCalls *int   `yaml:"model_calls" doc:"The most model calls in one run, apart from those that the API refused."`
+	ToolCalls  *int   `yaml:"tool_calls" doc:"The most tool calls in one run, failed ones included."`
 	Allowance  Money  `yaml:"allowance" doc:"What to hold for each request whose cost has no bound, such as one with server tools."`
 }
 
@@ -62,12 +62,12 @@ func (c *Config) Budgets() (budgets []spend.Budget) {
 type Price struct {
 	source
 
-	Input          Money    `yaml:"input" doc:"The rate for input that is not cached."`
-	Output         Money    `yaml:"output" doc:"The rate for output."`
+	Input          Money    `yaml:"input" doc:"The rate for input that is not cached. It is required."`
+	Output         Money    `yaml:"output" doc:"The rate for output. It is required."`
 	CacheRead      Money    `yaml:"cache_read" doc:"The rate for reading the prompt cache."`
 	CacheWrite5m   Money    `yaml:"cache_write_5m" doc:"The rate for writing to the five-minute cache."`
 	CacheWrite1h   Money    `yaml:"cache_write_1h" doc:"The rate for writing to the one-hour cache."`
-	FastMultiplier Positive `yaml:"fast_multiplier" doc:"What fast mode multiplies every rate by."`
+	FastMultiplier Positive `yaml:"fast_multiplier" doc:"The whole number by which fast mode multiplies every rate."`
 	LongAbove      Positive `yaml:"long_above" doc:"The length of prompt, in tokens, above which the long rates apply."`
 	Long           *Price   `yaml:"long" doc:"The rates for long prompts."`
 }

@@ -30,8 +30,8 @@ type Search struct {
 	BaseURL   string   `yaml:"base_url" doc:"Another address for SerpApi. The default is the variable SERPAPI_BASE_URL, or else SerpApi's own."`
 	MaxLength Positive `yaml:"max_length" doc:"The most characters in a result. The default is 1000."`
 	Location  string   `yaml:"location" doc:"Where to search from, such as Austin, Texas."`
-	Country   string   `yaml:"country" doc:"A two-letter country code."`
-	Language  string   `yaml:"language" doc:"A two-letter language code."`
+	Country   string   `yaml:"country" doc:"The two-letter code of the country to search from."`
+	Language  string   `yaml:"language" doc:"The two-letter code of the language of the results."`
 }
 
 func buildSearch(_ context.Context, _ *Toolset, entry *Tool) ([]toolgate.Tool, error) {

@@ -18,7 +18,7 @@ type Conversation struct {
 	To            string   `yaml:"to" doc:"The agent that it is held with."`
 	Group         *Group   `yaml:"group" doc:"The group that it is held in."`
 	Message       string   `yaml:"message" secrets:"refuse" doc:"The opening message. The default is the command's or, when nested, the one being answered."`
-	MaxTurns      Positive `yaml:"max_turns" doc:"The most round trips of two agents, or messages of a group. The default for a group is 10."`
+	MaxTurns      Positive `yaml:"max_turns" doc:"The most round trips of two agents, or messages of a group. The default is no limit for two, and 10 for a group."`
 	Summary       string   `yaml:"summary" jsonschema:"example=last_message,example=reflection,example=none" doc:"How it is summed up: last_message, the default, reflection or none."`
 	SummaryPrompt string   `yaml:"summary_prompt" secrets:"refuse" doc:"What the model is asked for a reflection."`
 }
@@ -29,7 +29,7 @@ type Group struct {
 
 	Members     []string            `yaml:"members" doc:"The agents in it."`
 	Selection   string              `yaml:"selection" jsonschema:"example=auto,example=round_robin,example=random,example=manual" doc:"Who chooses the next speaker: auto, the default, for a model; round_robin; random; or manual, for a person."`
-	Transitions map[string][]string `yaml:"transitions" doc:"Who may speak after each member."`
+	Transitions map[string][]string `yaml:"transitions" doc:"Who may speak after each member. The conversation ends after a member that has no entry."`
 	NoRepeat    bool                `yaml:"no_repeat" doc:"true keeps anyone from speaking twice running."`
 	Model       string              `yaml:"model" doc:"The model that chooses speakers. The default is the first member's."`
 	System      string              `yaml:"system" secrets:"refuse" doc:"What that model is told about how to choose."`

@@ -21,9 +21,9 @@ type Code struct {
 	WorkDir   Path   `yaml:"work_dir" doc:"For run_code, the one folder in which scripts can write. The default is coding."`
 	Sandbox   string `yaml:"sandbox" jsonschema:"example=bubblewrap,example=docker,example=podman,example=unconfined" doc:"For run_code: bubblewrap, the default, docker, podman, or unconfined."`
 	UseDocker bool   `yaml:"use_docker" doc:"For run_code, true means sandbox: docker. false does not turn the sandbox off."`
-	Image     string `yaml:"image" doc:"For run_code, the container's image. The default is python:3-slim."`
-	Python    string `yaml:"python" doc:"For run_code, the Python interpreter, as the sandbox sees it."`
-	ReadOnly  []Path `yaml:"read_only" doc:"For run_code, further files and folders that scripts may read."`
+	Image     string `yaml:"image" doc:"For run_code, the container's image, which needs sh and timeout. Pull it first. The default is python:3-slim."`
+	Python    string `yaml:"python" doc:"For run_code, the Python interpreter, as the sandbox sees it. The default is python3."`
+	ReadOnly  []Path `yaml:"read_only" doc:"For run_code, further files and folders that scripts may read, such as a virtual environment."`
 	MaxMemory Size   `yaml:"max_memory" doc:"For run_code, the limit on the memory of all of a script's processes and temporary files. The default is 2GiB."`
 	MaxOutput Size   `yaml:"max_output" doc:"For run_code, how much of a script's output is kept. The default is 32KiB."`
 }

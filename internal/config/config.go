@@ -34,21 +34,21 @@ type Config struct {
 
 	Project ProjectID `yaml:"project" doc:"The project's id, which keeps its runs, batches and workers apart from those of other projects. The default is in the .id file beside this one."`
 
-	Model          string   `yaml:"model" doc:"The Claude model to use."`
+	Model          string   `yaml:"model" doc:"The model to use. The default is claude-sonnet-5-6."`
 	FallbackModels []string `yaml:"fallback_models" doc:"Models to try in order when the first fails, retries and all."`
 	System         string   `yaml:"system" secrets:"refuse" doc:"The system prompt."`
 	MaxTokens      Positive `yaml:"max_tokens" doc:"The most tokens in one reply. The default is 8192."`
 	MaxTurns       Positive `yaml:"max_turns" doc:"The most replies for each user message. The default is 50."`
 	MaxRepeats     Positive `yaml:"max_repeats" doc:"Turns running in which the same calls may give the same results. The default is 5."`
-	Thinking       Thinking `yaml:"thinking" doc:"true lets the model decide how much to think; a number is a fixed budget of tokens; false turns thinking off."`
-	Compaction     Positive `yaml:"compaction" doc:"Has the API summarise the conversation when it passes this many tokens, at least 50000."`
+	Thinking       Thinking `yaml:"thinking" doc:"true lets the model decide how much to think; a number is a fixed budget of tokens; false turns thinking off. The default is the model's own."`
+	Compaction     Positive `yaml:"compaction" doc:"Has the API summarise the conversation when it passes this many tokens, at least 50000. By default a full context stops the run."`
 	Cache          *bool    `yaml:"cache" doc:"false turns off prompt caching, which is on when there are tools."`
 
 	ModelList
 
 	Request     map[string]JSON `yaml:"request" doc:"Further members of each request, such as tool_choice or output_config."`
 	Betas       []string        `yaml:"betas" doc:"Betas of the API to turn on."`
-	ServerTools []Object        `yaml:"server_tools" doc:"Definitions of tools that the API runs itself. They do not pass the gate."`
+	ServerTools []Object        `yaml:"server_tools" doc:"Definitions of tools that the API runs itself. They do not pass the gate, and under a cap they need an allowance."`
 
 	Budget []Budget         `yaml:"budget" doc:"Caps on spending, in US dollars: one budget, or a list of them."`
 	Prices map[string]Price `yaml:"prices" doc:"Prices to add or replace, by model, in US dollars per million tokens."`

@@ -20,9 +20,9 @@ import (
 
 // Guards are the settings that become a [guard.Policy].
 type Guards struct {
-	Retries      *int     `yaml:"retries" doc:"How many more attempts may follow a failed one. A write is retried only when nothing happened."`
+	Retries      *int     `yaml:"retries" doc:"How many more attempts may follow a failed one. The default is 0. A write is retried only when nothing happened."`
 	RetryWait    Duration `yaml:"retry_wait" doc:"The first wait between attempts, which then doubles. The default is 1s."`
-	RetryMaxWait Duration `yaml:"retry_max_wait" doc:"The longest wait between attempts. The default is 1m."`
+	RetryMaxWait Duration `yaml:"retry_max_wait" doc:"The longest wait between attempts. If the service asks for longer, there is no retry. The default is 1m."`
 
 	Limits
 	Share string `yaml:"share" doc:"The entry of shared_guards whose breaker and limits this tool has in common with others."`
@@ -34,9 +34,9 @@ type Guards struct {
 // Limits are the guards that have state, and so can be shared.
 type Limits struct {
 	Breaker         *Breaker `yaml:"breaker" doc:"Pauses calls after failures in a row: true, false, or its failures and cooldown."`
-	Rate            []Window `yaml:"rate" doc:"The most attempts in a length of time, such as 10/s or [10/s, 500/h]. All of them apply."`
+	Rate            []Window `yaml:"rate" doc:"The most attempts in a length of time, such as 10/s, 3/10m or [100/min, 5000/day]. All of them apply, and [] is none."`
 	RateWait        Duration `yaml:"rate_wait" doc:"How long a call may wait for the rate limit. By default it is held back at once."`
-	Concurrency     Positive `yaml:"concurrency" doc:"The most calls that run at once. Others wait their turn."`
+	Concurrency     Positive `yaml:"concurrency" doc:"The most calls that run at once. Others wait their turn. The default is no limit."`
 	ConcurrencyWait Duration `yaml:"concurrency_wait" doc:"How long a call waits for its turn. The default is 30s."`
 }
 

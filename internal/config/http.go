@@ -17,13 +17,13 @@ import (
 type HTTP struct {
 	source
 
-	Method            string            `yaml:"method" doc:"The default is GET, which makes the tool a read."`
+	Method            string            `yaml:"method" doc:"The HTTP method. The default is GET. GET and HEAD make the tool a read."`
 	URL               string            `yaml:"url" doc:"The address. {name} in its path or query stands for an argument."`
 	Query             map[string]string `yaml:"query" doc:"Query parameters. One is left out if its argument is absent."`
-	Headers           map[string]string `yaml:"headers" doc:"Headers. One is left out if its argument is absent."`
+	Headers           map[string]string `yaml:"headers" doc:"Headers to send. One is left out if its argument is absent."`
 	Body              Body              `yaml:"body" doc:"A JSON body, in whose strings {name} stands for an argument. By default POST, PUT and PATCH send the arguments that are placed nowhere else."`
 	IdempotencyHeader string            `yaml:"idempotency_header" doc:"A header for the call's idempotency key, such as Idempotency-Key."`
-	MaxResponse       Size              `yaml:"max_response" doc:"The largest response that is read. The default is 10MiB."`
+	MaxResponse       Size              `yaml:"max_response" doc:"The largest response that is read. A larger one is withheld. The default is 10MiB."`
 }
 
 func (h *HTTP) validate() Faults {

@@ -19,7 +19,7 @@ import (
 type MCP struct {
 	source
 
-	Name    string            `yaml:"name" doc:"What the server is called in errors, and before the name of a tool that collides with another."`
+	Name    string            `yaml:"name" doc:"What the server is called in errors, and before the name of a tool that collides with another. It is required."`
 	Command []string          `yaml:"command" doc:"A program that speaks MCP over stdio, and its arguments. It runs in this file's folder."`
 	Env     Env               `yaml:"env" doc:"The program's environment, apart from what it needs to start: a list of variables to pass on, or names and values."`
 	URL     string            `yaml:"url" doc:"The endpoint of a server that speaks streamable HTTP or SSE."`
@@ -35,7 +35,7 @@ type MCP struct {
 
 // ServerOptions say how a server's tools are used, wherever the server is described.
 type ServerOptions struct {
-	Include      []string            `yaml:"include" doc:"The only tools to use, by the server's names. * matches any text."`
+	Include      []string            `yaml:"include" doc:"The only tools to use, by the server's names. * matches any text. A pattern that matches nothing is a fault."`
 	Exclude      []string            `yaml:"exclude" doc:"Tools to leave out."`
 	TrustHints   bool                `yaml:"trust_hints" doc:"Believes the server when it calls a tool read-only or idempotent. Otherwise every tool is a write."`
 	StartTimeout Duration            `yaml:"start_timeout" doc:"How long the server has to start and list its tools. The default is 1m."`

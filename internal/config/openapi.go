@@ -16,7 +16,7 @@ import (
 
 // API is the keys of an entry with openapi: [openapi.Options] in a file.
 type API struct {
-	BaseURL           string              `yaml:"base_url" doc:"For openapi, the address of the API, in place of the servers that the description names."`
+	BaseURL           string              `yaml:"base_url" doc:"For openapi, the address of the API. The default is the server that the description names."`
 	Headers           map[string]string   `yaml:"headers" doc:"For openapi, headers for each request."`
 	Query             map[string]string   `yaml:"query" doc:"For openapi, query parameters for each request."`
 	IdempotencyHeader string              `yaml:"idempotency_header" doc:"For openapi, a header for the call's idempotency key, such as Idempotency-Key."`

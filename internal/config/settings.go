@@ -23,8 +23,8 @@ type Settings struct {
 	MaxResult Size      `yaml:"max_result" doc:"How much of a result the model is shown. The default is 64KiB."`
 	Repair    *bool     `yaml:"repair" doc:"Decodes a number, boolean, array or object that arrived as a JSON string."`
 	Strict    *bool     `yaml:"strict" doc:"Asks the API to constrain the model's input to the schema."`
-	Price     Money     `yaml:"price" doc:"What each call is charged to the budgets, in US dollars."`
-	Approve   *Approval `yaml:"approve" doc:"Makes a valid call wait for someone's decision: true, or a condition on the input."`
+	Price     Money     `yaml:"price" doc:"What each call that takes effect, or may have, is charged to the budgets, in US dollars. The default is 0."`
+	Approve   *Approval `yaml:"approve" doc:"Makes a valid call wait for someone's decision: true, or a condition on the input. By default no call waits."`
 
 	Offering
 	Guards

@@ -24,9 +24,9 @@ type Tool struct {
 
 	APE     Path     `yaml:"ape" doc:"An APE file. Each of its tasks that has steps becomes a tool."`
 	Command []string `yaml:"command" doc:"A program and its arguments, run with no shell in this file's folder. It reads the input as JSON and prints the result."`
-	Env     Env      `yaml:"env" doc:"The command's whole environment, apart from PATH: a list of variables to pass on, or names and values."`
+	Env     Env      `yaml:"env" doc:"The command's whole environment, apart from PATH: a list such as [HOME, LANG=C], or names and values."`
 
-	Builtin string `yaml:"builtin" jsonschema:"example=web_search,example=run_code" doc:"A tool that comes with toolgate."`
+	Builtin string `yaml:"builtin" jsonschema:"example=web_search,example=run_code" doc:"A tool that comes with toolgate: web_search or run_code."`
 	Code
 	Agent      string `yaml:"agent" doc:"An agent of the agents list, to be handed tasks."`
 	AgentsOnly bool   `yaml:"agents_only" doc:"true offers the tool only to the agents that list it, and not to the config's own."`

@@ -1,5 +1,3 @@
-// Package rerun makes the tool calls of a recorded run again, through a gate with today's tools and
-// no model. "toolgate runs test" writes tests that use it.
 package rerun
 
 import (

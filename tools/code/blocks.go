@@ -11,6 +11,8 @@ import (
 )
 
 // A Block is a script, and the tool's input.
+//
+// A script is deleted once it has run, unless its first line names a file in the work folder.
 type Block struct {
 	Language string `json:"language" jsonschema:"description=python\\, sh or bash"`
 	Code     string `json:"code" jsonschema:"description=The whole script. A first line of # filename: NAME keeps it as that file"`

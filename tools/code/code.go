@@ -1,9 +1,3 @@
-// Package code runs Python and shell scripts that a model wrote, in a sandbox.
-//
-// A call saves its script in the work folder (script.go), starts it in the sandbox (sandbox.go)
-// and waits for it (execute.go). The work folder is all that outlasts a script, so nothing that
-// this program relies on may be reached through it (workdir.go). Under bubblewrap, usage.go and
-// seccomp.go together limit memory.
 package code
 
 import (

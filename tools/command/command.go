@@ -4,6 +4,9 @@
 //
 //	refund := toolgate.Tool{Name: "refund", Description: "Refund an order.", Schema: schema,
 //		Handler: command.Command{Args: []string{"./refund.sh"}, Env: []string{"HOME"}}.Run}
+//
+// [Command.Run] says what each exit status means. Name [EnvIdempotencyKey] in Env so that the
+// program can ignore repeats. Package guard adds retries and limits.
 package command
 
 import (
@@ -85,6 +88,11 @@ func (c Command) Find() (string, error) {
 // Run is a [toolgate.Handler]. A program that cannot start or exits with [ExitNoEffect] has had no
 // effect, one that exits with any other status but 0 has failed, and one that is killed has an
 // unknown outcome. When ctx ends, the program and the processes that it started are killed.
+//
+// The result is its standard output, less the final line ending. The error of a failure has its
+// standard error or, if that is empty, its output. A process that it leaves in the background is left
+// alone, and that output is awaited for one second. Windows has no signals, so there a program that is
+// killed from outside counts as failed.
 func (c Command) Run(ctx context.Context, call *toolgate.Call) (toolgate.Output, error) {
 	path, err := c.Find()
 	if err != nil {

@@ -1,10 +1,3 @@
-// Package httptool makes a tool of an HTTP endpoint.
-//
-//	tool, err := httptool.New(toolgate.Tool{Name: "get_order", Description: "Look up an order."},
-//		httptool.Request{URL: "https://shop.example/orders/{order_id}"})
-//
-// Arguments are escaped for their place. They cannot change the host, climb the path or add a
-// header, and a write reaches the server at most once.
 package httptool
 
 import (
@@ -32,6 +25,10 @@ const DefaultMaxResponse = 10 << 20
 //
 // Arguments that are placed nowhere go in a JSON body for POST, PUT and PATCH, and otherwise in
 // the query. With a Body, they are not sent.
+//
+// If the schema lists its properties and says nothing of others, any others are left out. An array
+// repeats a query parameter. A call is not sent if an argument in the path is empty or has a . or ..
+// part, or if one in a header holds a line break.
 type Request struct {
 	Method string // "" means GET
 	// URL may have arguments in its path and query.

@@ -1,11 +1,3 @@
-// Package mcptool makes tools of those that an MCP server offers, over stdio, streamable HTTP or SSE.
-//
-//	files, err := mcptool.Connect(ctx, mcptool.Server{Name: "files", Command: []string{"mcp-server-filesystem", "./docs"}})
-//	defer files.Close()
-//	agent, err := toolgate.NewAgent(toolgate.Config{Model: model, Tools: files.Tools()})
-//
-// They pass the same gate, contracts and guards as any other. If the server later changes a tool's
-// definition, each call of that tool waits for approval.
 package mcptool
 
 import (

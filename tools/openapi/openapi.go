@@ -7,6 +7,12 @@
 //
 // The requests are made by package httptool, whose rules for failures and retries apply.
 //
+// Each path, query and header parameter is an argument. So is each field of a body that is a plain
+// object, which lets a contract name it. Any other body is the one argument "body". Security schemes
+// are not read, so authenticate with the Headers or Query of [Options]. Convert Swagger 2.0 first.
+//
+// # For maintainers
+//
 // The package reads only what a request needs: node.go indexes the description as it is visited,
 // files.go follows references, schema.go copies schemas, and operation.go, parameter.go and body.go
 // turn an operation into an input schema and a function that encodes a call.

@@ -1,4 +1,3 @@
-// Package websearch is a tool that searches Google through SerpApi.
 package websearch
 
 import (

@@ -57,7 +57,8 @@ func (a *app) forgetCommand() *cobra.Command {
 		Short: "Erase the kept calls that hold a value, such as a customer's id",
 		Long: `Erase what "toolgate all-calls list FIELD=VALUE..." shows. Rules no longer count those calls.
 
-The runs that made them are not changed. Delete them too, or a new or edited rule will find the calls again.`,
+The runs that made them are not changed. Delete them too, or a new or edited rule will find the calls again.
+An entry that does not hold the value stays, so forgetting a customer does not reopen a rule on their orders.`,
 		Example: "  toolgate all-calls forget context.customer=c-17",
 		RunE: func(cmd *cobra.Command, pairs []string) error {
 			values, err := parseFieldValues(pairs)

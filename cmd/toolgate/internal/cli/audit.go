@@ -32,7 +32,11 @@ Claude's, OpenAI's or LangChain's form, Responses items, logged requests, Claude
 Langfuse traces or OpenTelemetry spans. Tool definitions in a log have their schemas enforced.
 
 The exit code is 3 if a call would be refused or wait for approval, or a result would be withheld.
-Otherwise it is 1 if something could not be read, or there was no conversation.`,
+Otherwise it is 1 if something could not be read, or there was no conversation.
+It is 2 if the first conversation lacks context that the contracts read.
+
+Without --contracts, the config's contracts, context and timezone apply. A draft shows what did
+happen, not what may, and it quotes values from the logs, so read it before you use or share it.`,
 		Example: `  toolgate audit ~/.claude/projects
   toolgate audit --draft traces/ > refunds.ape
   toolgate audit --contracts refunds.ape --context now=2027-01-02T09:00:00Z chats.jsonl

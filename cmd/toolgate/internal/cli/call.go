@@ -31,7 +31,11 @@ func (a *app) callCommand() *cobra.Command {
 
 The call meets the same schema, contracts, approval and budgets as a model's would, and is
 recorded. A refusal lists every fault and exits with 3. JSON is {} if left out, and - reads stdin.
-Calls that name the same --run share the history that contracts read.`,
+Calls that name the same --run share the history that contracts read.
+
+A call that passes does run. Its whole result is printed, whatever max_result says. Only this tool
+is started, so the variables of other tools need not be set. The status in --json is ok, refused,
+denied, pending, failed, invalid, not_run or unknown. After "approve", "resume" runs a pending call.`,
 		Example: `  toolgate call add '{"a": 2, "b": 3}'
   toolgate call get_order '{"order_id": "A-1042"}' --run ticket-88 --context customer=c-17
   toolgate call refund - --run ticket-88 < refund.json`,

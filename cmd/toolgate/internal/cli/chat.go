@@ -21,7 +21,11 @@ func (a *app) chatCommand() *cobra.Command {
 
 If the config has a chat, hold that instead, and print who said what to whom. What its agents
 ask a person is read from stdin; at the end of the input the chat waits, with exit code 5.
-Either way it is one run, under one budget, and "resume" goes on with it.`,
+Either way it is one run, under one budget, and "resume" goes on with it.
+
+For a config's chat, --json has the members that it has for "run", with the last summary as text. It
+adds history, summaries, human_inputs, by_agent, and end, which is terminated, exit, max_turns,
+max_auto_replies, nothing_to_say or no_speaker.`,
 		Example: `  toolgate chat
   toolgate chat "Plot this year's sales" --budget 0.50`,
 		Args:              takes(0, 1),

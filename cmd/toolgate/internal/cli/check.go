@@ -19,7 +19,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Long: `Find every fault in the config and the APE files that it names, or in the given files.
 
 It also lists warnings, the notes in APE files that nothing enforces, and the variables that are
-masked as secrets. Only faults make it exit with 2. It calls no tool and no model, and needs no key.`,
+masked as secrets. Only faults make it exit with 2. It calls no tool and no model, and needs no key.
+It does start the config's MCP servers, to list their tools.`,
 		Example: `  toolgate check
   toolgate check refunds.ape staging.yaml`,
 		ValidArgsFunction: cobra.FixedCompletions([]string{"ape", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt),

@@ -19,6 +19,14 @@ import (
 func (a *app) keysCommand() *cobra.Command {
 	cmd := a.keysListCommand()
 	cmd.Use, cmd.Short = "keys", "Create, list, update, rotate and revoke the gateway's keys"
+	cmd.Long = `Create, list, update, rotate and revoke the gateway's keys.
+
+A key is shown once, and stored as a hash. "toolgate mcp --listen" accepts the same keys.
+A revoked key's name cannot be used again. Under --rpm, a minute's requests may come at once,
+and are regained evenly. --model also covers a request's fallbacks and advisors.
+
+"toolgate spend --by owner" shows what each key has spent. The run that the key shop names
+with "Toolgate-Run: r1" is shop:r1 in other commands.`
 	cmd.Long = `Create, list, update, rotate and revoke the gateway's keys. A change applies from the key's next request,
 on every instance that shares the store.`
 	cmd.Example = `  toolgate keys create shop --budget 20 --day 5 --rpm 600 --model 'claude-sonnet-*'

@@ -37,7 +37,12 @@ header, keeps its history across connections. A call that needs approval is put 
 user, or refused if the host cannot ask.
 
 Over HTTP every request needs the bearer token in ` + mcpTokenVariable + `. If that is not set,
-a new one is printed at the start. A key from "toolgate keys create" is accepted too.`,
+a new one is printed at the start. A key from "toolgate keys create" is accepted too.
+
+Runs are kept apart by owner, and over HTTP a named run is stored as OWNER:NAME. The token's owner
+is mcp, and a key's is key:NAME. Each result's _meta has toolgate/run and toolgate/status. A process
+holds a named run until 10 seconds after its last call, and meanwhile another's calls are turned
+away. On SIGTERM or Ctrl-C, the writes in progress are answered before the server stops.`,
 		Example: `  claude mcp add shop -- toolgate mcp -c /path/to/toolgate.yaml
   toolgate mcp --run ticket-88 --context customer=c-17
   toolgate mcp --listen 127.0.0.1:8788`,

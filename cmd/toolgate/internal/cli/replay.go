@@ -26,7 +26,12 @@ func (a *app) replayCommand() *cobra.Command {
 		Long: `Check recorded runs against today's schemas and contracts, and show the verdicts that change.
 
 Each call is judged with the time, context and history that it had. No tool runs, no server
-starts and no model is asked. The exit code is 3 if a verdict changes.`,
+starts and no model is asked. The exit code is 3 if a verdict changes.
+
+Results are checked against postconditions too. An approval that was given is not a change, but a
+call that would no longer need one is. The schema and approval of an MCP server's tool are not
+checked; its contracts are. The exit code is 1 if there was no run to check. --json prints run,
+call, tool, input, was, now and faults for each change.`,
 		Example:           "  toolgate replay\n  toolgate replay --since 2027-01-01 --json",
 		ValidArgsFunction: a.completeRun(journal.Filter{}),
 		RunE: func(cmd *cobra.Command, ids []string) error {

@@ -20,7 +20,11 @@ func (a *app) resumeCommand() *cobra.Command {
 
 Finished calls keep their results. A write that was running is never repeated: its outcome
 is reported as unknown. A MESSAGE (- for stdin) continues the conversation, and denies the
-calls that are still waiting. The run keeps its --model, --budget and context unless given others.`,
+calls that are still waiting. The run keeps its --model, --budget and context unless given others.
+
+The first resume after a crash takes a few seconds, in which the store makes sure that the other
+process is dead. If it is alive, the resume fails. A chat between agents takes a MESSAGE only if it
+is waiting for a person or is done.`,
 		Example: `  toolgate resume run_5kq2hw7vj3tdn4xa
   toolgate resume run_5kq2hw7vj3tdn4xa "Refund the shipping too"
   toolgate resume run_5kq2hw7vj3tdn4xa --budget 2`,

@@ -20,7 +20,11 @@ func (a *app) runsCommand() *cobra.Command {
 		Short: "List runs, newest first; show, export or delete them",
 		Long: `List runs, newest first; show, export or delete them.
 
-What is shown or exported has secrets masked, and the fields that the config lists under redact.`,
+What is shown or exported has secrets masked, and the fields that the config lists under redact.
+
+Those fields match whole and at any depth, ignoring case, spaces, - and _, in JSON, XML, CSV and
+text such as "email=...". Their values are masked elsewhere in the run too, from three bytes up.
+--search reads the first 200 bytes of a prompt.`,
 		Example: "  toolgate runs\n  toolgate runs --refused --since 2027-01-01\n  toolgate runs show run_5kq2hw7vj3tdn4xa",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -16,8 +16,12 @@ import (
 func (a *app) showCommand() *cobra.Command {
 	var full, unmasked, asJSON bool
 	cmd := &cobra.Command{
-		Use:               "show RUN",
-		Short:             "Show a run as a timeline",
+		Use:   "show RUN",
+		Short: "Show a run as a timeline",
+		Long: `Show a run as a timeline.
+
+A step of a sub-agent or of a chat's member starts with its thread's name. A read is "dropped" if it
+began during a reply that then failed.`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: firstArgument(a.completeRun(journal.Filter{})),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -33,12 +33,21 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Give any program valid tool calls and a hard budget, through one base URL",
-		Long: `Serve Claude's Messages API and OpenAI's Chat Completions, behind the gate and the meter.
+		Long: `Serve Claude's Messages API, and OpenAI's Chat Completions and Responses APIs, behind the
+gate and the meter.
 
 A program changes its base URL, and uses a key from "toolgate keys create". It then sees only
 tool calls that pass their schemas and the contracts, and cannot spend past its budgets.
 A call that needs approval waits until it is decided with "toolgate approve" or in "toolgate ui".
-A program with a model of its own can ask about each call at POST /v1/calls.
+A program with a model of its own uses the calls API, to ask about each call and report its result.
+
+  POST /v1/messages, /v1/messages/count_tokens   Claude's Messages API
+  POST /v1/chat/completions, /v1/responses       OpenAI's APIs, answered by Claude
+  GET  /v1/models                                the models that the key may use
+  POST /v1/calls, /v1/calls/results              the calls API
+  POST /v1/hook                                  Claude Code's hook
+  GET  /healthz, /readyz                         need no key; /readyz fails if the store does not answer
+  GET  /metrics                                  Prometheus text; needs a key unless on loopback
 
 SIGHUP reloads the config and the contracts. SIGTERM lets requests finish, then exits.
 Logs are JSON, on stderr.`,

@@ -28,7 +28,11 @@ func (a *app) spendCommand() *cobra.Command {
 		Long: `Total what has been spent, by day (UTC), model, run, budget or owner.
 
 COST is exact. UPPER BOUND is the most that calls whose usage never arrived can have cost.
-HELD is set aside for calls in progress. SAVED is what the prompt cache took off the bill.`,
+HELD is set aside for calls in progress. SAVED is what the prompt cache took off the bill.
+
+Below the totals is where each day, month and total cap stands. A call counts under each of its
+budgets, and once in the total. A gateway key's spending has the key's name as its owner. --json has
+rows, budgets and total_usd, which is the cost plus the upper bounds, or null if it is unknown.`,
 		Example: `  toolgate spend
   toolgate spend --by model --since 2027-01-01
   toolgate spend --by run --csv > spend.csv`,

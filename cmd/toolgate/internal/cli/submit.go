@@ -53,7 +53,21 @@ func (a *app) submitCommand() *cobra.Command {
 other fields as that line's context. Submitting the same batch again runs only what is unfinished.
 
 The runs go to Temporal's workers if the config has a "temporal" section or TEMPORAL_ADDRESS is
-set, and otherwise run here.`,
+set, and otherwise run here.
+
+A line of JSON may also hold its context in a "context" object. In CSV, commas, semicolons, tabs or
+bars may separate the cells, and an empty cell sets nothing. No two lines may share an id.
+
+The results of tickets.csv go to tickets.results.csv, which is also written after Ctrl-C. Its
+columns are line, id, prompt, run, stop, detail, text, cost_usd, pending and outcome_unknown. In
+CSV, a cell that looks like a formula starts with an apostrophe; JSON Lines has the exact text.
+
+A line whose run ended is only reported, even if it ended at a limit such as max_turns. One that was
+interrupted, failed, or stopped for budget or approval goes on. Without --budget, the batch keeps
+its last cap. A PROMPT is a batch of one, so submitting it again prints the same answer.
+
+The exit code is 0 if every run is done. Otherwise it is 1 if any failed, else 4 if any met a limit
+or a budget, else 5. It is 2, and nothing runs, if the submission could repeat earlier work.`,
 		Example: `  toolgate submit tickets.csv --budget 20
   toolgate submit tickets.jsonl --batch tickets-june --out answers.csv
   toolgate submit "Refund order A-1042" --context customer=c-17`,

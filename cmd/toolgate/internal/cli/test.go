@@ -34,7 +34,21 @@ It exits with 1 if a case fails, and with 2 if a file is at fault.
       tool: refund
       input: {order_id: A1, amount: 20}
       verdict: refused    # or admitted, pending, withheld
-      rule: once`,
+      rule: once
+
+The file may also have contracts (APE files), system (the system prompt) and timezone.
+A case may have:
+
+  rule             the label, or a list of the labels, of exactly the rules that fire. It is needed
+                   if the reason is not a false constraint, such as schema or context
+  message          text that one of their messages must contain
+  output           the call's result, for postconditions
+  context, system  fields to set in the file's context, and another system prompt.
+                   context.now is the time of the call, which is otherwise the present
+
+An earlier call is taken as admitted. It may have ago, and a status of ok, failed, unknown or
+not_run. In history it may have an output, and in other_runs a context.
+The tools' own schemas and approve settings play no part.`,
 		Example: `  toolgate test refunds.test.yaml
   toolgate test rules/*.ape --require-coverage`,
 		Args:              cobra.MinimumNArgs(1),
