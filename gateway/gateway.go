@@ -204,13 +204,3 @@ func (g *Gateway) serveReady(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, "ok")
 	}
 }
-
-func (g *Gateway) serveMetrics(c *connection, open bool) {
-	if !open {
-		if _, _, failed := g.admit(c.request); failed != nil {
-			c.fail(failed)
-			return
-		}
-	}
-	g.metrics.handler.ServeHTTP(c.w, c.request)
-}

@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -16,7 +18,6 @@ import (
 // No label has a value that a client or a model can invent.
 type metrics struct {
 	registry *prometheus.Registry
-	handler  http.Handler
 	open     prometheus.Gauge
 	reasks   prometheus.Counter
 	duration *prometheus.HistogramVec
@@ -34,7 +35,6 @@ func newMetrics() *metrics {
 	}
 	return &metrics{
 		registry: registry,
-		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		open:     add.NewGauge(prometheus.GaugeOpts{Name: "toolgate_open_requests", Help: "Requests in progress."}),
 		duration: add.NewHistogramVec(prometheus.HistogramOpts{Name: "toolgate_request_duration_seconds",
 			Help: "How long requests took, to the end of the answer.", Buckets: prometheus.ExponentialBuckets(0.01, 3, 11)}, []string{"route"}),
@@ -48,6 +48,39 @@ func newMetrics() *metrics {
 
 		upstreamFailures: counter("upstream_failures", "Attempts that failed through the upstream's fault.", "upstream"),
 		prefixChanges:    counter("prefix_changes", "Requests that did not begin like the one before, by the first part that differed.", "part"),
+	}
+}
+
+// serveMetrics shows a key only its own figures, and those of no key. A user of the dashboard sees all.
+func (g *Gateway) serveMetrics(c *connection, open bool) {
+	var shown prometheus.Gatherer = g.metrics.registry
+	if !open && !g.isFromUser(c.request) {
+		key, _, failed := g.admit(c.request)
+		if failed != nil {
+			c.fail(failed)
+			return
+		}
+		shown = g.metrics.ofKey(key.Name)
+	}
+	promhttp.HandlerFor(shown, promhttp.HandlerOpts{}).ServeHTTP(c.w, c.request)
+}
+
+func (g *Gateway) isFromUser(r *http.Request) bool {
+	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	_, err := g.store.Users().Find(r.Context(), token)
+	return err == nil
+}
+
+func (m *metrics) ofKey(name string) prometheus.GathererFunc {
+	namesAnother := func(label *dto.LabelPair) bool {
+		return label.GetName() == "key" && label.GetValue() != "" && label.GetValue() != name
+	}
+	return func() ([]*dto.MetricFamily, error) {
+		families, err := m.registry.Gather()
+		for _, family := range families {
+			family.Metric = slices.DeleteFunc(family.Metric, func(series *dto.Metric) bool { return slices.ContainsFunc(series.Label, namesAnother) })
+		}
+		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return len(family.Metric) == 0 }), err
 	}
 }
 
