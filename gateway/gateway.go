@@ -27,6 +27,20 @@
 //   - If a reply is cut off, or stops for another reason than tool_use, its calls are left out.
 //   - A client that hangs up has its upstream request cancelled, and is charged an upper bound.
 //
+// # Requests in OpenAI's formats
+//
+//   - Leading system and developer messages become the system prompt. A later one is user text that
+//     starts with "System:".
+//   - A call with no result gets an error result. A result with no call becomes user text, or is
+//     withheld if a contract would have had to check it.
+//   - Without a limit, a reply may have 8,192 tokens, plus any thinking budget.
+//   - reasoning_effort becomes the model's nearest effort, and "none" turns thinking off where it can
+//     be off.
+//   - response_format uses structured outputs if they can express the schema, and is otherwise asked
+//     for in words.
+//   - A request with legacy functions gets one call at a time. Its run is known by its text, so without
+//     [RunHeader], two conversations that open alike and have the same context share one run.
+//
 // # For maintainers
 //
 // Each request is an exchange, which goes through these steps:

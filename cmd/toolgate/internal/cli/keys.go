@@ -19,7 +19,8 @@ import (
 func (a *app) keysCommand() *cobra.Command {
 	cmd := a.keysListCommand()
 	cmd.Use, cmd.Short = "keys", "Create, list, update, rotate and revoke the gateway's keys"
-	cmd.Long = `Create, list, update, rotate and revoke the gateway's keys.
+	cmd.Long = `Create, list, update, rotate and revoke the gateway's keys. A change applies from the key's next request,
+on every instance that shares the store.
 
 A key is shown once, and stored as a hash. "toolgate mcp --listen" accepts the same keys.
 A revoked key's name cannot be used again. Under --rpm, a minute's requests may come at once,
@@ -27,8 +28,6 @@ and are regained evenly. --model also covers a request's fallbacks and advisors.
 
 "toolgate spend --by owner" shows what each key has spent. The run that the key shop names
 with "Toolgate-Run: r1" is shop:r1 in other commands.`
-	cmd.Long = `Create, list, update, rotate and revoke the gateway's keys. A change applies from the key's next request,
-on every instance that shares the store.`
 	cmd.Example = `  toolgate keys create shop --budget 20 --day 5 --rpm 600 --model 'claude-sonnet-*'
   toolgate keys update shop --budget 50 --day none
   toolgate keys rotate shop --grace 1h
