@@ -61,7 +61,7 @@ func (c *Config) checkNotEmptied() (faults Faults) {
 
 func isBlankOrComments(text []byte) bool {
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+		if line = strings.TrimSpace(line); line != "" && line != "---" && !strings.HasPrefix(line, "#") {
 			return false
 		}
 	}

@@ -196,22 +196,33 @@ func (c *Conversation) JudgeResult(call *journal.Call, block llm.Block) *journal
 
 // judgeOutput completes the result of a call that is said to have succeeded.
 func (c *Conversation) judgeOutput(call *journal.Call, reported llm.ToolResult, result *journal.Result) {
-	var faults []journal.Fault
-	if c.policy.ChecksResults(call.Tool) {
-		output := toolgate.Output{Text: reported.Text, Media: reported.Media}
-		faults = c.tool(call.Tool).checker.CheckResult(c.callOf(llm.ToolUse{ID: call.ID, Name: call.Tool, Input: call.Input}), output, &c.State.History)
+	isOfForm := func(f journal.Fault) bool { return f.Rule == journal.RuleResultForm }
+	text, saysFailed := reported.Text, hasErrorMember(reported.Text)
+	faults := c.checkOutput(call, text, reported.Media)
+	if slices.ContainsFunc(faults, isOfForm) {
+		text = respelled(text)
+		faults = c.checkOutput(call, text, reported.Media)
+		saysFailed = saysFailed || looksLikeFailure(text)
 	}
-	// An object with an "error" is a failure, unless it has the declared form and breaks some other rule.
-	brokeRule := slices.ContainsFunc(faults, func(f journal.Fault) bool { return f.Rule != journal.RuleResultForm })
+	// Such a result is a failure, unless it has the declared form or breaks some other rule.
+	brokeRule := slices.ContainsFunc(faults, func(f journal.Fault) bool { return !isOfForm(f) })
 	switch {
-	case !brokeRule && hasErrorMember(reported.Text) && (len(faults) > 0 || !c.declaresOutput(call.Tool)):
+	case !brokeRule && saysFailed && (len(faults) > 0 || !c.declaresOutput(call.Tool)):
 		result.Status = journal.StatusFailed
 	case len(faults) > 0:
 		withheld := llm.ToolResult{ID: call.ID, Text: feedback.Withheld(faults), IsError: true}
 		result.Status, result.Faults, result.Block = journal.StatusInvalid, faults, withheld.Block()
 	default:
-		result.Output = reported.Text
+		result.Output = text
 	}
+}
+
+func (c *Conversation) checkOutput(call *journal.Call, text string, media llm.Content) []journal.Fault {
+	if !c.policy.ChecksResults(call.Tool) {
+		return nil
+	}
+	use := llm.ToolUse{ID: call.ID, Name: call.Tool, Input: call.Input}
+	return c.tool(call.Tool).checker.CheckResult(c.callOf(use), toolgate.Output{Text: text, Media: media}, &c.State.History)
 }
 
 func (c *Conversation) declaresOutput(tool string) bool {

@@ -28,7 +28,9 @@ func Ending(call *journal.Call, id string, status journal.Status, text string) *
 
 // Storable returns a client's result as the journal may keep it.
 func Storable(result journal.Result, keepsOutput bool) *journal.Result {
-	result.Output = "" // it is the block's text
+	if !keepsOutput || result.Output == result.Block.Text() {
+		result.Output = ""
+	}
 	switch {
 	case result.Status == journal.StatusInvalid: // the block is our own
 	case keepsOutput:
