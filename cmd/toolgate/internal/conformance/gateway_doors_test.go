@@ -5,9 +5,12 @@ package conformance_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/toolgate/toolgate/internal/completions"
 	"github.com/toolgate/toolgate/internal/config"
@@ -62,6 +65,20 @@ var routes = map[string]route{
 			return append([]any{object{"role": "assistant", "tool_calls": calls}}, answers...)
 		},
 	},
+	"responses": {
+		path: "/v1/responses", toolsMember: "tools", messagesMember: "input", read: readResponse,
+		tool: func(name string, schema json.RawMessage) object {
+			return object{"type": "function", "name": name, "parameters": schema}
+		},
+		turn: func(reply *llm.Reply, results []llm.ToolResult) []any {
+			var calls, answers []any
+			for i, use := range reply.Content.ToolUses() {
+				calls = append(calls, object{"type": "function_call", "call_id": use.ID, "name": use.Name, "arguments": string(use.Input)})
+				answers = append(answers, object{"type": "function_call_output", "call_id": use.ID, "output": results[i].Text})
+			}
+			return append(calls, answers...)
+		},
+	},
 	"functions": {
 		path: "/v1/chat/completions", toolsMember: "functions", messagesMember: "messages", read: readCompletion,
 		tool: func(name string, schema json.RawMessage) object { return object{"name": name, "parameters": schema} },
@@ -84,6 +101,34 @@ func readCompletion(body []byte, streamed bool) (*llm.Reply, error) {
 		return assemble(body, &completions.Assembler{})
 	}
 	return new(completions.Assembler).Parse(body)
+}
+
+// readResponse returns only the calls. A stream's are taken from their own events, on which a client may act at once.
+func readResponse(body []byte, streamed bool) (*llm.Reply, error) {
+	response := gjson.ParseBytes(body)
+	items := response.Get("output").Array()
+	if streamed {
+		items = nil
+		events := sse.NewReader(bytes.NewReader(body))
+		for event, err := events.Next(); err == nil; event, err = events.Next() {
+			data := gjson.ParseBytes(event.Data)
+			if data.Get("type").Str == "response.output_item.done" {
+				items = append(items, data.Get("item"))
+			}
+			response = data.Get("response")
+		}
+	}
+	if response.Get("status").Str != "completed" {
+		return nil, errors.New("the response is not completed")
+	}
+	reply := &llm.Reply{}
+	for _, item := range items {
+		if item.Get("type").Str == "function_call" {
+			use := llm.ToolUse{ID: item.Get("call_id").Str, Name: item.Get("name").Str, Input: []byte(item.Get("arguments").Str)}
+			reply.Content = append(reply.Content, use.Block())
+		}
+	}
+	return reply, nil
 }
 
 func assemble(body []byte, stream wire.Stream) (*llm.Reply, error) {

@@ -33,6 +33,8 @@ type assembler struct {
 	known   map[uint64]*entry // by position: see [piece.positions]
 	calls   openCalls
 	traces  map[string]bool // that have had a call
+
+	latestTurn []*entry // its calls, less those that takeUnanswered has passed
 }
 
 func (g *group) assemble() *Conversation {
@@ -66,6 +68,9 @@ func (g *group) assemble() *Conversation {
 	}
 	c.Err = a.addRuns(runs)
 	a.write(c)
+	if runs == nil && !g.lacksStart { // a tool's span gives a call that the model's spans lack
+		c.UnreadCalls = a.unreadCalls()
+	}
 	switch {
 	case c.Err != nil:
 	case len(c.Calls) == 0 && unread != "":
@@ -163,10 +168,19 @@ func (a *assembler) add(p *piece) {
 				a.calls.add(e, p.startsTurn(i))
 				a.traces[p.trace] = p.trace != ""
 			}
+			if isNew && p.startsTurn(i) {
+				a.latestTurn = nil
+			}
+			if isNew {
+				a.latestTurn = append(a.latestTurn, e)
+			}
 		case resultItem:
 			call := own.take(it)
 			if call == nil {
 				call = a.calls.take(it)
+			}
+			if call == nil && isNew && it.id == "" && it.name == "" {
+				call = a.takeUnanswered()
 			}
 			if isNew = call == nil && isNew || call != nil && call.result == nil; isNew && call != nil {
 				e = &entry{item: it, from: p, role: it.role, at: p.timeOf(i), call: call}
@@ -184,6 +198,30 @@ func (a *assembler) add(p *piece) {
 			a.entries = append(a.entries, e)
 		}
 	}
+}
+
+// takeUnanswered returns the call for a result that was logged with neither an id nor a name, or nil.
+func (a *assembler) takeUnanswered() *entry {
+	for len(a.latestTurn) > 0 {
+		call := a.latestTurn[0]
+		a.latestTurn = a.latestTurn[1:]
+		if call.result == nil {
+			return call
+		}
+	}
+	return nil
+}
+
+// unreadCalls does not count the results before the first call, since a client may trim a history anywhere.
+func (a *assembler) unreadCalls() (n int) {
+	hasCall := false
+	for _, e := range a.entries {
+		hasCall = hasCall || e.kind == callItem
+		if hasCall && e.kind == resultItem && e.call == nil {
+			n++
+		}
+	}
+	return n
 }
 
 func (p *piece) timeOf(i int) time.Time {

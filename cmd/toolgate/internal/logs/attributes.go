@@ -6,18 +6,56 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
 
-// attributesOf returns the attributes of a span or an event, which are an object or a list of keys and values.
-func attributesOf(holder object) object {
+// attributesOf returns the attributes of a span or an event. They are a list of keys and values, an
+// object, or the columns of a row of Phoenix's table.
+func attributesOf(holder object) (flat object) {
 	attributes := holder.get("attributes", "Attributes", "tags")
-	if attributes.IsObject() {
-		return objectOf(attributes)
+	if attributes.IsArray() {
+		return pairs(attributes, 0)
 	}
-	return pairs(attributes, 0)
+	for _, m := range objectOf(attributes) {
+		flat = flat.withFlattened(string(m.name), m.value)
+	}
+	for _, m := range holder {
+		if name, ok := bytes.CutPrefix(m.name, []byte("attributes.")); ok {
+			flat = flat.withFlattened(string(name), m.value)
+		}
+	}
+	return flat
+}
+
+// longestPath is the most steps that the dotted name of an attribute is taken to have.
+const longestPath = 12
+
+var (
+	// nestedNamespaces are OpenInference's, whose attributes Phoenix exports as nested objects and arrays.
+	nestedNamespaces = []string{"llm", "openinference", "input", "output", "tool", "tool_call", "session"}
+	// wholeValues are the last steps of the attributes that hold a program's own JSON.
+	wholeValues = []string{"value", "arguments", "json_schema", "parameters", "content"}
+)
+
+// withFlattened adds an attribute, or those that are nested in it under their dotted names.
+func (o object) withFlattened(name string, value rawjson.Value) object {
+	if !isContainer(value) {
+		return append(o, member{[]byte(name), value})
+	}
+	steps := strings.Split(name, ".")
+	if !slices.Contains(nestedNamespaces, steps[0]) || slices.Contains(wholeValues, steps[len(steps)-1]) || len(steps) >= longestPath {
+		return append(o, member{[]byte(name), value})
+	}
+	for step, inner := range value.Members() {
+		o = o.withFlattened(name+"."+string(step), inner)
+	}
+	for i, inner := range slices.Collect(value.Elements()) {
+		o = o.withFlattened(name+"."+strconv.Itoa(i), inner)
+	}
+	return o
 }
 
 func pairs(list rawjson.Value, depth int) (o object) {
@@ -77,7 +115,7 @@ func (o object) json() rawjson.Value {
 func numbered(attributes object, prefix string) rawjson.Value {
 	var below object
 	for _, m := range attributes {
-		if rest, ok := bytes.CutPrefix(m.name, []byte(prefix)); ok && len(rest) > 0 && '0' <= rest[0] && rest[0] <= '9' && bytes.Count(rest, []byte(".")) < 8 {
+		if rest, ok := bytes.CutPrefix(m.name, []byte(prefix)); ok && len(rest) > 0 && '0' <= rest[0] && rest[0] <= '9' && bytes.Count(rest, []byte(".")) < longestPath {
 			below = append(below, member{rest, m.value})
 		}
 	}

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,6 +84,8 @@ func (p *piece) addPart(role llm.Role, value rawjson.Value) error {
 		return p.addCall(part)
 	case slices.Contains(resultParts, kind):
 		p.addResultPart(kind, part)
+	case part.has("toolCallId") && part.has("state") && (strings.HasPrefix(kind, "tool-") || kind == "dynamic-tool"):
+		return p.addCallWithResult(kind, part)
 	case slices.Contains(mediaParts, kind), part.get("source").Get("type").Text() == "base64":
 		p.addBlock(role, media)
 	case !isServerPart(kind) && (part.has("name", "toolName", "tool_name") && part.has("arguments", "args", "input") || seemsToHoldCalls(value)):
@@ -92,6 +95,26 @@ func (p *piece) addPart(role llm.Role, value rawjson.Value) error {
 	}
 	return nil
 }
+
+// addCallWithResult reads a part of the messages that the Vercel AI SDK keeps for a user interface.
+func (p *piece) addCallWithResult(kind string, part object) error {
+	id, name := part.text("toolCallId"), cmp.Or(part.text("toolName"), strings.TrimPrefix(kind, "tool-"))
+	if err := p.addCallItem(id, name, part.get("input", "rawInput")); err != nil {
+		return err
+	}
+	switch part.text("state") {
+	case "output-available":
+		p.addResult(id, name, part.get("output"), false)
+	case "output-error":
+		p.addResult(id, name, part.get("errorText"), true)
+	case "output-denied":
+		p.addResult(id, name, deniedByVercel, false)
+	}
+	return nil
+}
+
+// deniedByVercel is the result that the Vercel AI SDK gives a model for a call that its user denied.
+var deniedByVercel = quote("Tool execution denied.")
 
 // isServerPart is true of the calls and results of tools that the API runs, which do not pass the gate.
 func isServerPart(kind string) bool {
@@ -103,7 +126,7 @@ func (p *piece) addResultPart(kind string, part object) {
 	if output := objectOf(part.get("output")); kind == "tool-result" && output.has("type") { // the Vercel AI SDK
 		content, failed = output.get("value", "reason"), strings.HasPrefix(output.text("type"), "error-")
 		if output.text("type") == "execution-denied" {
-			content = quote("Tool execution denied.")
+			content = deniedByVercel
 		}
 	}
 	if kind == "tool_result" && content.IsArray() && !isFilled(content) {
@@ -138,7 +161,7 @@ func resultContent(value rawjson.Value) []byte {
 // resultBlock returns nil for what is not a part of content. A tool's own data may also have a "type".
 func resultBlock(value rawjson.Value) llm.Block {
 	part := objectOf(value)
-	switch kind, text := part.text("type"), part.get("text", "content"); {
+	switch kind, text := part.text("type", "block_type"), part.get("text", "content"); {
 	case slices.Contains(textParts, kind) && text.IsString():
 		return wire.TextBlock(text)
 	case slices.Contains(mediaParts, kind) && part.has(kind, "source", "data", "image_url", "file_id", "file_data", "file_url"),

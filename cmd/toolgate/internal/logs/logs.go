@@ -43,6 +43,8 @@ type Conversation struct {
 	IsOtherFile bool
 	// LacksStart means that its earlier records were too far back in the logs to be joined to it.
 	LacksStart bool
+	// UnreadCalls counts the results that follow a call and answer none: their calls happened, and were not read.
+	UnreadCalls int
 
 	// Messages are in Claude's form. What a model wrote in the user's role, such as a summary or a
 	// sub-agent's task, is in the assistant's role.

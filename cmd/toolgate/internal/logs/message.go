@@ -15,7 +15,7 @@ import (
 // an item of the Responses API.
 func isMessage(o object) bool {
 	if o.get("role").IsString() {
-		return o.has("content", "parts", "tool_calls", "toolCalls", "function_call", "tool_call_id") || len(o) <= 2 && !o.has("name", "id")
+		return o.has("content", "parts", "blocks", "tool_calls", "toolCalls", "function_call", "tool_call_id") || len(o) <= 2 && !o.has("name", "id")
 	}
 	_, role := langChainMessage(o)
 	return role != "" || isResponsesItem(o)
@@ -57,9 +57,11 @@ func (d *decoder) addMessage(p *piece, message rawjson.Value) (err error) {
 }
 
 func (p *piece) addWithRole(m object, role string) error {
-	content, calls := m.get("content", "parts", "contents", "refusal"), callsOf(m)
+	content, calls := m.get("content", "parts", "contents", "blocks", "refusal"), callsOf(m)
 	switch role = strings.ToLower(role); {
-	case role == "tool", role == "function":
+	case m.text("requestor") == "user", len(calls) > 0 && calls[0].Get("requestor").Text() == "user": // tau2-bench's simulated user has tools of its own
+		return nil
+	case role == "tool", role == "function", role == "user" && m.text("tool_call_id") != "": // OpenInference keeps Claude's role
 		return p.addToolMessage(m, content)
 	case role == "assistant", role == "ai", role == "model", len(calls) > 0:
 		return p.addAssistantMessage(content, calls)
@@ -139,7 +141,7 @@ func (p *piece) addCallItem(id, name string, input []byte) error {
 }
 
 func (p *piece) addToolMessage(m object, content rawjson.Value) error {
-	id := m.text("tool_call_id", "toolCallId", "call_id")
+	id := cmp.Or(m.text("tool_call_id", "toolCallId", "call_id"), m.get("additional_kwargs").Get("tool_call_id").Text())
 	switch {
 	case m.get("tool_responses").IsArray(): // AutoGen holds a turn's results in one message
 		for response := range m.get("tool_responses").Elements() {

@@ -38,10 +38,10 @@ func (d *decoder) readOTLP(request object) {
 	}
 }
 
-// isSpan recognises a span or a log record as OTLP, the SDKs' console exporters and Jaeger write it.
+// isSpan recognises a span or a log record as OTLP, the SDKs' console exporters, Jaeger and Phoenix write it.
 func isSpan(o object) bool {
 	trace, _ := spanIDs(o)
-	return trace != "" && o.has("attributes", "Attributes", "tags", "startTimeUnixNano") && !o.has("inputs", "input")
+	return trace != "" && o.has("attributes", "Attributes", "tags", "startTimeUnixNano", "span_kind") && !o.has("inputs", "input")
 }
 
 func spanIDs(o object) (trace, id string) {
@@ -84,10 +84,12 @@ func (d *decoder) readSpan(o object) {
 	for event := range unquoted(attributes.get("events")).Elements() { // pydantic-ai
 		events = append(events, eventMessage(event.Get("event.name").Text(), event))
 	}
-	switch kind := strings.ToLower(attributes.text(kindAttributes...)); {
+	switch kind := strings.ToLower(cmp.Or(attributes.text(kindAttributes...), o.text("span_kind"))); {
 	case kind == "tool", kind == "execute_tool", kind == "ai.toolcall", attributes.has("gen_ai.tool.name") && !attributes.has(inputAttributes...):
 		name := cmp.Or(attributes.text(toolNameAttributes...), o.text("name", "Name", "operationName"))
 		d.readToolRun(s, attributes.text(callIDAttributes...), name, attributes.get(argumentsAttributes...), attributes.get(resultAttributes...))
+	case kind == "ai.generatetext", kind == "ai.streamtext": // it begins before the steps inside it, and has the calls of the last
+		d.readOtherSpan(s, attributes)
 	case !attributes.has("langfuse.observation.type") || kind == "generation" || attributes.has("gen_ai.input.messages"):
 		d.readModelSpan(s, kind, attributes, events)
 	default:

@@ -110,6 +110,9 @@ func (d *decoder) readMember(record rawjson.Value) {
 }
 
 func (d *decoder) readFound(f found, record rawjson.Value) {
+	if len(f.holders) > 0 && f.holders[0].text("object") == "list" {
+		f.messages = oldestFirst(f.messages)
+	}
 	p := d.newPiece(conversationSoFar)
 	d.addRequest(p, f)
 	if !f.isReply() {
@@ -123,6 +126,23 @@ func (d *decoder) readFound(f found, record rawjson.Value) {
 	p.isRequest = p.isRequest || p.replyAt < len(p.items)
 	p.noteUnread(record)
 	d.keep(p)
+}
+
+// oldestFirst takes a page of items, which OpenAI's API lists newest first unless it is asked otherwise.
+// A result that comes before its call shows that order.
+func oldestFirst(page rawjson.Value) rawjson.Value {
+	items, answered := slices.Collect(page.Elements()), map[string]bool{}
+	for _, item := range items {
+		id, isResult := item.Get("call_id").Text(), item.Get("output") != nil
+		if id != "" && !isResult && answered[id] {
+			slices.Reverse(items)
+			return arrayOf(items)
+		} else if id != "" && !isResult {
+			break
+		}
+		answered[id] = isResult
+	}
+	return page
 }
 
 // addRequest adds messages to a piece, with what the objects around them say of them.

@@ -25,7 +25,8 @@ var (
 	callIDWords = []string{"toolcallid", "tooluseid"}
 	// callInText matches the ways in which models write a call as text, in which Python prints one,
 	// and in which an API streams one.
-	callInText = regexp.MustCompile(`(?m)^\s*(<tool_call>|<function_calls>|\[TOOL_CALLS\])|tool_calls(=|': )\[[{A-Z]|ToolUseBlock\(|'type': '(tool_use|function_call)'|` +
+	callInText = regexp.MustCompile(`(?m)^\s*(<tool_call>|<function_?calls?>|<function=|<use_mcp_tool>|\[TOOL_CALLS\]|Action:\s*\{\s*"name"|Action Input:)|` +
+		`tool_calls(=|': )\[[{A-Z]|ToolUseBlock\(|'type': '(tool_use|function_call)'|` +
 		`^data: .*("type": ?"(tool_use|function_call)"|"tool_calls": ?\[\{)`)
 )
 
@@ -47,7 +48,7 @@ func (p *piece) noteUnreadReply(reply rawjson.Value, saysItCalled bool) {
 }
 
 func mentionsCalls(text []byte) bool {
-	return slices.ContainsFunc([]string{"ool", "OOL", "unction"}, func(part string) bool { return bytes.Contains(text, []byte(part)) })
+	return slices.ContainsFunc([]string{"ool", "OOL", "unction", "Action"}, func(part string) bool { return bytes.Contains(text, []byte(part)) })
 }
 
 func holdsCallInText(text rawjson.Value) bool {
