@@ -71,7 +71,7 @@ func (d *description) bodyOf(op *operation, input *inputSchema) (*body, error) {
 		return nil, fmt.Errorf("its body is %.200s, and only JSON, forms and text can be sent", strings.Join(offered, " or "))
 	}
 	content := declared.get("content").get(b.mediaType)
-	fields := d.fieldsOf(content.get("schema"))
+	fields := d.schemas.fieldsOf(content.get("schema"))
 	err = d.chooseEncoding(b, content, fields)
 	if err != nil {
 		return nil, err

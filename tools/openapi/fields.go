@@ -21,9 +21,9 @@ type fields struct {
 // annotations are the keywords that say nothing about an object that is sent.
 var annotations = slices.Concat(unsent, []string{"title", "description", "nullable", "default", "deprecated", "readOnly", "$comment"})
 
-func (d *description) fieldsOf(schema *node) *fields {
+func (c *schemaCopier) fieldsOf(schema *node) *fields {
 	f := &fields{schemas: map[string]*node{}, required: map[string]bool{}, visited: map[*node]bool{}, plain: true}
-	f.gather(d.files, schema)
+	f.gather(c.files, schema)
 	for name := range f.required {
 		f.plain = f.plain && f.schemas[name] != nil
 	}

@@ -1,11 +1,13 @@
 package openapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/toolgate/toolgate/internal/toolname"
 )
@@ -91,6 +93,7 @@ type schemaWriter struct {
 	*schemaCopier
 	refers []*definition
 	err    error
+	whole  *node // the outermost schema of which the present one is a part, through allOf
 }
 
 func (w *schemaWriter) schema(n *node, depth int) string {
@@ -128,10 +131,22 @@ var unsent = []string{"example", "examples", "xml", "externalDocs", "discriminat
 
 // keyword returns the value that a keyword has in the copy, or "" to leave it out.
 func (w *schemaWriter) keyword(schema *node, keyword string, value *node, depth int) string {
+	if value.raw() == "null" && keyword != "const" && keyword != "default" { // as YAML reads a key with nothing after it
+		return ""
+	}
+	outer := w.whole
+	defer func() { w.whole = outer }()
+	whole := cmp.Or(outer, schema)
+	w.whole = nil
 	switch keyword {
 	case "$ref":
 		return w.reference(value)
-	case "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems", "contains",
+	case "allOf":
+		w.whole = whole
+		return w.schema(value, depth+1)
+	case "anyOf", "oneOf":
+		return w.alternatives(schema, value, depth)
+	case "not", "if", "then", "else", "items", "prefixItems", "additionalItems", "contains",
 		"additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties", "contentSchema":
 		return w.schema(value, depth+1)
 	case "properties", "patternProperties", "dependentSchemas", "dependencies":
@@ -147,8 +162,13 @@ func (w *schemaWriter) keyword(schema *node, keyword string, value *node, depth 
 			return value.raw()
 		}
 		var names []string
+		allFields := sync.OnceValue(func() *fields { return w.fieldsOf(whole) })
 		for _, name := range value.all() {
-			if !w.isReadOnly(schema.get("properties").get(name.text())) {
+			property := schema.get("properties").get(name.text())
+			if property == nil {
+				property = allFields().schemas[name.text()]
+			}
+			if !w.isReadOnly(property) {
 				names = append(names, quote(name.text()))
 			}
 		}
