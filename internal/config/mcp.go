@@ -119,7 +119,7 @@ func buildMCP(ctx context.Context, set *Toolset, entry *Tool) ([]toolgate.Tool, 
 	set.skipped = append(set.skipped, m.ignored...)
 	client, err := mcptool.Connect(ctx, mcptool.Server{Name: m.Name, Command: m.Command, Dir: cmp.Or(m.dir, set.config.dir), Env: env,
 		URL: m.URL, Headers: m.Headers, SSE: m.sse, Include: m.Include, Exclude: m.Exclude, TrustHints: m.TrustHints,
-		StartTimeout: time.Duration(m.StartTimeout), Secrets: set.secretsWith(m.Headers),
+		StartTimeout: time.Duration(m.StartTimeout), Secrets: set.secretsWith(m.Headers), LockFile: set.config.mcpLockFile(),
 		OnSkip: func(why error) { set.skipped = append(set.skipped, entry.at("mcp").faultf("%v", why)) }})
 	if err != nil {
 		return nil, err

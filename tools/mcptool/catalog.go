@@ -20,7 +20,7 @@ import (
 
 // A server may change a tool after its user has come to trust it. So the catalog remembers each
 // definition as it was first seen, and every imported tool has a check that asks a person while the
-// present definition differs.
+// present definition differs. A [lockFile] carries those definitions from one start to the next.
 //
 // A check cannot wait for a list that is being read. The handler does, and does not send a call that
 // was checked before a change that it then finds.
@@ -37,9 +37,11 @@ type catalog struct {
 	stale   atomic.Bool   // the server may have changed them since
 	listing chan struct{} // held while the list is read; a channel, so that a wait can be cancelled
 
+	file lockFile
+
 	mu      sync.Mutex
 	entries map[string]entry  // by the server's names
-	first   map[string]string // the digest of each name's first definition
+	first   map[string]string // the digest of each name's first definition, or of the one last accepted
 }
 
 type entry struct {
@@ -54,14 +56,35 @@ func digestOf(definition gjson.Result) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(journal.CanonicalInput(json.RawMessage(relevant)))))
 }
 
+// load takes in the digests that the lock file has.
+func (c *catalog) load() error {
+	kept, err := c.file.read()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.first == nil {
+		c.first = map[string]string{}
+	}
+	maps.Copy(c.first, kept)
+	return err
+}
+
+// save adds to the lock file the tools that were seen for the first time.
+func (c *catalog) save() error {
+	c.mu.Lock()
+	first := maps.Clone(c.first)
+	c.mu.Unlock()
+	if err := c.file.add(first); err != nil {
+		return fmt.Errorf("MCP server %q: its tools' definitions could not be saved in %s, so a change before the next start will not be noticed: %w", c.file.server, c.file.path, err)
+	}
+	return nil
+}
+
 // replace takes a new list, and reports whether it differs from the last.
 func (c *catalog) replace(entries map[string]entry) (differs bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var now time.Time
-	if c.first == nil {
-		c.first = map[string]string{}
-	} else {
+	if c.entries != nil {
 		now = time.Now()
 	}
 	for name, e := range entries {
@@ -99,6 +122,12 @@ func (c *catalog) unchanged(name string) toolgate.Check {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		e, listed := c.entries[name]
+		if listed && e.digest != c.first[name] {
+			kept, _ := c.file.read()    // if it cannot be read, the call waits
+			if kept[name] == e.digest { // another process has accepted the change
+				c.first[name] = e.digest
+			}
+		}
 		switch {
 		case !listed:
 			return []toolgate.Fault{{Rule: RuleChanged, Message: "the server no longer offers this tool"}}
@@ -125,6 +154,34 @@ func (c *Client) First() []toolgate.Tool { return slices.Clone(c.tools) }
 // Latest returns the server's tools as it last listed them, under its own names for them.
 func (c *Client) Latest() []toolgate.Tool { return c.catalog.tools() }
 
+// Changed returns the tools whose calls wait for approval because their definitions have changed,
+// under the server's own names for them.
+func (c *Client) Changed() (tools []toolgate.Tool) {
+	c.catalog.mu.Lock()
+	defer c.catalog.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(c.catalog.entries)) {
+		if e := c.catalog.entries[name]; e.digest != c.catalog.first[name] {
+			tools = append(tools, e.tool)
+		}
+	}
+	return tools
+}
+
+// Accept holds a tool to its present definition from now on. It takes the server's name for the tool.
+func (c *Client) Accept(name string) error {
+	c.catalog.mu.Lock()
+	defer c.catalog.mu.Unlock()
+	e, listed := c.catalog.entries[name]
+	if !listed {
+		return fmt.Errorf("MCP server %q has no tool named %.128q", c.server.Name, name)
+	}
+	if err := c.catalog.file.update(func(digests map[string]string) { digests[name] = e.digest }); err != nil {
+		return err
+	}
+	c.catalog.first[name] = e.digest
+	return nil
+}
+
 // listIfStale reads the list again if it may have changed, or waits for whoever is doing so.
 func (c *Client) listIfStale(ctx context.Context, conn *connection) error {
 	select {
@@ -141,12 +198,15 @@ func (c *Client) listIfStale(ctx context.Context, conn *connection) error {
 		c.catalog.stale.Store(true)
 		return err
 	}
-	var leftOut []error
-	entries := c.importTools(listed, conn, func(name string, why error) { leftOut = append(leftOut, c.leftOut(name, why)) })
+	var warnings []error
+	entries := c.importTools(listed, conn, func(name string, why error) { warnings = append(warnings, c.leftOut(name, why)) })
 	if !c.catalog.replace(entries) {
 		return nil
 	}
-	for _, why := range leftOut {
+	if err := c.catalog.save(); err != nil {
+		warnings = append(warnings, err)
+	}
+	for _, why := range warnings {
 		slog.Warn("toolgate: " + why.Error())
 	}
 	c.changes.add(Change{Of: Tools})

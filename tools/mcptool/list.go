@@ -65,6 +65,10 @@ func sortedByName(tools []gjson.Result) []gjson.Result {
 // listFirst fills the catalog, and returns its tools.
 func (c *Client) listFirst(ctx context.Context, conn *connection) ([]toolgate.Tool, error) {
 	c.catalog.stale.Store(false)
+	c.catalog.file = lockFile{path: c.server.LockFile, server: c.server.Name}
+	if err := c.catalog.load(); err != nil {
+		return nil, err
+	}
 	listed, err := conn.list(ctx)
 	if err != nil {
 		return nil, err
@@ -82,6 +86,9 @@ func (c *Client) listFirst(ctx context.Context, conn *connection) ([]toolgate.To
 		c.skip(c.leftOut(name, why))
 	})
 	c.catalog.replace(entries)
+	if err := c.catalog.save(); err != nil {
+		c.skip(err)
+	}
 	return c.catalog.tools(), errors.Join(errs...)
 }
 

@@ -38,12 +38,15 @@ type Server struct {
 	// TrustHints believes the server when it calls a tool read-only or idempotent. Without it,
 	// every tool is a write.
 	TrustHints bool
+	// LockFile is a file that keeps a digest of each tool's first definition, so that a change between
+	// two starts is noticed too. It is created if need be, and servers of different names may share it.
+	LockFile string
 	// Secrets are masked in the server's results and errors.
 	Secrets []string
 	// StartTimeout bounds connecting and listing the tools; 0 means a minute.
 	StartTimeout time.Duration
 	// OnSkip is told of each tool that is left out because its definition cannot be enforced.
-	// If it is nil, that is logged with log/slog.
+	// It is also told if LockFile cannot be written. If it is nil, these are logged with log/slog.
 	OnSkip func(error)
 }
 

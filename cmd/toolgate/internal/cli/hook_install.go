@@ -186,32 +186,8 @@ func (a *app) editSettings(path string, handler *hook.Handler) error {
 	if bytes.Equal(edited, settings) {
 		return nil
 	}
-	if err := replaceFile(path, edited); err != nil {
+	if err := textfile.Replace(path, edited); err != nil {
 		return fmt.Errorf("%s was not changed: %w", path, err)
 	}
 	return nil
-}
-
-// replaceFile writes all of a file or none of it. It keeps the file's mode, and a link to it stays a link.
-func replaceFile(path string, data []byte) error {
-	mode := fs.FileMode(0o644)
-	if info, err := os.Stat(path); err == nil {
-		mode = info.Mode().Perm()
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return err
-		}
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".toolgate-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

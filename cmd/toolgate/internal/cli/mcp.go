@@ -81,6 +81,7 @@ away. On SIGTERM or Ctrl-C, the writes in progress are answered before the serve
 	cmd.Flags().StringArrayVar(&origins, "origin", nil, "accept HTTP requests that carry this `ORIGIN`")
 	contextFlag(cmd, &pairs)
 	cmd.MarkFlagsMutuallyExclusive("run", "listen")
+	cmd.AddCommand(a.mcpChangesCommand())
 	return cmd
 }
 

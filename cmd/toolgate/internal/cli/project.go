@@ -93,6 +93,7 @@ func (a *app) openTools(ctx context.Context, cfg *config.Config, names ...string
 	}
 	a.onExit(tools.Close)
 	a.showFaults(warning, tools.Skipped())
+	a.warnOfChanges(tools)
 	return tools, nil
 }
 
