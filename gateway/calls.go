@@ -94,6 +94,7 @@ func (x *exchange) serveResult(ctx context.Context) *failure {
 	if failed != nil {
 		return failed
 	}
+	run.StatesUnknown = true
 	output := llm.ToolResult{ID: body.ID, Text: string(body.Output)}
 	if value := rawjson.Value(body.Output); value.IsString() {
 		output.Text = value.Text()

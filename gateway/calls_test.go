@@ -183,6 +183,17 @@ func TestAWriteThatMayHaveRunIsNotRepeated(t *testing.T) {
 	}
 }
 
+func TestAnUnknownOutcomeHoldsTheSameCallOfAToolThatNothingNames(t *testing.T) {
+	r := newRig(t, func(c *gateway.Config) { c.Policy = gateway.Policy{Tools: []gateway.Tool{{Name: "other"}}} })
+	for status, want := range map[string]string{"unknown": isPending, "failed": isAdmitted} {
+		p := program{r, status}
+		p.ask("1", "send", `{"to":"a"}`).want(t, 200, isAdmitted)
+		p.report("1", status, `"text"`).want(t, 200)
+		p.ask("2", "send", `{"to":"a"}`).want(t, 200, want)
+		p.ask("3", "send", `{"to":"b"}`).want(t, 200, isAdmitted)
+	}
+}
+
 func TestOneOfManyProgramsMayPay(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, location string) {
 		first := newRig(t, underRules(t, payRules), func(c *gateway.Config) {

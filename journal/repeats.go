@@ -18,16 +18,16 @@ func keyOf(call *Call) callKey { return callKey{call.Tool, CanonicalInput(call.I
 
 // An unconfirmedCall may have taken effect, and has not been seen to succeed.
 type unconfirmedCall struct {
-	first     *Slot  // the first try, from which the idempotency key is made
-	status    Status // of the latest try that may have taken effect
-	seq       int64  // of the record that holds that status
-	sandboxed bool   // see FailedInSandbox
+	first   *Slot  // the first try, from which the idempotency key is made
+	status  Status // of the latest try that may have taken effect
+	seq     int64  // of the record that holds that status
+	failure Failure
 }
 
 // earlierTry returns the unconfirmed call that key repeats, or the zero value if there is none.
 func (s *State) earlierTry(key callKey) unconfirmedCall {
 	earlier := s.unconfirmed[key]
-	if earlier.sandboxed && s.lastChange > earlier.seq {
+	if earlier.failure == FailedInSandbox && s.lastChange > earlier.seq {
 		return unconfirmedCall{}
 	}
 	return earlier
@@ -44,11 +44,11 @@ func (s *State) Doubt(slot *Slot, call *Call) string {
 	if s.unknown[call.Tool] > slot.asked {
 		return fmt.Sprintf("an earlier call to %s may or may not have taken effect; find out before approving another", call.Tool)
 	}
-	if len(s.unconfirmed) == 0 || call.Effect != Write {
+	if len(s.unconfirmed) == 0 || call.Effect != Write && call.Effect != Unstated {
 		return ""
 	}
 	switch earlier := s.earlierTry(keyOf(call)); {
-	case earlier.seq <= slot.asked:
+	case earlier.seq <= slot.asked, call.Effect == Unstated && earlier.failure != FailedUnconfined:
 		return ""
 	case earlier.status == StatusInvalid:
 		return fmt.Sprintf("the same call to %s has already run, and its result was withheld; approve it only if it should run again", call.Tool)
@@ -100,7 +100,7 @@ func (s *State) noteOutcome(slot *Slot, seq int64) {
 		return
 	case StatusNotRun: // the first try is as uncertain as before
 	default:
-		earlier.status, earlier.seq, earlier.sandboxed = status, seq, slot.Result.Failure == FailedInSandbox
+		earlier.status, earlier.seq, earlier.failure = status, seq, slot.Result.Failure
 	}
 	s.unconfirmed[key] = earlier
 	if status == StatusUnknown && call.Effect == Write {

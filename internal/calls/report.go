@@ -40,6 +40,9 @@ func (r *Run) planReport(d *draft, status journal.Status, output llm.ToolResult)
 		return Answer{}, ErrNotAdmitted
 	}
 	result := d.conversation.JudgeReport(slot.Call, status, output)
+	if status == journal.StatusUnknown && r.StatesUnknown {
+		result.Failure = journal.FailedUnconfined
+	}
 	if slot.Result == nil {
 		keepsOutput := r.RecordFull || result.Status == journal.StatusOK && r.Policy.OutputIsReadLater(result.Tool)
 		d.add(journal.Record{Kind: journal.KindResult, Result: external.Storable(*result, keepsOutput)})

@@ -51,6 +51,10 @@ type Run struct {
 	// Checkpoints has the run hold checkpoints, for [external.Run.UseCheckpoint].
 	Checkpoints bool
 
+	// StatesUnknown says that the program chooses the status "unknown" itself, to say that a call may have
+	// changed something. The same call then waits for a person, even if no setting names the tool.
+	StatesUnknown bool
+
 	Observe    bool // verdicts are recorded, and change no call or result
 	RecordFull bool
 	Retention  time.Duration
