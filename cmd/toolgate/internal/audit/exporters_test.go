@@ -107,17 +107,20 @@ func vercelFormats() map[string]string {
 		return object{"role": "tool", "content": list{object{"type": "tool-result", "toolCallId": id, "toolName": s.tool, "output": object{"type": "text", "value": s.result}}}}
 	}
 	m := inForm(call, result)
-	var spans, toolSpans, parts list
+	var spans, toolSpans, generations, parts list
 	var calls string
 	for n, s := range shopSteps {
 		calls = encode(list{object{"toolCallId": callID(n), "toolName": s.tool, "input": s.input}})
 		spans = append(spans, span(2*n+1, object{"ai.operationId": "ai.generateText.doGenerate", "ai.prompt.messages": encode(m[:2*n+1]), "ai.response.toolCalls": calls,
 			"ai.prompt.tools": list{encode(object{"type": "function", "name": "refund", "inputSchema": object{"type": "object"}})}}))
 		toolSpans = append(toolSpans, span(2*n+2, object{"ai.operationId": "ai.toolCall", "ai.toolCall.name": s.tool, "ai.toolCall.id": callID(n), "ai.toolCall.args": s.input, "ai.toolCall.result": encode(s.result)}))
+		generations = append(generations, observation("GENERATION", "ai.generateText.doGenerate", n+1, encode(m[:2*n+1]), calls))
 		parts = append(parts, object{"type": "step-start"}, object{"type": "tool-" + s.tool, "toolCallId": callID(n), "state": "output-available", "input": json.RawMessage(s.input), "output": s.result})
 	}
 	outer := span(0, object{"ai.operationId": "ai.generateText", "ai.prompt": `{"prompt":"Refund it."}`, "ai.response.toolCalls": calls})
+	generations = append(generations, observation("GENERATION", "ai.generateText", 0, `{"prompt":"Refund it."}`, calls))
 	return map[string]string{
+		"Vercel through Langfuse": encode(object{"trace": object{"id": "t"}, "observations": generations}),
 		"Vercel's spans":          lines(slices.Concat(spans, toolSpans, list{outer})...),
 		"Vercel's spans of tools": lines(toolSpans...),
 		"Vercel's UI messages":    encode(list{object{"role": "user", "parts": list{object{"type": "text", "text": "Refund it."}}}, object{"role": "assistant", "parts": parts}}),

@@ -56,11 +56,11 @@ func (d *decoder) readObservation(o object, trace string) {
 		failed:  o.text("level") == "ERROR",
 		tools:   metadata.get("tools"),
 	}
-	switch strings.ToUpper(o.text("type")) {
-	case "GENERATION":
+	switch kind := strings.ToUpper(o.text("type")); {
+	case kind == "GENERATION" && !holdsSteps(o.text("name")):
 		s.calledTools = isFilled(o.get("toolCallNames", "tool_call_names"))
 		d.readModelCall(s, o.get("input"), o.get("output"))
-	case "TOOL":
+	case kind == "TOOL":
 		id := objectOf(unquoted(metadata.get("attributes"))).text(callIDAttributes...)
 		d.readToolRun(s, id, o.text("name"), o.get("input"), o.get("output"))
 	default:

@@ -88,13 +88,20 @@ func (d *decoder) readSpan(o object) {
 	case kind == "tool", kind == "execute_tool", kind == "ai.toolcall", attributes.has("gen_ai.tool.name") && !attributes.has(inputAttributes...):
 		name := cmp.Or(attributes.text(toolNameAttributes...), o.text("name", "Name", "operationName"))
 		d.readToolRun(s, attributes.text(callIDAttributes...), name, attributes.get(argumentsAttributes...), attributes.get(resultAttributes...))
-	case kind == "ai.generatetext", kind == "ai.streamtext": // it begins before the steps inside it, and has the calls of the last
+	case holdsSteps(kind):
 		d.readOtherSpan(s, attributes)
 	case !attributes.has("langfuse.observation.type") || kind == "generation" || attributes.has("gen_ai.input.messages"):
 		d.readModelSpan(s, kind, attributes, events)
 	default:
 		d.readOtherSpan(s, attributes)
 	}
+}
+
+// holdsSteps recognises the span that the Vercel AI SDK puts around a loop. It begins before all the
+// steps and has the calls of the last, so it must not be read as a model's call.
+func holdsSteps(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasSuffix(name, "ai.generatetext") || strings.HasSuffix(name, "ai.streamtext")
 }
 
 func hasFailed(span object) bool {
