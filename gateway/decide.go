@@ -21,10 +21,14 @@ import (
 // in the light of that.
 func (x *exchange) decide(ctx context.Context, t *turn) *failure {
 	var next *heldTurn
-	failed := x.record(ctx, func(d *draft) (failed *failure) {
+	plan := func(d *draft) (failed *failure) {
 		next, failed = x.plan(ctx, d, t)
 		return failed
-	})
+	}
+	failed := x.record(ctx, plan)
+	if failed == lookAgain {
+		failed = x.recordOpening(ctx, plan)
+	}
 	x.account.Flush(ctx) // the reply's cost has gone with its records, as a rule
 	if failed != nil && len(t.uses) == 0 && len(x.hidden) == 0 && t.outcome == delivered && ctx.Err() == nil {
 		// The reply is paid for and is in the ledger, and no later verdict depends on it.
@@ -66,6 +70,8 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 		t.noteUndeliveredSiblings()
 		d.addRefused(t)
 		return nil, nil
+	case x.mustLookAgain(t):
+		return nil, lookAgain
 	case t.has(journal.Pending):
 		t.outcome = held
 		t.noteUndeliveredSiblings()

@@ -2,10 +2,13 @@ package gateway_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
@@ -41,4 +44,26 @@ func TestAnApprovalDoesNotCoverTheSameCallDeliveredSince(t *testing.T) {
 	first.try().want(t, http.StatusConflict, "may have run", "rule large")
 	r.decidePending(true)
 	first.try().want(t, 200, "refund")
+}
+
+func TestOfCopiesOfAnOpeningRequestOneIsGivenTheWrite(t *testing.T) {
+	const copies = 6
+	r := newRig(t, withTool(gateway.Tool{Name: "refund"}))
+	r.key = r.newKey(store.Key{Name: "open"})
+	r.api.Respond(func(*tt.Request) tt.Reply { return tt.Call("refund", refund30).Pace(20 * time.Millisecond) })
+	var waits []func() response
+	for range copies {
+		waits = append(waits, r.chat(style{stream: true}).inBackground())
+	}
+	delivered := 0
+	for _, wait := range waits {
+		if res := wait(); strings.Contains(res.text, "tool_use") {
+			delivered++
+		} else {
+			res.isPending(t)
+		}
+	}
+	if delivered != 1 {
+		t.Errorf("the refund was delivered %d times", delivered)
+	}
 }

@@ -29,11 +29,12 @@ const via = "gateway"
 
 // A run is one exchange's view of its run.
 type run struct {
-	journal *external.Run
-	context toolgate.Context
-	earlier []string         // the other runs that the conversation draws on
-	past    []journal.Record // their delivered calls, results and turns
-	opening bool             // neither a name nor an anchor leads to the run
+	journal     *external.Run
+	context     toolgate.Context
+	earlier     []string         // the other runs that the conversation draws on
+	past        []journal.Record // their delivered calls, results and turns
+	opening     bool             // neither a name nor an anchor leads to the run
+	lookedAgain bool             // see [exchange.recordOpening]
 
 	steps    []external.Step
 	digests  digests
