@@ -15,10 +15,18 @@ import (
 type spending map[spendingKey]*spendingSum
 
 type spendingKey struct {
-	byBudget, midnight int64
-	budgets            list
-	model, tool        string
+	kind, midnight int64
+	names          list
+	model, tool    string
 }
+
+// A finished row counts in one daily sum of each kind. The kind is in the column by_budget, and the
+// names that tell its sums apart are in the column budgets.
+const (
+	sumsOfAll     = 0 // never among the recent sums, since it is made from those of owners
+	sumsOfBudgets = 1
+	sumsOfOwners  = 2
+)
 
 type spendingSum struct {
 	entries int64
@@ -28,8 +36,8 @@ type spendingSum struct {
 // add counts a finished row, or with a sign of -1 takes it out.
 func (s *spending) add(r *spend.Row, sign int64) {
 	midnight, sum := r.Time.Truncate(24*time.Hour).UnixMicro(), spendingSum{1, amountsOf(&r.Amounts)}
-	s.addSum(spendingKey{0, midnight, "", r.Model, r.Tool}, &sum, sign)
-	s.addSum(spendingKey{1, midnight, listOf(r.Budgets), r.Model, r.Tool}, &sum, sign)
+	s.addSum(spendingKey{sumsOfOwners, midnight, list(storable(r.Owner)), r.Model, r.Tool}, &sum, sign)
+	s.addSum(spendingKey{sumsOfBudgets, midnight, listOf(r.Budgets), r.Model, r.Tool}, &sum, sign)
 }
 
 func (s *spending) addSum(key spendingKey, added *spendingSum, sign int64) {
@@ -53,7 +61,7 @@ const (
 )
 
 func (k spendingKey) args() []any {
-	return append(make([]any, 0, 16), k.byBudget, k.midnight, k.budgets, k.model, k.tool)
+	return append(make([]any, 0, 16), k.kind, k.midnight, k.names, k.model, k.tool)
 }
 
 func (s spending) insertEach(c *conn, statement string) error {
@@ -72,7 +80,20 @@ func (s spending) addToRecent(c *conn) error {
 	return s.insertEach(c, `INSERT INTO toolgate_recent_spending (`+spendingColumns+`) VALUES (`+spendingParameters+`)`)
 }
 
+// withSumsOfAll returns a copy that also has the sums over all owners.
+func (s spending) withSumsOfAll() (all spending) {
+	for key, sum := range s {
+		all.addSum(key, sum, 1)
+		if key.kind == sumsOfOwners {
+			key.kind, key.names = sumsOfAll, ""
+			all.addSum(key, sum, 1)
+		}
+	}
+	return all
+}
+
 func (s spending) addToDays(c *conn) error {
+	s = s.withSumsOfAll()
 	if err := s.insertEach(c, addSpending()); err != nil {
 		return err
 	}
@@ -100,7 +121,7 @@ var isEmptySum = sync.OnceValue(func() string { return `(entries, ` + amountColu
 func takeRecentSpending(t *tx) (taken spending, rows int, err error) {
 	var key spendingKey
 	var sum spendingSum
-	into := []any{&key.byBudget, &key.midnight, (*string)(&key.budgets), &key.model, &key.tool, &sum.entries}
+	into := []any{&key.kind, &key.midnight, (*string)(&key.names), &key.model, &key.tool, &sum.entries}
 	for i := range sum.amounts {
 		into = append(into, &sum.amounts[i])
 	}
@@ -144,19 +165,33 @@ func (l ledger) Rows(ctx context.Context, f spend.Filter) ([]spend.Row, error) {
 		slices.Concat(args, args, []any{atMost(f.Limit)}))
 }
 
-// Totals reads the daily sums, unless it is asked about runs or owners, which they leave out.
+// Totals reads the daily sums if one kind of them can answer, and otherwise each row.
 func (l ledger) Totals(ctx context.Context, f spend.Filter, by ...spend.Group) ([]spend.Total, error) {
 	f = f.WholeDays()
 	has := func(g spend.Group) bool { return slices.Contains(by, g) }
-	open, finished, table, entries := selecting(f), selecting(f), `toolgate_ledger`, `count(*)`
-	if f.Run == "" && f.Owner == "" && !has(spend.ByRun) && !has(spend.ByOwner) && !has(spend.ByPart) {
-		table = `(SELECT ` + spendingColumns + ` FROM toolgate_ledger_days UNION ALL SELECT ` + spendingColumns + ` FROM toolgate_recent_spending) AS sums`
-		entries = `sum(entries)`
-		finished.and(true, `by_budget = ?`, bit(f.Budget != "" || has(spend.ByBudget)))
+	ofRuns := f.Run != "" || has(spend.ByRun) || has(spend.ByPart)
+	ofOwners := f.Owner != "" || has(spend.ByOwner)
+	ofBudgets := f.Budget != "" || has(spend.ByBudget)
+	table, entries := dailySums(sumsOfAll, sumsOfOwners), `sum(entries)`
+	switch {
+	case ofRuns, ofOwners && ofBudgets:
+		table, entries = `toolgate_ledger`, `count(*)`
+	case ofOwners:
+		table = dailySums(sumsOfOwners, sumsOfOwners)
+	case ofBudgets:
+		table = dailySums(sumsOfBudgets, sumsOfBudgets)
 	}
-	query := sumsOf(`toolgate_holds`, open, has) + ` HAVING count(*) > 0 UNION ALL ` + sumsOf(table, finished, has) + ` HAVING ` + entries + ` > 0`
-	rows, err := l.query(ctx, query, slices.Concat(open.args, finished.args))
+	w := selecting(f)
+	query := sumsOf(`toolgate_holds`, w, has) + ` HAVING count(*) > 0 UNION ALL ` + sumsOf(table, w, has) + ` HAVING ` + entries + ` > 0`
+	rows, err := l.query(ctx, query, slices.Concat(w.args, w.args))
 	return spend.Sum(rows, by...), err
+}
+
+// dailySums returns a table of the folded and the recent sums of those kinds.
+func dailySums(folded, recent int) string {
+	const columns = spendingColumns + `, budgets AS owner`
+	return fmt.Sprintf(`(SELECT %[1]s FROM toolgate_ledger_days WHERE by_budget = %[2]d
+		UNION ALL SELECT %[1]s FROM toolgate_recent_spending WHERE by_budget = %[3]d) AS sums`, columns, folded, recent)
 }
 
 // sumsOf returns a query for a table's sums, each in the form of a row.
