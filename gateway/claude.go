@@ -72,7 +72,7 @@ func (claudeFormat) read(x *exchange, body []byte) (*request, responder, *failur
 	delete(r.Fields, "thread")
 	r.declared = declaredIn(r.Request)
 	r.wantsJSON = r.field("output_config").Get("format").IsObject() || r.field("output_format").IsObject()
-	return r, &claudeResponder{x: x, body: object, maxTokens: r.MaxTokens}, nil
+	return r, &claudeResponder{x: x, body: object, members: parsed.Members, maxTokens: r.MaxTokens}, nil
 }
 
 // inspect finds the containers and files that the request names. It also refuses a repeated name
@@ -143,13 +143,14 @@ func declaredIn(request *llm.Request) []llm.Tool {
 type claudeResponder struct {
 	x         *exchange
 	body      rawjson.Value
-	maxTokens int // as the body has it
+	members   []rawjson.Member // of the body
+	maxTokens int              // as the body has it
 	stream    claudeStream
 }
 
 func (c *claudeResponder) encode(outgoing *transcript, maxTokens int) (upstream.Payload, *failure) {
 	r := c.x.request
-	body, changes := c.body, slices.Clip(r.changed)
+	changes := slices.Clip(r.changed)
 	change := func(name string, value []byte) { changes = append(changes, rawjson.Member{Name: name, Value: value}) }
 	if r.model != r.askedModel {
 		change("model", encodeJSON(r.model))
@@ -160,20 +161,35 @@ func (c *claudeResponder) encode(outgoing *transcript, maxTokens int) (upstream.
 	if outgoing.origins != nil {
 		change("messages", c.encodeMessages(outgoing))
 	}
-	if len(r.removed) > 0 {
-		body = body.Without(r.removed...)
+	var body upstream.Payload = upstream.Bytes(c.body)
+	if len(changes)+len(r.removed) > 0 {
+		body = upstream.Object(edited(c.members, r.removed, changes))
 	}
-	if len(changes) > 0 {
-		body = body.With(changes...)
-	}
-	if len(body) > wire.MaxRequestBytes {
+	if body.Len() > wire.MaxRequestBytes {
 		return nil, tooLarge()
 	}
-	return upstream.Bytes(body), nil
+	return body, nil
+}
+
+// edited returns a copy of members without those that are removed, and with the changes in place or at the end.
+func edited(members []rawjson.Member, removed []string, changes []rawjson.Member) []rawjson.Member {
+	members = slices.DeleteFunc(slices.Clone(members), func(m rawjson.Member) bool { return slices.Contains(removed, m.Name) })
+	for _, change := range changes {
+		if i := indexOfMember(members, change.Name); i >= 0 {
+			members[i] = change
+		} else {
+			members = append(members, change)
+		}
+	}
+	return members
+}
+
+func indexOfMember(members []rawjson.Member, name string) int {
+	return slices.IndexFunc(members, func(m rawjson.Member) bool { return m.Name == name })
 }
 
 func (c *claudeResponder) encodeMessages(outgoing *transcript) []byte {
-	array := c.body.Get("messages")
+	array := rawjson.Value(c.members[indexOfMember(c.members, "messages")].Value)
 	sent := slices.Collect(array.Elements())
 	all := make([]rawjson.Value, len(outgoing.messages))
 	for i, message := range outgoing.messages {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/internal/heapfloor"
 	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/internal/testkit/testenv"
 	"github.com/toolgate/toolgate/spend"
@@ -67,6 +68,7 @@ func playRole(role string) {
 	upstream, key, location, contracts := os.Args[1], os.Args[2], os.Args[3], os.Args[4]
 	handler := bareProxy(upstream)
 	if role == "gateway" {
+		heapfloor.Raise() // as serve does
 		db, err := store.Open(context.Background(), location)
 		must(err)
 		program, err := ape.Load(strings.Fields(contracts)...)

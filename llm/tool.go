@@ -73,10 +73,21 @@ func (b Block) ToolUse() (ToolUse, bool) {
 	if b.Type() != "tool_use" {
 		return ToolUse{}, false
 	}
-	o := object(b)
-	caller := o.Get("caller").Get("type").Text()
-	return ToolUse{ID: string(o.Get("id").Bytes()), Name: string(o.Get("name").Bytes()), Input: json.RawMessage(o.Get("input")),
-		ByCode: caller != "" && caller != "direct"}, true
+	var id, name, input, caller rawjson.Value
+	for key, value := range object(b).Members() { // the first of a repeated name counts
+		switch {
+		case id == nil && string(key) == "id":
+			id = value
+		case name == nil && string(key) == "name":
+			name = value
+		case input == nil && string(key) == "input":
+			input = value
+		case caller == nil && string(key) == "caller":
+			caller = value
+		}
+	}
+	by := caller.Get("type").Text()
+	return ToolUse{ID: id.Text(), Name: name.Text(), Input: json.RawMessage(input), ByCode: by != "" && by != "direct"}, true
 }
 
 // Block returns the call as a tool_use block, with its input passed through [SafeInput].

@@ -34,8 +34,10 @@ type keptConversation struct {
 type keptStep struct {
 	anchor   string
 	recorded *journal.Call
-	outcome  *journal.Result // nil if no rule reads the result
-	result   llm.Block       // as the client sent it; nil if no rule reads it
+
+	isRead  bool // some rule may read the result; otherwise the rest are not set
+	outcome *journal.Result
+	result  llm.Block // as the client sent it
 }
 
 // Keep leaves a conversation with the run for its next request. The conversation must have been loaded
@@ -72,7 +74,7 @@ func (c *Conversation) detach(step Step) keptStep {
 	kept := keptStep{anchor: step.Anchor, recorded: step.Recorded}
 	switch {
 	case c.policy.readsResultsOf(step.Recorded.Tool):
-		kept.outcome, kept.result = step.Outcome, bytes.Clone(step.Result)
+		kept.isRead, kept.outcome, kept.result = true, step.Outcome, bytes.Clone(step.Result)
 		if step.Outcome != nil && step.Outcome.Status != journal.StatusInvalid {
 			step.Outcome.Block = kept.result
 		}
@@ -96,7 +98,7 @@ func (r *Run) Continue(p *Policy, definitions []llm.Tool, shared toolgate.Call, 
 	c, old := kept.conversation, len(kept.steps)
 	delivered := c.State.Unfinished()
 	if c.policy != p || !reflect.DeepEqual(c.shared.Context, shared.Context) || len(steps) != old+len(delivered) ||
-		!slices.EqualFunc(steps[:old], kept.steps, c.isUnchanged) || !slices.EqualFunc(steps[old:], delivered, isDeliveredAs) {
+		!slices.EqualFunc(steps[:old], kept.steps, isUnchanged) || !slices.EqualFunc(steps[old:], delivered, isDeliveredAs) {
 		return nil
 	}
 	c.definitions, c.shared, c.bound, c.continued = definitions, shared, map[string]*boundTool{}, kept.steps
@@ -111,11 +113,11 @@ func (r *Run) Continue(p *Policy, definitions []llm.Tool, shared toolgate.Call, 
 	return c
 }
 
-func (c *Conversation) isUnchanged(step Step, kept keptStep) bool {
+func isUnchanged(step Step, kept keptStep) bool {
 	switch {
 	case step.Anchor != kept.anchor:
 		return false
-	case !c.policy.readsResultsOf(kept.recorded.Tool), bytes.Equal(step.Result, kept.result):
+	case !kept.isRead, bytes.Equal(step.Result, kept.result):
 		return true
 	}
 	// Clients move a cache marker from one result to the next.

@@ -48,6 +48,9 @@ func Find[T any](byPlainName map[string]*T, tool string) *T {
 
 // FindAll is [Find] for every name that the tool has a value under, longest first.
 func FindAll[T any](byPlainName map[string]*T, tool string) (found []*T) {
+	if len(byPlainName) == 0 {
+		return nil
+	}
 	name := Plain(tool)
 	for _, own := range slices.Compact(append([]string{name}, readings(name)...)) {
 		if value := byPlainName[own]; value != nil {

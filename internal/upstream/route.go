@@ -5,12 +5,15 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/claudemodel"
 	"github.com/toolgate/toolgate/internal/wire"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -52,6 +55,32 @@ type Payload interface {
 	Reader() io.ReadCloser
 	Bytes() []byte
 }
+
+// Object returns a JSON object as a payload that does not copy its values. It must have a member.
+func Object(members []rawjson.Member) Payload {
+	all, separator := make(parts, 0, 2*len(members)+1), "{"
+	for _, member := range members {
+		all = append(all, append(rawjson.Quote(nil, separator, member.Name), ':'), member.Value)
+		separator = ","
+	}
+	return append(all, []byte("}"))
+}
+
+type parts [][]byte
+
+func (p parts) Len() (n int) {
+	for _, part := range p {
+		n += len(part)
+	}
+	return n
+}
+
+func (p parts) Reader() io.ReadCloser {
+	unread := net.Buffers(slices.Clone(p))
+	return io.NopCloser(&unread)
+}
+
+func (p parts) Bytes() []byte { return slices.Concat(p...) }
 
 // Bytes is a payload in one piece.
 type Bytes []byte

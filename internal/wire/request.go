@@ -22,6 +22,8 @@ type Request struct {
 	Model  string
 	Stream bool
 	llm.Request
+	// Members has every member of the body as it was written, in order.
+	Members []rawjson.Member
 }
 
 // ParseRequest reads a request's body. The blocks, tools and fields are slices of it. A name that
@@ -63,6 +65,12 @@ func visitMembers(c *rawjson.Cursor, visit func(name string, value *rawjson.Curs
 }
 
 func (r *Request) read(name string, c *rawjson.Cursor) (err error) {
+	value := c.Span(func() { err = r.readMember(name, c) })
+	r.Members = append(r.Members, rawjson.Member{Name: name, Value: value})
+	return err
+}
+
+func (r *Request) readMember(name string, c *rawjson.Cursor) (err error) {
 	switch name {
 	case "system":
 		r.System, err = appendContent(nil, c)

@@ -61,6 +61,13 @@ func (c *Cursor) Value() Value {
 	return c.data[end-len(value) : end : end]
 }
 
+// Span calls read, which must read the next value to its end, and returns that value.
+func (c *Cursor) Span(read func()) Value {
+	start := c.offset()
+	read()
+	return bytes.TrimLeft(c.data[start:c.offset()], ":, \t\r\n")
+}
+
 // Members enters the next value if it is an object, and yields each name with the cursor before
 // its value. A value that the loop does not read is skipped. To leave the loop is to stop reading.
 func (c *Cursor) Members() iter.Seq[[]byte] {

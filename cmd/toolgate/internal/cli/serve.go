@@ -17,6 +17,7 @@ import (
 
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/heapfloor"
 	"github.com/toolgate/toolgate/internal/webhook"
 )
 
@@ -113,6 +114,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 	if settings.Store, err = a.openStore(ctx); err != nil {
 		return err
 	}
+	heapfloor.Raise()
 	g, err := gateway.New(settings)
 	if err != nil {
 		return usagef("%v", err)
