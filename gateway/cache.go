@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"bytes"
-	"hash/crc32"
 	"slices"
 	"time"
 
@@ -37,7 +35,7 @@ func (x *exchange) planCache() {
 	if len(r.Tools) == 0 {
 		return
 	}
-	sums := checksumsOf(r.Request)
+	sums := checksumsOf(r)
 	continues := slices.ContainsFunc(r.Messages[:max(len(r.Messages)-1, 0)], func(m llm.Message) bool { return m.Role == llm.Assistant })
 	var earlier []*journal.Prefix
 	if continues {
@@ -110,41 +108,28 @@ type checksums struct {
 	marked        bool     // some tool or block has a marker
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksumsOf(request *llm.Request) *checksums {
-	c := &checksums{messages: make([]uint32, len(request.Messages)+1)}
-	for _, tool := range request.Tools {
-		c.tools = c.add(c.tools, rawjson.Value(tool))
+func checksumsOf(r *request) *checksums {
+	c := &checksums{messages: make([]uint32, len(r.Messages)+1)}
+	for _, tool := range r.Tools {
+		c.tools = c.add(c.tools, outlineOf(rawjson.Value(tool)))
 	}
-	for _, block := range request.System {
-		c.system = c.add(c.system, rawjson.Value(block))
+	for _, block := range r.System {
+		c.system = c.add(c.system, outlineOf(rawjson.Value(block)))
 	}
-	for i, message := range request.Messages {
+	for i, blocks := range r.outlines() {
 		sum := c.messages[i]
-		for _, block := range message.Content {
-			sum = c.add(sum, rawjson.Value(block))
+		for _, block := range blocks {
+			sum = c.add(sum, block)
 		}
 		c.messages[i+1] = sum
 	}
 	return c
 }
 
-// add extends a sum by an object, in which the order of the members does not count.
-func (c *checksums) add(sum uint32, object rawjson.Value) uint32 {
+func (c *checksums) add(sum uint32, next outline) uint32 {
 	const prime = 16777619
-	sum *= prime
-	for name, value := range object.Members() {
-		if string(name) == wire.MarkerMember {
-			c.marked = c.marked || !value.IsNull()
-			continue
-		}
-		if string(name) == "content" && value.IsArray() || string(name) == "source" { // they may hold blocks
-			c.marked = c.marked || bytes.Contains(value, []byte(`"`+wire.MarkerMember+`"`))
-		}
-		sum += crc32.Update(uint32(len(name)), castagnoli, value)
-	}
-	return sum
+	c.marked = c.marked || next.marked
+	return sum*prime + next.checksum
 }
 
 // compare returns the request's prefix, as it differs from the closest of the earlier ones.

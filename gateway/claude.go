@@ -90,8 +90,8 @@ func (r *request) inspect() error {
 		r.resources = append(r.resources, id)
 	}
 	for i, message := range r.Messages {
-		for _, block := range message.Content {
-			if message.Role != llm.System && isPlain(block) {
+		for j, block := range message.Content {
+			if message.Role != llm.System && r.outlines()[i][j].plain {
 				continue
 			}
 			if repeatsAName(block) {
@@ -101,17 +101,6 @@ func (r *request) inspect() error {
 		}
 	}
 	return nil
-}
-
-// isPlain reports whether a block names no file and has nothing nested, apart from a call's input.
-// Its type is no guide, since that may be the name which is repeated.
-func isPlain(block llm.Block) bool {
-	for name, value := range rawjson.Value(block).Members() {
-		if string(name) == "file_id" || string(name) != "input" && (value.IsObject() || value.IsArray()) {
-			return false
-		}
-	}
-	return true
 }
 
 // declaredIn adds to a request's tools those that its system messages bring, and leaves out those that they remove.

@@ -87,6 +87,8 @@ type request struct {
 	answeredBy *string // the model that a translated answer names
 	cache      cachePlan
 
+	outlined [][]outline // see [request.outlines]
+
 	changed []rawjson.Member // the members that we have set
 	removed []string
 }

@@ -22,6 +22,7 @@ type State struct {
 
 	threads map[string]*Thread
 	direct  map[string]*Slot // the host's own calls, by id
+	open    map[string]*Slot // those of them that have no result
 
 	unknown     map[string]int64 // by tool, the record that last reported a write's outcome as unknown
 	unconfirmed map[callKey]unconfirmedCall
@@ -150,7 +151,7 @@ func (s *State) Unfinished() []*Slot {
 			add(slot)
 		}
 	}
-	for _, slot := range s.direct {
+	for _, slot := range s.open {
 		add(slot)
 	}
 	slices.SortFunc(slots, func(a, b *Slot) int { return cmp.Compare(a.judged, b.judged) })
@@ -217,10 +218,10 @@ func (s *State) Slot(thread string, use llm.ToolUse, direct bool) *Slot {
 	slot := s.direct[use.ID]
 	if slot == nil {
 		if s.direct == nil {
-			s.direct = map[string]*Slot{}
+			s.direct, s.open = map[string]*Slot{}, map[string]*Slot{}
 		}
 		slot = &Slot{Use: use, Thread: thread}
-		s.direct[use.ID] = slot
+		s.direct[use.ID], s.open[use.ID] = slot, slot
 	}
 	return slot
 }
@@ -231,6 +232,9 @@ func (s *State) applyResult(r *Record) {
 		return
 	}
 	slot.Result = result
+	if s.open[result.ID] == slot {
+		delete(s.open, result.ID)
+	}
 	if result.Interrupted && slot.Deadline.After(s.InterruptedUntil) {
 		s.InterruptedUntil = slot.Deadline
 	}

@@ -37,8 +37,8 @@ func IsInterim(result llm.Block) bool { return rawjson.Value(result).Get("status
 // Steps returns the calls in messages, in order. A result answers the latest call with its id, so
 // ids may repeat.
 func Steps(messages []llm.Message) []Step {
-	steps := make([]Step, 0, len(messages)/2)
-	latest := map[string]int{}
+	steps := make([]Step, 0, len(messages)/3)
+	latest := make(map[string]int, len(messages)/3)
 	for i, message := range messages {
 		for j, block := range message.Content {
 			switch block.Type() {
