@@ -61,7 +61,41 @@ var jobs = []job{
 		})
 	}},
 	{"Requests through `toolgate serve`", 100, "requests", gateway},
+	{"Gateway with rules: Claude route, short runs", 100, "calls", throughDoor("", claudeRoute, shortRuns)},
+	{"Gateway with rules: Claude route, one run", 30, "calls", throughDoor("", claudeRoute, oneRun)},
+	{"Gateway with rules: Responses, short runs", 100, "calls", throughDoor("", responsesRoute(false), shortRuns)},
+	{"Gateway with rules: Responses, one run", 30, "calls", throughDoor("", responsesRoute(false), oneRun)},
+	{"Gateway with rules: stored responses, short runs", 100, "calls", throughDoor(recordFull, responsesRoute(true), shortRuns)},
+	{"Gateway with rules: stored responses, one run", 30, "calls", throughDoor(recordFull, responsesRoute(true), oneRun)},
+	{"Gateway with rules: one of two upstreams is down", 100, "calls", throughDoor(twoUpstreams, claudeRoute, shortRuns)},
+	{"Gateway's runs: `toolgate runs stats`", 100, "calls", afterGatewayRuns("refund", "runs", "stats")},
+	{"Gateway's runs: `toolgate replay`", 100, "calls", afterGatewayRuns("", "replay")},
+	{"Calls API: short runs", 100, "calls", throughDoor("", callsAPI, shortRuns)},
+	{"Calls API: one run", 100, "calls", throughDoor("", callsAPI, oneRun)},
+	{"Hook: by HTTP, one session", 100, "calls", throughDoor("", hookByHTTP, oneRun)},
+	{"Hook: `toolgate hook`, a session's last call", 30, "calls", localHook},
+	{"Approval: held at the gateway", 40, "calls", holdRefunds},
+	{"Approval: waiting there for 5 s", 40, "calls", waitForApproval},
+	{"Approval: listed and decided in `toolgate ui`", 40, "calls", approveAll},
+	{"Approval: delivered afterwards", 40, "calls", deliverApproved},
+	{"Webhooks: refusals in one run", 100, "events", webhooks},
+	{"Rules: `toolgate test`", 200, "cases", testCases},
+	{"Rules: a `rule on` for every ten tools", 500, "tools", sharedRules},
+	{"Audit with rules: short runs", 4000, "calls", auditShop(plainLog, shortRuns)},
+	{"Audit with rules: one run", 400, "calls", auditShop(plainLog, oneRun)},
+	{"Audit with rules: Claude Code's sessions", 4000, "calls", auditShop(claudeCodeLog, shortRuns)},
+	{"Audit with rules: Responses requests", 4000, "calls", auditShop(responsesLog, shortRuns)},
+	{"Audit with rules: OpenTelemetry spans", 4000, "calls", auditShop(spanLog, shortRuns)},
+	{"Audit with `--draft`: short runs", 4000, "calls", draft(shortRuns)},
+	{"Audit with `--draft`: one run", 400, "calls", draft(oneRun)},
+	{"OpenAPI: `toolgate run`", 300, "operations", openAPI},
+	{"`mcp_servers`: `toolgate run`, with the servers' CPU", 3, "servers", hostServers},
 }
+
+const (
+	recordFull   = "gateway: {record: full}"
+	twoUpstreams = "upstreams: [{base_url: 'http://127.0.0.1:9'}, {base_url: 'MODEL_URL'}]"
+)
 
 // startUp takes the median of many runs.
 func startUp(want, program string, args ...string) func(*trial, int) usage {
@@ -178,16 +212,11 @@ func audit(t *trial, megabytes int) usage {
 
 func gateway(t *trial, n int) usage {
 	t.config("model: claude-sonnet-5-6")
-	key := strings.TrimSpace(t.run(0, "toolgate", "keys", "create", "shop", "--budget", "100"))
-	return t.serve(func(url string) {
-		for i := range n {
-			body := fmt.Sprintf(`{"model":"claude-sonnet-5-6","max_tokens":100,"messages":[{"role":"user","content":"Where is order %d?"}],`+
-				`"tools":[{"name":"get_order","input_schema":{"type":"object"}}]}`, i)
-			req := must(http.NewRequest("POST", url+"/v1/messages", strings.NewReader(body)))
-			req.Header = http.Header{"X-Api-Key": {key}, "Anthropic-Version": {"2023-06-01"}, "Content-Type": {"application/json"}}
-			t.fetch(answer, req)
+	return t.overGateway(func(c *client) {
+		for run := range n {
+			c.askClaude(answer, run, nil)
 		}
-	}, "serve", "--listen", "127.0.0.1:0")
+	})
 }
 
 // overMCP measures toolgate mcp while use is its client.

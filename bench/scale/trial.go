@@ -21,6 +21,7 @@ type trial struct {
 	programs string
 	dir      string
 	model    *toolgatetest.Server
+	key      string // for the gateway, once one has been made
 	stderr   bytes.Buffer
 }
 
@@ -73,12 +74,13 @@ func (t *trial) serve(use func(url string), args ...string) usage {
 	return t.usage()
 }
 
-// fetch sends a request whose response must have want in it.
-func (t *trial) fetch(want string, req *http.Request) {
+// fetch sends a request whose response must have want in it, and returns that response.
+func (t *trial) fetch(want string, req *http.Request) []byte {
 	response := must(http.DefaultClient.Do(req))
 	defer response.Body.Close()
 	body := must(io.ReadAll(response.Body))
 	t.expect(response.StatusCode == http.StatusOK && bytes.Contains(body, []byte(want)), "%s gave %.300s", req.URL, body)
+	return body
 }
 
 // usage returns what the last program used.
