@@ -164,7 +164,18 @@ func (r *run) save(ctx context.Context) error {
 			r.saveErr = fmt.Errorf("recording the run: %w", err)
 		}
 	}
+	r.reuse(batch)
 	return r.saveErr
+}
+
+// reuse lets the next records take the room of a batch that has been saved.
+func (r *run) reuse(batch []Event) {
+	clear(batch)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.unsaved == nil {
+		r.unsaved = batch[:0]
+	}
 }
 
 // stop waits for the calls in progress, records why the run is at rest, and frees it.

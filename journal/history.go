@@ -26,6 +26,7 @@ type History struct {
 	withdrawn          map[string]bool // the ids of recorded calls that were withdrawn
 
 	passages     []Passage
+	unread       []unreadPassages // they come after passages
 	passageIndex any
 	turn         int // how many of the passages are certainly the user's
 }
@@ -159,7 +160,8 @@ func (h *History) Admit(tool string, input json.RawMessage) *Entry {
 // Succeed gives an admitted call its valid result.
 func (h *History) Succeed(e *Entry, output string) {
 	h.succeed(e, func() string { return output })
-	h.readResult(&Call{Tool: e.Tool, Input: e.Input}, &Result{Status: StatusOK, Block: llm.ToolResult{Text: output}.Block()})
+	result := &Result{Status: StatusOK, Block: llm.ToolResult{Text: output}.Block()}
+	h.unread = append(h.unread, unreadPassages{call: &Call{Tool: e.Tool, Input: e.Input}, result: result})
 }
 
 func (h *History) succeed(e *Entry, output func() string) {

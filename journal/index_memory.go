@@ -212,7 +212,7 @@ func (m *Memory) addIndex(index Index) {
 		return
 	}
 	for id, run := range m.runs {
-		m.indexes.Fill(id, run.records)
+		m.indexes.Fill(id, run.records())
 	}
 	m.indexes.removeMatching(func(c *IndexedCall) bool {
 		return slices.ContainsFunc(m.indexes.released, func(released IndexedCall) bool { return released.is(c) })

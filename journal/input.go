@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 )
 
 // CanonicalInput returns a text that two inputs share exactly when they are the same JSON value.
@@ -59,5 +61,31 @@ func canonicalNumber(number string) string {
 }
 
 func sameInput(a, b json.RawMessage) bool {
-	return bytes.Equal(a, b) || CanonicalInput(a) == CanonicalInput(b)
+	return bytes.Equal(a, b) || !differInText(a, b) && CanonicalInput(a) == CanonicalInput(b)
+}
+
+// differInText reports whether two inputs have a member of the same name and place whose texts differ.
+// That tells most calls of a tool apart, for a small part of the cost of their canonical forms.
+func differInText(a, b json.RawMessage) bool {
+	first, _ := rawjson.Parse(a) // what is not JSON has no members
+	second, _ := rawjson.Parse(b)
+	type member struct {
+		name  []byte
+		value rawjson.Value
+	}
+	rest := make([]member, 0, 8)
+	for name, value := range first.Members() {
+		rest = append(rest, member{name, value})
+	}
+	for name, value := range second.Members() {
+		if len(rest) == 0 {
+			break
+		}
+		other := rest[0]
+		rest = rest[1:]
+		if bytes.Equal(name, other.name) && !bytes.Equal(value.Bytes(), other.value.Bytes()) {
+			return true
+		}
+	}
+	return false
 }

@@ -101,7 +101,7 @@ func TestCanonicalInputIsSharedByEqualValuesAlone(t *testing.T) {
 	seen := map[string]string{}
 	for _, spellings := range [][]string{
 		{`{"a":100,"b":"é/"}`, ` { "b" : "\u00e9\/", "\u0061": 1E+2 } `, `{"a":100.00,"b":"é/"}`, `{"a":0.001e5,"b":"é/"}`},
-		{`{"a":"100","b":"é/"}`},
+		{`{"a":"100","b":"é/"}`, `{"b":"é/","a":"100"}`, `{"a":"\u003100","b":"\u00e9\/"}`},
 		{`{"a":[{"y":0,"x":-0.50}]}`, `{"a":[{"x":-5e-1,"y":-0.0e99999999999}]}`},
 		{`{"a":[{"y":0,"x":0.5}]}`},
 		{`[9007199254740993]`, `[9007199254740993.0]`, `[90071992547409930e-1]`},
@@ -116,7 +116,11 @@ func TestCanonicalInputIsSharedByEqualValuesAlone(t *testing.T) {
 			t.Errorf("%s is taken for %s", spellings[0], other)
 		}
 		seen[want] = spellings[0]
+		slot := journal.Slot{Use: llm.ToolUse{Input: []byte(spellings[0])}}
 		for _, spelling := range spellings {
+			if !slot.Is(llm.ToolUse{Input: []byte(spelling)}) {
+				t.Errorf("%s is not taken for %s", spelling, spellings[0])
+			}
 			if got := journal.CanonicalInput([]byte(spelling)); got != want {
 				t.Errorf("%s gives %s, but %s gives %s", spelling, got, spellings[0], want)
 			}

@@ -32,12 +32,15 @@ type Memory struct {
 type memoryRun struct {
 	summary Summary
 	state   RunState
-	records []Record
+	batches [][]Record // as they were appended, so that a run which grows is never copied
 	size    int
 	epoch   int64
 	leased  bool
 	resting *list.Element
 }
+
+// records returns a copy of the run's records.
+func (r *memoryRun) records() []Record { return slices.Concat(r.batches...) }
 
 // Acquire implements [Store].
 func (m *Memory) Acquire(_ context.Context, id, owner string, mode Mode) (Lease, []Record, error) {
@@ -62,7 +65,7 @@ func (m *Memory) Acquire(_ context.Context, id, owner string, mode Mode) (Lease,
 	m.wake(run)
 	run.leased = true
 	run.epoch++
-	return &memoryLease{m, run, run.epoch}, slices.Clone(run.records), nil
+	return &memoryLease{m, run, run.epoch}, run.records(), nil
 }
 
 // Read implements [Store].
@@ -73,8 +76,10 @@ func (m *Memory) Read(_ context.Context, id, owner string, after int64) ([]Recor
 	if err != nil {
 		return nil, err
 	}
-	first, _ := slices.BinarySearchFunc(run.records, after+1, func(r Record, seq int64) int { return cmp.Compare(r.Seq, seq) })
-	return slices.Clone(run.records[first:]), nil
+	first, _ := slices.BinarySearchFunc(run.batches, after+1, func(batch []Record, seq int64) int {
+		return cmp.Compare(batch[len(batch)-1].Seq, seq)
+	})
+	return slices.DeleteFunc(slices.Concat(run.batches[first:]...), func(r Record) bool { return r.Seq <= after }), nil
 }
 
 // List implements [Store].
@@ -82,10 +87,11 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var found []Summary
+	readsRecords := len(filter.Words()) > 0 || len(filter.Tags()) > 0
 	for _, run := range m.runs {
 		summary := run.summary
 		summary.Stalled = summary.Stop == "" && !run.leased
-		if len(run.records) > 0 && filter.matches(&summary) && filter.MatchesRecords(summary.Run, run.records) {
+		if len(run.batches) > 0 && filter.matches(&summary) && (!readsRecords || filter.MatchesRecords(summary.Run, run.records())) {
 			found = append(found, summary)
 		}
 	}
@@ -99,13 +105,13 @@ func (m *Memory) List(_ context.Context, filter Filter) ([]Summary, error) {
 // Stats implements [Store]. It reads every record, so that appending one costs nothing extra.
 func (m *Memory) Stats(_ context.Context, period Period) (Stats, error) {
 	m.mu.Lock()
-	var runs [][]Record
+	var batches [][]Record
 	for _, run := range m.runs {
-		runs = append(runs, run.records)
+		batches = append(batches, run.batches...)
 	}
 	m.mu.Unlock()
 	days, sum := Days{}, Tally{}
-	for _, records := range runs {
+	for _, records := range batches {
 		for i := range records {
 			days.Count(&records[i], 1)
 		}
@@ -180,7 +186,9 @@ func (l *memoryLease) Append(_ context.Context, records []Record) error {
 	if err := m.indexes.append(run.state, records); err != nil {
 		return err
 	}
-	run.records = append(run.records, records...)
+	if len(records) > 0 {
+		run.batches = append(run.batches, slices.Clone(records))
+	}
 	for i := range records {
 		run.state.Apply(&records[i])
 		run.summary.Apply(&records[i])
@@ -199,7 +207,7 @@ func (l *memoryLease) Release(context.Context) error {
 		return nil
 	}
 	run.leased = false
-	if len(run.records) == 0 {
+	if len(run.batches) == 0 {
 		m.remove(run)
 	} else if run.summary.Pending == 0 && run.summary.Stop != StopApproval {
 		run.resting = m.resting.PushBack(run)

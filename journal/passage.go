@@ -93,13 +93,13 @@ func (h *History) Read(p Passage) {
 	if p.Author == ByUser && !p.Unconfirmed {
 		h.turn++
 	}
-	h.passages = append(h.passages, p)
+	h.passages = append(h.Passages(), p)
 }
 
 // Restore gives a passage whose record has no text the text that a client has sent again. Call it
 // before any rule reads the history.
 func (h *History) Restore(i int, sent Passage) {
-	p := &h.passages[i]
+	p := &h.Passages()[i]
 	p.Content, p.Input = sent.Content, sent.Input
 }
 
@@ -111,6 +111,10 @@ func (h *History) Passages() []Passage {
 	if h == nil {
 		return nil
 	}
+	for _, u := range h.unread {
+		h.passages = u.appendTo(h.passages)
+	}
+	h.unread = nil
 	return h.passages
 }
 
@@ -119,7 +123,7 @@ func (h *History) PassageIndex() *any { return &h.passageIndex }
 
 // HasSystemPrompt reports whether a system prompt of that text is among the passages.
 func (h *History) HasSystemPrompt(text string) bool {
-	return slices.ContainsFunc(h.passages, func(p Passage) bool { return p.Author == ByOperator && p.Content.Text() == text })
+	return slices.ContainsFunc(h.Passages(), func(p Passage) bool { return p.Author == ByOperator && p.Content.Text() == text })
 }
 
 // readPassages adds the passages of a record that is about to be applied. Those of an external run
@@ -132,10 +136,10 @@ func (s *State) readPassages(r *Record) {
 	case r.Kind == KindMessage:
 		s.History.readMessage(r.Content, r.Authorship)
 	case r.Kind == KindReply:
-		s.History.readReply(r.Reply.Content)
+		s.History.unread = append(s.History.unread, unreadPassages{reply: r.Reply.Content})
 	case r.Kind == KindResult:
 		if slot := s.find(r.Thread, r.Result.ID); slot != nil && slot.entry != nil && slot.Result == nil {
-			s.History.readResult(slot.Call, r.Result)
+			s.History.unread = append(s.History.unread, unreadPassages{call: slot.Call, result: r.Result})
 		}
 	}
 }
@@ -149,15 +153,28 @@ func ServerResult(block llm.Block) (Passage, bool) {
 	return Passage{Author: ByOutsider, Tool: tool, Content: llm.Content{block}}, true
 }
 
-func (h *History) readReply(content llm.Content) {
-	for _, block := range content {
+// unreadPassages stands for those of a reply, or of the result of a call that was admitted, until they
+// are asked for. In most runs they never are.
+type unreadPassages struct {
+	reply  llm.Content
+	call   *Call
+	result *Result
+}
+
+func (u unreadPassages) appendTo(passages []Passage) []Passage {
+	if call, result := u.call, u.result; result != nil { // even an error may quote an outsider
+		return append(passages, Passage{Author: ByTool, Tool: call.Tool, Call: call.ID, Input: call.Input,
+			Content: llm.Content{result.Block}, Output: result.Output, Failed: result.Status != StatusOK})
+	}
+	for _, block := range u.reply {
 		if result, ok := ServerResult(block); ok {
-			h.Read(result)
+			passages = append(passages, result)
 		}
 	}
-	if len(content) > 0 {
-		h.Read(Passage{Author: ByModel, Content: content})
+	if len(u.reply) > 0 {
+		passages = append(passages, Passage{Author: ByModel, Content: u.reply})
 	}
+	return passages
 }
 
 func (h *History) readMessage(content llm.Content, a *Authorship) {
@@ -176,10 +193,4 @@ func (h *History) readMessage(content llm.Content, a *Authorship) {
 	if len(attached) > 0 {
 		h.Read(Passage{Author: ByOutsider, Content: attached})
 	}
-}
-
-// readResult adds the result of a call that was admitted. Even an error may quote an outsider.
-func (h *History) readResult(call *Call, result *Result) {
-	h.Read(Passage{Author: ByTool, Tool: call.Tool, Call: call.ID, Input: call.Input,
-		Content: llm.Content{result.Block}, Output: result.Output, Failed: result.Status != StatusOK})
 }

@@ -229,9 +229,8 @@ func (t *Thread) close() {
 }
 
 func sameOutcome(a, b *Slot) bool {
-	return a.Use.Name == b.Use.Name && a.Result.Status == b.Result.Status &&
-		gjson.GetBytes(a.Result.Block, "content").Raw == gjson.GetBytes(b.Result.Block, "content").Raw &&
-		sameInput(a.Use.Input, b.Use.Input)
+	return a.Use.Name == b.Use.Name && a.Result.Status == b.Result.Status && sameInput(a.Use.Input, b.Use.Input) &&
+		gjson.GetBytes(a.Result.Block, "content").Raw == gjson.GetBytes(b.Result.Block, "content").Raw
 }
 
 // rest restarts the counts that stopped the run, so that resuming it gets somewhere.
