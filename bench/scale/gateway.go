@@ -46,7 +46,7 @@ type door func(c *client, run int, steps []step)
 // throughDoor measures runs that pass the shop's rules. Shape gives their number and length.
 func throughDoor(config string, use door, shape func(size int) (runs, steps int)) func(*trial, int) usage {
 	return func(t *trial, size int) usage {
-		t.openShop(strings.ReplaceAll(config, "MODEL_URL", t.model.URL))
+		t.openShop(config)
 		runs, steps := shape(size)
 		return t.overGateway(func(c *client) {
 			for run := range runs {

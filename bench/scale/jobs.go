@@ -69,7 +69,7 @@ var jobs = []job{
 	{"Gateway with rules: stored responses, one run", 30, "calls", throughDoor(recordFull, responsesRoute(true), oneRun)},
 	{"Gateway with rules: one of two upstreams is down", 100, "calls", throughDoor(twoUpstreams, claudeRoute, shortRuns)},
 	{"Gateway's runs: `toolgate runs stats`", 100, "calls", afterGatewayRuns("refund", "runs", "stats")},
-	{"Gateway's runs: `toolgate replay`", 100, "calls", afterGatewayRuns("", "replay")},
+	{"Gateway's runs: `toolgate replay`", 100, "calls", afterGatewayRuns("", "replay", "--owner", "shop")},
 	{"Calls API: short runs", 100, "calls", throughDoor("", callsAPI, shortRuns)},
 	{"Calls API: one run", 100, "calls", throughDoor("", callsAPI, oneRun)},
 	{"Hook: by HTTP, one session", 100, "calls", throughDoor("", hookByHTTP, oneRun)},
@@ -94,7 +94,7 @@ var jobs = []job{
 
 const (
 	recordFull   = "gateway: {record: full}"
-	twoUpstreams = "upstreams: [{base_url: 'http://127.0.0.1:9'}, {base_url: 'MODEL_URL'}]"
+	twoUpstreams = "upstreams: [{base_url: 'http://127.0.0.1:9', api_key: dummy}, {provider: anthropic}]"
 )
 
 // startUp takes the median of many runs.
