@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -143,10 +144,11 @@ func (h *History) AllCalls(index Index, values []json.RawMessage, now time.Time)
 			entries = append(entries, call.entry())
 		}
 	}
+	hasValues := inputMatcher(index.Same, same)
 	for _, own := range h.Calls(index.Tool) {
 		isStored := h.View != nil && own.recorded ||
 			own.ClientID != "" && slices.ContainsFunc(stored, func(c IndexedCall) bool { return c.ID == own.ClientID })
-		if !isStored && own.hasInputValues(index.Same, same) {
+		if !isStored && hasValues(own) {
 			entries = append(entries, &Entry{Tool: index.Tool, Input: own.Input, At: own.At})
 		}
 	}
@@ -165,14 +167,25 @@ func (c *IndexedCall) entry() *Entry {
 	return &Entry{Tool: c.Tool, Input: append(input, '}'), At: c.At, Kept: append([]string{}, c.Kept...)}
 }
 
-// hasInputValues passes over the fields of the context, which the calls of one run share.
-func (e *Entry) hasInputValues(fields []Field, values map[string]json.RawMessage) bool {
+// inputMatcher returns a test of whether a call's input has the values. It passes over the fields of the
+// context, which the calls of one run share. An entry's own values are worked out only once.
+func inputMatcher(fields []Field, values map[string]json.RawMessage) func(*Entry) bool {
+	fields = slices.DeleteFunc(slices.Clone(fields), Field.isOfContext)
+	var wanted []byte
 	for _, field := range fields {
-		if !field.isOfContext() && string(field.Value(e.Input, nil)) != string(values[field.Name]) {
-			return false
-		}
+		wanted = append(append(wanted, values[field.Name]...), ',')
 	}
-	return true
+	type valuesKey string
+	definition, _ := json.Marshal(fields) // a field always encodes
+	var key any = valuesKey(definition)
+	return func(e *Entry) bool {
+		return bytes.Equal(wanted, Memo(e, key, func() (own []byte) {
+			for _, field := range fields {
+				own = append(append(own, field.Value(e.Input, nil)...), ',')
+			}
+			return own
+		}))
+	}
 }
 
 // noteWithdrawn keeps track of the recorded calls that this run no longer counts.

@@ -42,9 +42,6 @@ func (a *Auditor) judge(report *Report) error {
 	j := &judgement{Report: report, policy: a.Policy, past: a.Policy.Begin(tools, toolgate.Call{Context: values}), now: a.timeOf(values)}
 	j.past.AcceptsUndeclared = true
 	indexes := a.Policy.Indexes()
-	if len(indexes) > 0 {
-		j.past.ReadAllCallsFrom(context.Background(), &a.earlier)
-	}
 	steps := slices.DeleteFunc(external.Steps(report.Messages), j.wasDeclined)
 	transcript := j.past.Transcript(nil, report.Messages, steps)
 	for len(steps) > 0 {
@@ -53,6 +50,9 @@ func (a *Auditor) judge(report *Report) error {
 		steps = steps[len(together):]
 		first, calls := len(report.Steps), make([]*journal.Call, len(together))
 		for i, step := range together {
+			if len(indexes) > 0 { // afresh, or each verdict's basis would have the keys of all before it
+				j.past.ReadAllCallsFrom(context.Background(), &a.earlier)
+			}
 			calls[i] = j.judgeCall(step.Use)
 		}
 		for i, step := range together {
