@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -91,9 +90,12 @@ func build(version, target string) (name string, archive []byte, err error) {
 	}
 	folder := fmt.Sprintf("toolgate_%s_%s_%s", version, goos, goarch)
 	var members []member
-	pages, _ := filepath.Glob("docs/*.md") // the patterns are valid
-	images, _ := filepath.Glob("docs/images/*")
-	for _, path := range slices.Concat([]string{binary, "LICENSE", "README.md", "CHANGELOG.md"}, pages, images) {
+	paths := []string{binary, "LICENSE"}
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*", "examples/*/*.*"} { // the guides use the examples
+		matches, _ := filepath.Glob(pattern) // the patterns are valid
+		paths = append(paths, matches...)
+	}
+	for _, path := range paths {
 		m := member{name: folder + "/" + filepath.ToSlash(path), mode: 0o644}
 		if path == binary {
 			m.name, m.mode = folder+"/"+filepath.Base(path), 0o755 // stated, because a Windows builder's files have no such bit

@@ -114,6 +114,7 @@ Exit codes:
 		a.runCommand(),
 		a.chatCommand(),
 		a.resumeCommand(),
+		a.approvalsCommand(),
 		a.approveCommand(),
 		a.denyCommand(),
 	)

@@ -69,7 +69,7 @@ var statedExit = regexp.MustCompile(`# exits with (\d+)$`)
 // shell returns the lines that run the step and keep its output in a file.
 func (s step) shell(log string) string {
 	if command, background := strings.CutSuffix(s.command, " &"); background {
-		text := fmt.Sprintf("%s >%s 2>&1 &\n", command, log)
+		text := fmt.Sprintf(">%s 2>&1 %s &\n", log, command)
 		if len(s.output) > 0 {
 			start, _, _ := strings.Cut(s.output[len(s.output)-1], "...")
 			text += fmt.Sprintf("until grep -qF -- %q %s; do kill -0 $! || exit 1; sleep 0.05; done\n", strings.TrimSpace(start), log)
