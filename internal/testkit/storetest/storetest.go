@@ -23,11 +23,7 @@ func SQLite(t testing.TB) string { return filepath.Join(t.TempDir(), "store.db")
 // dropped after the test. Without that variable it skips the test.
 func Postgres(t testing.TB) string {
 	t.Helper()
-	server := testenv.Variable(t, "TOOLGATE_TEST_POSTGRES")
-	location, err := url.Parse(server)
-	if err != nil {
-		t.Fatal("TOOLGATE_TEST_POSTGRES is not a URL")
-	}
+	server, location := postgresServer(t)
 	schema := "test_" + strings.ToLower(rand.Text())
 	administer(t, server, "CREATE SCHEMA "+schema)
 	t.Cleanup(func() { administer(t, server, "DROP SCHEMA "+schema+" CASCADE") })
@@ -70,4 +66,24 @@ func Open(t testing.TB, location string) *store.Store {
 		}
 	})
 	return s
+}
+
+// Database is [Postgres] with a whole database in place of a schema, so that PostgreSQL's own programs accept the URL.
+func Database(t testing.TB) string {
+	t.Helper()
+	server, location := postgresServer(t)
+	location.Path = "test_" + strings.ToLower(rand.Text())
+	administer(t, server, "CREATE DATABASE "+location.Path)
+	t.Cleanup(func() { administer(t, server, "DROP DATABASE "+location.Path+" WITH (FORCE)") })
+	return location.String()
+}
+
+func postgresServer(t testing.TB) (server string, location *url.URL) {
+	t.Helper()
+	server = testenv.Variable(t, "TOOLGATE_TEST_POSTGRES")
+	location, err := url.Parse(server)
+	if err != nil {
+		t.Fatal("TOOLGATE_TEST_POSTGRES is not a URL")
+	}
+	return server, location
 }

@@ -118,7 +118,7 @@ func follow(t *testing.T, p page, python string) {
 	defer cancel()
 	shell := exec.CommandContext(ctx, "bash", write(t, scratch, "script", script.String()))
 	shell.Dir, shell.SysProcAttr, shell.WaitDelay = dir, &syscall.SysProcAttr{Setpgid: true}, time.Second
-	shell.Env = append(testenv.Client(t, "bash").Env, "GORACE=atexit_sleep_ms=0", "USER=reader", "DATABASE_URL="+storetest.Postgres(t),
+	shell.Env = append(testenv.Client(t, "bash").Env, "GORACE=atexit_sleep_ms=0", "USER=reader", "DATABASE_URL="+storetest.Database(t),
 		"PATH="+strings.Join([]string{scratch, filepath.Dir(python), os.Getenv("PATH")}, ":"))
 	said, err := shell.CombinedOutput()
 	syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // the servers that the page left running
