@@ -82,6 +82,17 @@ func TestNoMarkersAreAdded(t *testing.T) {
 	}
 }
 
+// The API refuses a marker of an hour that follows one of five minutes.
+func TestAMarkerInsideAServerToolsResultIsTheClientsOwn(t *testing.T) {
+	c := cachingRig(t).longChat()
+	c.messages = append(c.messages, `{"role":"assistant","content":[
+		{"type":"server_tool_use","id":"srvtoolu_1","name":"web_fetch","input":{"url":"https://shop.example"}},
+		{"type":"web_fetch_tool_result","tool_use_id":"srvtoolu_1","content":{"type":"web_fetch_result","url":"https://shop.example","content":
+			{"type":"document","source":{"type":"text","media_type":"text/plain","data":"Terms."},"cache_control":{"type":"ephemeral","ttl":"1h"}}}},
+		{"type":"text","text":"I have read the terms."}]}`)
+	c.say("Go on.").wantMarkers("")
+}
+
 func TestAPartThatKeepsChangingIsNamedAndNotWritten(t *testing.T) {
 	for part, test := range map[journal.PromptPart]struct {
 		change  func(c *chat, turn string)

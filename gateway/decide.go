@@ -94,6 +94,9 @@ func (x *exchange) judge(ctx context.Context, d *draft, t *turn) {
 	if t.from == nil {
 		x.carryApprovals(d, uses)
 	}
+	if x.hasLimitedTool(t) {
+		d.allCalls.mayAssume = false
+	}
 	t.verdicts = d.conversation.JudgeTurn(uses, x.withdrawnBy(t)...)
 	for i := range t.verdicts {
 		verdict := &t.verdicts[i]

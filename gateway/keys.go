@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/external"
@@ -28,33 +30,23 @@ const RunBudgetPrefix = store.RunBudgetPrefix
 
 // admit finds the request's key and counts the request against its rate limit.
 func (g *Gateway) admit(r *http.Request) (_ *store.Key, secret string, _ *failure) {
-	key, secret, failed := g.authenticate(r)
-	if failed != nil {
-		return nil, "", failed
+	var wait time.Duration
+	key, secret, failed := findKey(r, func(ctx context.Context, secret string) (key *store.Key, err error) {
+		key, wait, err = g.keys.Admit(ctx, secret)
+		return key, err
+	})
+	if failed == nil && wait > 0 {
+		failed = tooMany(wait, "this key may make %d requests a minute", key.PerMinute)
 	}
-	wait, err := g.keys.Pace(r.Context(), key)
-	if err != nil {
-		return key, secret, unavailable(err)
-	}
-	if wait > 0 {
-		return key, secret, tooMany(wait, "this key may make %d requests a minute", key.PerMinute)
-	}
-	return key, secret, nil
+	return key, secret, failed
 }
 
 func (g *Gateway) authenticate(r *http.Request) (_ *store.Key, secret string, _ *failure) {
-	key, secret, err := findKey(g.keys, r)
-	if errors.Is(err, store.ErrNoKey) {
-		return nil, "", refusal(http.StatusUnauthorized, "invalid_api_key",
-			`the key is missing, unknown, expired or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
-	} else if err != nil {
-		return nil, "", unavailable(err)
-	}
-	return key, secret, nil
+	return findKey(r, g.keys.Find)
 }
 
 // findKey tries both headers, since a client may fill one of them from its own environment.
-func findKey(keys *store.Keys, r *http.Request) (_ *store.Key, secret string, _ error) {
+func findKey(r *http.Request, find func(context.Context, string) (*store.Key, error)) (_ *store.Key, secret string, _ *failure) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		token = ""
@@ -63,11 +55,15 @@ func findKey(keys *store.Keys, r *http.Request) (_ *store.Key, secret string, _ 
 		if secret == "" {
 			continue
 		}
-		if key, err := keys.Find(r.Context(), secret); !errors.Is(err, store.ErrNoKey) {
-			return key, secret, err
+		switch key, err := find(r.Context(), secret); {
+		case err == nil:
+			return key, secret, nil
+		case !errors.Is(err, store.ErrNoKey):
+			return nil, "", unavailable(err)
 		}
 	}
-	return nil, "", store.ErrNoKey
+	return nil, "", refusal(http.StatusUnauthorized, "invalid_api_key",
+		`the key is missing, unknown, expired or revoked; send one from "toolgate keys create" as x-api-key or as a bearer token`)
 }
 
 // contextFor returns what contracts know of a request.

@@ -31,7 +31,7 @@ func outlineOf(object rawjson.Value) outline {
 			o.marked = o.marked || !value.IsNull()
 			continue
 		}
-		if string(name) == "content" && value.IsArray() || string(name) == "source" { // they may hold blocks
+		if string(name) == "content" && !value.IsString() || string(name) == "source" { // they may hold blocks
 			o.marked = o.marked || bytes.Contains(value, []byte(`"`+wire.MarkerMember+`"`))
 		}
 		o.checksum += crc32.Update(uint32(len(name)), castagnoli, value)

@@ -18,7 +18,8 @@ import (
 type draft struct {
 	journal.Extension
 	conversation *external.Conversation // with the draft's records applied
-	stop         *journal.Stop          // set if the run comes to rest
+	allCalls     *assumingReader
+	stop         *journal.Stop // set if the run comes to rest
 }
 
 func (d *draft) add(record journal.Record) {
@@ -38,15 +39,13 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 	r := x.run
 	var d *draft
 	var failed *failure
+	isFirst := true
 	err := r.journal.Update(ctx, func(log journal.Log) (journal.Extension, error) {
-		x.catchUp(log)
-		d = x.newDraft()
-		d.conversation.ReadAllCallsFrom(ctx, x.gateway.store.Indexes())
-		failed = plan(d)
-		if err := d.conversation.ReadErr; err != nil && ctx.Err() == nil {
-			x.gateway.log.Error("the calls of other runs could not be read", "run", r.journal.ID, "error", err)
+		d, failed = x.draftOn(ctx, log, plan, isFirst)
+		isFirst = false
+		if len(d.allCalls.assumed) > 0 && (failed != nil || !d.allCalls.isCheckedBy(&log, d.Records)) {
+			d, failed = x.draftOn(ctx, log, plan, false)
 		}
-		r.conversation = nil // it has the draft's records now, which may not be appended
 		if failed != nil {
 			return journal.Extension{}, errNotPlanned
 		}
@@ -71,6 +70,20 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 		r.journal.Keep(d.conversation, r.steps, r.log.Length+int64(len(d.Records)))
 	}
 	return nil
+}
+
+// draftOn has plan add to a new draft.
+func (x *exchange) draftOn(ctx context.Context, log journal.Log, plan func(*draft) *failure, mayAssume bool) (*draft, *failure) {
+	x.catchUp(log)
+	d := x.newDraft()
+	d.allCalls = &assumingReader{store: x.gateway.store, mayAssume: mayAssume}
+	d.conversation.ReadAllCallsFrom(ctx, d.allCalls)
+	failed := plan(d)
+	if err := d.conversation.ReadErr; err != nil && ctx.Err() == nil {
+		x.gateway.log.Error("the calls of other runs could not be read", "run", x.run.journal.ID, "error", err)
+	}
+	x.run.conversation = nil // it has the draft's records now, which may not be appended
+	return d, failed
 }
 
 var errNotPlanned = errors.New("there is nothing to append")

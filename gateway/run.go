@@ -118,16 +118,13 @@ func (x *exchange) followAnchors(ctx context.Context, anchors []string) error {
 		return nil
 	}
 	// Nearly always the latest anchor is the run's own, and the run lists all others that it draws on.
-	latest := anchors[len(anchors)-1:]
 	if r.journal == nil {
-		heads, err := store.Find(ctx, x.key.Name, latest)
-		if err != nil {
+		var err error
+		r.journal, r.log, err = x.gateway.runs.Follow(ctx, x.key.Name, anchors)
+		if err != nil || r.journal != nil || len(anchors) == 1 {
 			return err
 		}
-		if len(heads) > 0 {
-			return x.join(ctx, heads[0].Run, &heads[0])
-		}
-	} else if hasAnchor(r.log.Records, latest[0]) {
+	} else if hasAnchor(r.log.Records, anchors[len(anchors)-1]) {
 		return nil
 	}
 	heads, err := store.Find(ctx, x.key.Name, anchors)

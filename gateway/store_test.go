@@ -1,6 +1,8 @@
 package gateway_test
 
 import (
+	"crypto/rand"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -15,19 +17,76 @@ import (
 // They are for the key, the run, the hold, and the settlement with the records. The median leaves out
 // the requests that prepare a statement.
 func TestARequestMakesFourRoundTrips(t *testing.T) {
-	link, err := storetest.NewLink(storetest.Postgres(t), 0)
-	ok(t, err)
-	defer link.Close()
-	c := newRig(t, func(c *gateway.Config) { c.Store = storetest.Open(t, link.Location) }).chat(style{})
-	var counts []int64
-	for range 15 {
-		before := link.RoundTrips()
-		c.delivers(tt.Call("get_order", `{"id":"A"}`)).answer(`{"id":"A","customer":"c-17","total":40}`)
-		counts = append(counts, link.RoundTrips()-before)
+	for _, trial := range []struct {
+		name      string
+		key       store.Key
+		instances int
+		turns     int // of each conversation
+	}{
+		{name: "one instance", instances: 1, turns: 15},
+		{name: "a rate limit", key: store.Key{PerMinute: 1000}, instances: 1, turns: 15},
+		{name: "instances in turn", instances: 3, turns: 27},
+		{name: "instances that are new to the run", instances: 4, turns: 4},
+	} {
+		t.Run(trial.name, func(t *testing.T) {
+			link, err := storetest.NewLink(storetest.Postgres(t), 0)
+			ok(t, err)
+			defer link.Close()
+			r := newRig(t, underRules(t, onceRule), func(c *gateway.Config) { c.Store = storetest.Open(t, link.Location) })
+			trial.key.Name, trial.key.Budget.Total = "fleet", 100*spend.Dollar
+			r.key = r.newKey(trial.key)
+			fleet := []*rig{r}
+			for len(fleet) < trial.instances {
+				fleet = append(fleet, r.another())
+			}
+			var counts []int64
+			var c *chat
+			for i := range 27 {
+				if i%trial.turns == 0 {
+					c = r.chat(style{})
+				}
+				c.rig = fleet[i%len(fleet)]
+				before := link.RoundTrips()
+				c.delivers(tt.Call("refund", fmt.Sprintf(`{"id":"A%d","amount":1}`, i))).answer("Refunded.")
+				counts = append(counts, link.RoundTrips()-before)
+			}
+			if slices.Sort(counts); counts[len(counts)/2] != 4 {
+				t.Errorf("the requests made %v round trips", counts)
+			}
+		})
 	}
-	if slices.Sort(counts); counts[len(counts)/2] != 4 {
-		t.Errorf("the requests made %v round trips", counts)
-	}
+}
+
+const onceRule = `
+task refund:
+    inputs: id: String, amount: Decimal
+    constraints:
+        - @once is_empty(all_calls(refund, same: id)) else "Already refunded."
+`
+
+// Each instance has a store of its own here, which has read no key and so assumes that it is unused.
+func TestNoVerdictRestsOnAKeyAssumedUnused(t *testing.T) {
+	const followUp = `
+task refund:
+    inputs: id: String, amount: Decimal
+    constraints:
+        - @again not is_empty(all_calls(refund, same: id)) else "Not refunded before."
+`
+	storetest.Each(t, func(t *testing.T, location string) {
+		first := newRig(t, underRules(t, "task refund:\n    inputs: id: String, amount: Decimal"), func(c *gateway.Config) { c.Store = storetest.Open(t, location) })
+		first.chat(style{}).delivers(tt.Call("refund", refund30)).answer("Refunded.") // before any index exists
+		instance := func(rules string) *chat {
+			r := *first
+			r.config.Store = storetest.Open(t, location)
+			underRules(t, rules)(&r.config)
+			ok(t, r.config.Store.Indexes().AddIndexes(t.Context(), r.config.Policy.Contracts.Indexes()))
+			return r.another().chat(style{}).say(rand.Text())
+		}
+		instance(onceRule).hides(tt.Call("refund", refund30), "Already refunded.")
+		instance(followUp).delivers(tt.Call("refund", refund30))
+		instance(onceRule).delivers(tt.Call("refund", `{"id":"B","amount":30}`))
+		instance(onceRule).hides(tt.Call("refund", `{"id":"B","amount":30}`), "Already refunded.")
+	})
 }
 
 func TestAnExpiredRunLeavesOnlyItsSums(t *testing.T) {

@@ -105,6 +105,36 @@ type Head struct {
 	Length      int64
 }
 
+// A Tail is a run's head with its last records.
+type Tail struct {
+	Head
+	Records []Record // the last has the number Length
+
+	// The store sets these for its own use.
+	Number  int64
+	Expires time.Time
+}
+
+// Join brings the log up to a tail of its run. It reports false if there are records between them,
+// or the log is of an earlier run of the same id.
+func (l *Log) Join(tail *Tail) bool {
+	before := tail.Length - int64(len(tail.Records))
+	if l.Length < before || l.Length > 0 && !l.Summary.Started.Equal(tail.Started) {
+		return false
+	}
+	if l.Length > tail.Length {
+		return true
+	}
+	added := tail.Records[l.Length-before:]
+	for i := range added {
+		l.Summary.Apply(&added[i])
+		l.State.Apply(&added[i])
+	}
+	l.Records, l.Length = append(l.Records, added...), tail.Length
+	l.Number, l.Expires = tail.Number, tail.Expires
+	return true
+}
+
 // IsAt reports whether the log has all the records that the head counts.
 func (l *Log) IsAt(head Head) bool {
 	return l.Length >= head.Length && l.Summary.Started.Equal(head.Started)
@@ -139,6 +169,10 @@ type ExternalStore interface {
 	// Find returns a head for each of the anchors that leads to a run of the owner: the run whose
 	// record last had it. There must be at least one anchor. See [Record.Anchors].
 	Find(ctx context.Context, owner string, anchors []string) ([]Head, error)
+
+	// Follow is Find for one anchor, along with the run's records. It leaves out those up to known, if
+	// that is a head of the same run. It returns nil if the anchor leads to no run.
+	Follow(ctx context.Context, owner, anchor string, known Head) (*Tail, error)
 
 	// Sweep removes the runs whose lifetime is over.
 	Sweep(ctx context.Context) error

@@ -32,6 +32,8 @@ import (
 //     them in its own transaction, and fails with [ErrOvertaken] if one has changed.
 //  4. The loser reads and judges again.
 //
+// The gateway may leave out the read, and assume the version 0, which only a key with no calls has.
+//
 // A refusal changes no key, so it is not checked: it was right at the moment of the read. An index
 // is kept apart from the runs, so it outlasts them.
 

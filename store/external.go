@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/journal"
@@ -16,44 +18,69 @@ import (
 
 func (r runs) Refresh(ctx context.Context, log *journal.Log) error {
 	id, owner := log.Summary.Run, log.Summary.Owner
-	var head journal.Log
-	var started sql.NullInt64
-	err := r.lookups.read(ctx, func(c *conn) error {
-		head = journal.Log{Summary: journal.Summary{Run: id, Owner: owner}}
-		var lasts, seq, checksum sql.NullInt64
-		var data []byte
-		return c.each(`SELECT r.number, r.started, r.expires - {now}, e.seq, e.checksum, e.data FROM toolgate_runs r
-			LEFT JOIN toolgate_records e ON e.run = r.number AND e.seq > ? WHERE r.id = ? AND r.owner = ? ORDER BY e.seq`,
-			[]any{log.Length, id, owner}, []any{&head.Number, &started, &lasts, &seq, &checksum, &data}, func() error {
-				head.Expires = time.Now().Add(time.Duration(lasts.Int64) * time.Millisecond)
-				if !seq.Valid {
-					return nil
-				}
-				record, err := recordRow{seq.Int64, checksum.Int64, data}.decode()
-				if err != nil {
-					return damaged(fmt.Sprintf("record %d of run %q", seq.Int64, id), err)
-				}
-				head.Records = append(head.Records, record)
-				return nil
-			})
-	})
+	known := journal.Head{Run: id, Started: log.Summary.Started, Length: log.Length}
+	tail, err := r.readTail(ctx, known, `toolgate_runs r`, `r.id = ? AND r.owner = ?`, id, owner)
 	if err != nil {
 		return err
 	}
-	if log.Length > 0 && started.Int64 != nanos(log.Summary.Started) { // it has gone, and may have been started again
-		*log = journal.Log{Summary: head.Summary}
-		return r.Refresh(ctx, log)
+	if tail == nil || !log.Join(tail) { // it has gone, and may have been started again
+		*log = journal.Log{Summary: journal.Summary{Run: id, Owner: owner}}
+		if tail != nil {
+			log.Join(tail)
+		}
 	}
-	for i := range head.Records {
-		log.Summary.Apply(&head.Records[i])
-		log.State.Apply(&head.Records[i])
-	}
-	if n := len(head.Records); n > 0 && log.Summary.Via != "" && head.Records[n-1].Seq != log.Length+int64(n) { // their numbers have no gaps
-		return fmt.Errorf("%w: run %q lacks some of its records", ErrDamaged, id)
-	}
-	log.Records, log.Length = append(log.Records, head.Records...), log.Length+int64(len(head.Records))
-	log.Number, log.Expires = head.Number, head.Expires
 	return nil
+}
+
+func (r runs) Follow(ctx context.Context, owner, anchor string, known journal.Head) (*journal.Tail, error) {
+	tail, err := r.readTail(ctx, known, `toolgate_anchors n CROSS JOIN toolgate_runs r`,
+		`r.id = n.run AND r.owner = n.owner AND n.anchor = ? AND n.owner = ?`, anchor, owner)
+	if tail != nil {
+		tail.Anchor = anchor
+	}
+	return tail, err
+}
+
+// readTail returns the run r that meets a condition, or nil. It is one statement, so that the head and
+// the records are of the same moment.
+func (r runs) readTail(ctx context.Context, known journal.Head, from, condition string, args ...any) (*journal.Tail, error) {
+	var tail journal.Tail
+	var started, lasts sql.NullInt64
+	var rows []recordRow
+	err := r.lookups.read(ctx, func(c *conn) error {
+		tail, rows = journal.Tail{}, nil
+		var seq, checksum sql.NullInt64
+		var data []byte
+		return c.each(`SELECT r.id, r.number, r.records, r.started, r.expires - {now}, e.seq, e.checksum, e.data FROM `+from+`
+			LEFT JOIN toolgate_records e ON e.run = r.number AND e.seq > CASE WHEN r.id = ? AND r.started = ? THEN CAST(? AS bigint) ELSE 0 END
+			WHERE `+condition, append([]any{known.Run, nanos(known.Started), known.Length}, args...),
+			[]any{&tail.Run, &tail.Number, &tail.Length, &started, &lasts, &seq, &checksum, &data}, func() error {
+				if seq.Valid {
+					rows = append(rows, recordRow{seq.Int64, checksum.Int64, data})
+				}
+				return nil
+			})
+	})
+	if err != nil || tail.Run == "" {
+		return nil, err
+	}
+	tail.Started, tail.Expires = time.Unix(0, started.Int64), time.Now().Add(time.Duration(lasts.Int64)*time.Millisecond)
+	expected := tail.Length
+	if tail.Run == known.Run && tail.Started.Equal(known.Started) {
+		expected = max(tail.Length-known.Length, 0)
+	}
+	if int64(len(rows)) != expected {
+		return nil, fmt.Errorf("%w: run %q lacks some of its records", ErrDamaged, tail.Run)
+	}
+	// This is left until the lookup has ended, since other requests wait for that.
+	slices.SortFunc(rows, func(a, b recordRow) int { return cmp.Compare(a.seq, b.seq) })
+	tail.Records = make([]journal.Record, len(rows))
+	for i, row := range rows {
+		if tail.Records[i], err = row.decode(); err != nil {
+			return nil, r.db.report(ctx, damaged(fmt.Sprintf("record %d of run %q", row.seq, tail.Run), err))
+		}
+	}
+	return &tail, nil
 }
 
 func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Extension) error {
@@ -206,6 +233,9 @@ func jsonList(texts []string) list {
 // run stay in the statistics.
 func (r runs) Sweep(ctx context.Context) error {
 	if err := sweepStarts(ctx, r.db); err != nil {
+		return err
+	}
+	if err := r.sweepKeys(ctx); err != nil {
 		return err
 	}
 	for more := true; more; {

@@ -26,6 +26,8 @@ type indexes struct {
 	known     atomic.Pointer[definitions]
 	adding    chan struct{} // held while this process adds or fills an index
 	nextSweep atomic.Int64  // in milliseconds
+	sweptKey  atomic.Value  // the last that [indexes.sweepKeys] has looked at
+	usage     keyUsage
 }
 
 // definitions is a copy of toolgate_indexes.
@@ -182,6 +184,9 @@ func (x *indexes) ReadIndex(ctx context.Context, queries []journal.KeyQuery) (an
 		}
 		return nil
 	})
+	if err == nil {
+		x.usage.note(queries, answers)
+	}
 	return answers, err
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate/journal"
@@ -80,16 +81,19 @@ func (x *indexes) fillFrom(ctx context.Context, numbers []int64) error {
 			if err := known.confirm(t); err != nil {
 				return err
 			}
+			added := map[journal.Key]bool{}
 			for i, number := range numbers {
 				records, err := allRecords(t, ids[i], number)
-				if err == nil {
-					err = replaceIndexed(t, journal.RunState{Run: ids[i]}.UpdateFor(records, known.all).Steps)
-				}
 				if err != nil {
 					return err
 				}
+				update := journal.RunState{Run: ids[i]}.UpdateFor(records, known.all)
+				if err := replaceIndexed(t, update.Steps); err != nil {
+					return err
+				}
+				maps.Copy(added, update.AddedKeys())
 			}
-			return nil
+			return claimKeys(t, nil, added)
 		})
 	})
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"math"
 	"slices"
 	"time"
@@ -110,6 +111,10 @@ func eraseCalls(t *tx, rows []callRow) error {
 	for _, row := range rows {
 		keys = append(keys, row.key)
 	}
+	return eraseUnusedKeys(t, keys)
+}
+
+func eraseUnusedKeys(t *tx, keys []string) error {
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
 		// The version spares a key to which another transaction is just adding a call.
@@ -140,6 +145,42 @@ func (x *indexes) sweepSome(ctx context.Context) (more bool, err error) {
 	return len(due) == callsPerStep, x.db.write(ctx, func(t *tx) error { return eraseCalls(t, due) })
 }
 
+// keysPerSweep bounds the work of one sweep. The next goes on from there.
+const keysPerSweep = 10 * callsPerStep
+
+// sweepKeys erases keys whose calls have all been withdrawn. The append that withdraws a call does not
+// lock its key.
+func (x *indexes) sweepKeys(ctx context.Context) error {
+	from, _ := x.sweptKey.Load().(string)
+	var unused []string
+	var last string
+	var read int
+	err := x.db.read(ctx, func(c *conn) error {
+		unused, read = nil, 0
+		var call sql.NullInt64
+		return c.each(`SELECT key, (SELECT seq FROM toolgate_index_calls c WHERE c.key = k.key LIMIT 1) FROM toolgate_index_keys k
+			WHERE key > ? ORDER BY key LIMIT ?`, []any{from, keysPerSweep}, []any{&last, &call}, func() error {
+			if read++; !call.Valid {
+				unused = append(unused, last)
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	for keys := range slices.Chunk(unused, callsPerStep) {
+		if err := x.db.write(ctx, func(t *tx) error { return eraseUnusedKeys(t, slices.Clone(keys)) }); err != nil {
+			return err
+		}
+	}
+	if read < keysPerSweep {
+		last = ""
+	}
+	x.sweptKey.Store(last)
+	return nil
+}
+
 // sweepIfDue keeps the indexes small in a store that no gateway sweeps.
 func (x *indexes) sweepIfDue(ctx context.Context) error {
 	now, due := time.Now(), x.nextSweep.Load()
@@ -150,5 +191,8 @@ func (x *indexes) sweepIfDue(ctx context.Context) error {
 	if more {
 		x.nextSweep.Store(0)
 	}
-	return err
+	if more || err != nil {
+		return err
+	}
+	return x.sweepKeys(ctx)
 }

@@ -90,6 +90,11 @@ type Keys struct {
 type decodedKey struct {
 	settings string
 	key      *Key
+	isOld    bool // the hash is of the secret from before the last rotation
+}
+
+func (d decodedKey) works() bool {
+	return d.key.State() == Active && (!d.isOld || time.Now().Before(d.key.OldSecretExpires))
 }
 
 // Keys returns the store's keys. Keep the result, since it remembers those that it has decoded.
@@ -118,57 +123,44 @@ func (k *Keys) List(ctx context.Context) (keys []*Key, err error) {
 // Find returns the key with that secret, which must not be modified, or [ErrNoKey] if there is
 // none or it is revoked or expired.
 func (k *Keys) Find(ctx context.Context, secret string) (*Key, error) {
-	hash, settings, isOld := hashOf(secret), "", false
+	found, err := k.find(ctx, hashOf(secret))
+	return found.key, err
+}
+
+func (k *Keys) lastFound(hash string) decodedKey {
+	cached, _ := k.decoded.Load(hash)
+	known, _ := cached.(decodedKey)
+	return known
+}
+
+func (k *Keys) find(ctx context.Context, hash string) (none decodedKey, _ error) {
+	var found decodedKey
 	err := k.read(ctx, func(c *conn) error {
-		found, err := c.get(`SELECT settings FROM toolgate_keys WHERE hash = ?`, []any{hash}, &settings)
-		if err == nil && !found {
-			isOld, err = c.get(`SELECT settings FROM toolgate_keys WHERE old_hash = ?`, []any{hash}, &settings)
+		found = decodedKey{}
+		isCurrent, err := c.get(`SELECT settings FROM toolgate_keys WHERE hash = ?`, []any{hash}, &found.settings)
+		if err == nil && !isCurrent {
+			found.isOld, err = c.get(`SELECT settings FROM toolgate_keys WHERE old_hash = ?`, []any{hash}, &found.settings)
 		}
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	if settings == "" {
-		return nil, ErrNoKey
+	if found.settings == "" {
+		k.decoded.Delete(hash)
+		return none, ErrNoKey
 	}
-	cached, _ := k.decoded.Load(hash)
-	known, _ := cached.(decodedKey)
-	if known.settings != settings {
-		if known.key, err = decodeKey([]byte(settings)); err != nil {
-			return nil, err
+	known := k.lastFound(hash)
+	if found.key = known.key; found.settings != known.settings {
+		if found.key, err = decodeKey([]byte(found.settings)); err != nil {
+			return none, err
 		}
-		k.decoded.Store(hash, decodedKey{settings, known.key})
 	}
-	if known.key.State() != Active || isOld && !time.Now().Before(known.key.OldSecretExpires) {
-		return nil, ErrNoKey
+	if found != known {
+		k.decoded.Store(hash, found)
 	}
-	return known.key, nil
-}
-
-// clockSlack is how far the database's clock may step back without being noticed.
-const clockSlack = time.Second
-
-// Pace counts a request against the key's rate limit, which all instances share. A key may use a
-// minute's requests at once, and regains them evenly. If none is left, Pace says how long to wait.
-func (k *Keys) Pace(ctx context.Context, key *Key) (wait time.Duration, err error) {
-	if key.PerMinute == 0 {
-		return 0, nil
+	if !found.works() {
+		return none, ErrNoKey
 	}
-	// The column paced is the time, in microseconds, by which the key will have regained all that it
-	// used. That is at most a minute ahead. If it is further, the clock was set back, and the key starts afresh.
-	gap, counted := time.Minute/time.Duration(key.PerMinute), false
-	tooFar := (time.Minute + clockSlack).Microseconds()
-	err = k.db.writeGrouped(ctx, func(t *tx) error {
-		return t.inOrder("key "+key.Name, func() error {
-			return t.changeLater(&counted, `UPDATE toolgate_keys
-				SET paced = ? + CASE WHEN paced - {now} * 1000 BETWEEN 0 AND ? THEN paced ELSE {now} * 1000 END
-				WHERE name = ? AND paced - {now} * 1000 NOT BETWEEN ? AND ?`,
-				gap.Microseconds(), tooFar, key.Name, (time.Minute-gap).Microseconds()+1, tooFar)
-		})
-	})
-	if err != nil || counted {
-		return 0, err
-	}
-	return max(gap, 1), nil
+	return found, nil
 }

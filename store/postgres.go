@@ -21,6 +21,7 @@ const (
 	postgresConnections = 9 // for each process; its heartbeat, its grouped writes and its lookups have one each
 	postgresAttempts    = 3
 	rollbackPatience    = time.Second
+	upgradePatience     = 12 * time.Hour // it makes a few round trips for each run, and one that gives up starts again from nothing
 )
 
 // postgres relies on nothing that outlasts a transaction, so that it can be behind a pooler. The one
@@ -122,7 +123,7 @@ func (p *postgres) migrate(ctx context.Context) error {
 	if err != nil || !behind {
 		return err
 	}
-	return p.db.submit(ctx, work{patience: 10 * time.Minute, do: func(t *tx) error {
+	return p.db.submit(ctx, work{patience: upgradePatience, do: func(t *tx) error {
 		err := t.exec(`SELECT pg_advisory_xact_lock(?, hashtext(?)), set_config('search_path', ?, true)`,
 			applicationID, p.schema, pgx.Identifier{p.schema}.Sanitize())
 		if err != nil {

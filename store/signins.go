@@ -45,7 +45,7 @@ func (u Users) signIn(ctx context.Context, claims []byte, lifetime time.Duration
 		if err != nil {
 			return err
 		}
-		if err := t.exec(`DELETE FROM toolgate_sign_ins WHERE name = ? AND expires <= {now}`, user.Name); err != nil {
+		if err := t.exec(`DELETE FROM toolgate_sign_ins WHERE hash IN (SELECT hash FROM toolgate_sign_ins WHERE expires <= {now} {skip})`); err != nil {
 			return err
 		}
 		if err := t.exec(`INSERT INTO toolgate_sign_ins VALUES (?, ?, {now} + ?, ?)`, hashOf(secret), user.Name, lifetime.Milliseconds(), claims); err != nil {

@@ -12,7 +12,10 @@ import (
 	"github.com/toolgate/toolgate/journal"
 )
 
-const cachedBytes = 64 << 20
+const (
+	cachedBytes   = 64 << 20
+	cachedAnchors = 100_000
+)
 
 // Runs reads and extends external runs. Records never change, so it keeps those of the runs in use
 // and asks the store only for newer ones. No verdict rests on what is kept, because the store
@@ -20,18 +23,21 @@ const cachedBytes = 64 << 20
 type Runs struct {
 	store journal.ExternalStore
 	cache lru.Cache[[2]string, *Run] // by owner and id
+
+	runOf lru.Cache[[2]string, string] // by owner and anchor; it only says which records need not be read
 }
 
 // NewRuns returns the external runs of a store.
 func NewRuns(store journal.ExternalStore) *Runs {
 	runs := &Runs{store: store}
-	runs.cache.Limit = cachedBytes
+	runs.cache.Limit, runs.runOf.Limit = cachedBytes, cachedAnchors
 	return runs
 }
 
 // Sweep removes the runs that have expired, and forgets those that were idle since the last sweep.
 func (rs *Runs) Sweep(ctx context.Context) error {
 	rs.cache.Age()
+	rs.runOf.Age()
 	return rs.store.Sweep(ctx)
 }
 
@@ -54,6 +60,43 @@ func (rs *Runs) Open(owner, id string) *Run {
 }
 
 const emptyRunBytes = 1 << 10
+
+// Follow returns the run that the last of a conversation's anchors leads to, and its log, or a nil run.
+// It asks the store once, whichever process has last added to the run.
+func (rs *Runs) Follow(ctx context.Context, owner string, anchors []string) (*Run, journal.Log, error) {
+	tail, err := rs.store.Follow(ctx, owner, anchors[len(anchors)-1], rs.likelyHead(owner, anchors))
+	if tail == nil {
+		return nil, journal.Log{}, err
+	}
+	r := rs.Open(owner, tail.Run)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.log.IsAt(tail.Head) {
+		err = r.change(func(log *journal.Log) error {
+			if log.Join(tail) {
+				return nil
+			}
+			return rs.store.Refresh(ctx, log)
+		})
+	}
+	if err == nil {
+		err = r.checkExternal()
+	}
+	return r, r.snapshot(), err
+}
+
+// likelyHead says how much this process has of the run that the anchors last led to.
+func (rs *Runs) likelyHead(owner string, anchors []string) journal.Head {
+	for _, anchor := range slices.Backward(anchors) {
+		if id, ok := rs.runOf.Get([2]string{owner, anchor}); ok {
+			r := rs.Open(owner, id)
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			return journal.Head{Run: id, Started: r.log.Summary.Started, Length: r.log.Length}
+		}
+	}
+	return journal.Head{}
+}
 
 // Read returns the run as it is now. The log has only the records that verdicts depend on. If the
 // caller has just been given the run's head, the store may not have to be asked again.
@@ -107,6 +150,10 @@ func (r *Run) refresh(ctx context.Context) error {
 	if err := r.change(func(log *journal.Log) error { return r.runs.store.Refresh(ctx, log) }); err != nil {
 		return err
 	}
+	return r.checkExternal()
+}
+
+func (r *Run) checkExternal() error {
 	if r.log.Length > 0 && r.log.Summary.Via == "" {
 		r.log = journal.Log{Summary: journal.Summary{Run: r.ID, Owner: r.Owner}}
 		return fmt.Errorf("%w, and is not one whose tools a client runs: %q", journal.ErrExists, r.ID)
@@ -126,6 +173,9 @@ func (r *Run) change(add func(*journal.Log) error) error {
 		kept, r.size = nil, 0
 	}
 	for _, record := range log.Records {
+		for _, anchor := range record.Anchors() {
+			r.runs.runOf.Put([2]string{r.Owner, anchor}, r.ID, 1)
+		}
 		switch record.Kind {
 		case journal.KindStart, journal.KindCall, journal.KindDecision, journal.KindResult, journal.KindTurn, journal.KindPassage:
 			kept = append(kept, record)

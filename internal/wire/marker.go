@@ -35,7 +35,18 @@ func MarkLast[T ~[]byte](items []T, marker []byte) []T {
 func takesMarker(item rawjson.Value) bool {
 	block := llm.Block(item)
 	isBlank := block.Type() == "text" && llm.IsBlank(block.Text())
-	return !isBlank && !block.IsThinking() && !item.Get("defer_loading").IsTrue()
+	return !isBlank && !block.IsThinking() && !isDeferred(item)
+}
+
+// isDeferred reports whether a tool, or any tool of a set, is kept out of the prompt until the model finds it.
+func isDeferred(tool rawjson.Value) bool {
+	const member = "defer_loading"
+	for _, config := range tool.Get("configs").Members() {
+		if config.Get(member).IsTrue() {
+			return true
+		}
+	}
+	return tool.Get(member).IsTrue() || tool.Get("default_config").Get(member).IsTrue()
 }
 
 // WithoutTopLevelMarker returns a request's body with its top-level marker, if it has one, moved to

@@ -27,11 +27,7 @@ func (a *app) tokenOrKey(ctx context.Context, cfg *config.Config, token string, 
 		if err == nil {
 			return caller, nil
 		}
-		key, err := keys.Find(ctx, secret)
-		var wait time.Duration
-		if err == nil {
-			wait, err = keys.Pace(ctx, key)
-		}
+		key, wait, err := keys.Admit(ctx, secret)
 		switch {
 		case errors.Is(err, store.ErrNoKey):
 			return none, err
