@@ -148,7 +148,10 @@ func recordable(values Context) (Context, error) {
 const maxName = 256
 
 func checkName(what, name string, shortest int) error {
-	if err := journal.CheckName(name, maxName); err != nil && (name != "" || shortest > 0) {
+	if name == "" && shortest == 0 {
+		return nil
+	}
+	if err := journal.CheckName(name, maxName); err != nil {
 		return fmt.Errorf("the %s %w", what, err)
 	}
 	return nil

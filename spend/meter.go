@@ -3,6 +3,8 @@ package spend
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -84,7 +86,10 @@ func (m *Meter) Balance(ctx context.Context, budget Budget) (Balance, error) {
 
 // newID returns an id that sorts by time, which keeps a database's index compact.
 func (m *Meter) newID(now time.Time) string {
-	return fmt.Sprintf("%012x%x%08x", now.UnixMilli(), m.id, m.serial.Add(1))
+	id := binary.BigEndian.AppendUint64(make([]byte, 0, 20), uint64(now.UnixMilli()))
+	id = append(id, m.id[:]...)
+	id = binary.BigEndian.AppendUint32(id, m.serial.Add(1))
+	return hex.EncodeToString(id[2:]) // the time needs only six bytes
 }
 
 // detach lets a write finish after a cancel, so that its outcome is known.
