@@ -150,7 +150,7 @@ func TestAConversationGoesOnFromItsPreviousResponse(t *testing.T) {
 			c.rig = c.another()
 			return c.create(`%s,"thinking":{"type":"adaptive"},"previous_response_id":%s,"input":%s`, shopFunctions, previous.Get("id").Raw, input)
 		}
-		first := c.create(shopFunctions + `,"input":"Refund my order."`)
+		first := c.create(`%s,"input":"Refund my order."`, shopFunctions)
 		lookup := follow(first, `"A."`)
 		refund := follow(lookup, "["+outputFor(lookup, ownOrder)+"]")
 		last := follow(refund, "["+refund.Get("output.0").Raw+","+outputFor(refund, "Refunded.")+"]") // with its call again, as Vercel's SDK sends it

@@ -28,7 +28,7 @@ func TestDamagedBlocksAreReadWithoutPanic(t *testing.T) {
 		switch {
 		case json.Unmarshal(block, &want) != nil:
 		case isCall && (use.ID != want.ID || use.Name != want.Name || string(use.Input) != string(want.Input)):
-			t.Fatalf("%s gave the call %s", block, use)
+			t.Fatalf("%s gave the call %+v", block, use)
 		case !isCall && text != want.Text:
 			t.Fatalf("%s gave the text %q", block, text)
 		}
