@@ -46,17 +46,19 @@ func (r *Run) Ask(ctx context.Context, call Call) (Answer, error) {
 		definitions = []llm.Tool{llm.NewTool(call.Name, "", call.Schema, nil)}
 	}
 	q := &question{Run: r, call: call}
-	var slot *journal.Slot
+	var slot journal.Slot // a copy, since the next request goes on with the conversation
 	records, err := r.update(ctx, definitions, func(d *draft) error {
 		err := q.plan(ctx, d)
-		slot = d.conversation.State.Direct(call.ID)
+		if err == nil {
+			slot = *d.conversation.State.Direct(call.ID)
+		}
 		return err
 	})
 	q.settlePrice(ctx, err == nil && len(records) > 0 && slot.Started())
 	if err != nil {
 		return Answer{}, err
 	}
-	answer := presentVerdict(slot)
+	answer := presentVerdict(&slot)
 	answer.Run, answer.Records = r.Journal.ID, records
 	return answer, nil
 }

@@ -119,11 +119,11 @@ func (r *Run) update(ctx context.Context, definitions []llm.Tool, plan func(*dra
 		return nil, err
 	}
 	var d *draft
-	err := r.Journal.Update(ctx, func(log journal.Log) (journal.Extension, error) {
+	err := r.Journal.UpdateFolded(ctx, r.Policy, r.Secret, r.RecordFull, func(log journal.Log, conversation *external.Conversation) (journal.Extension, error) {
 		if log.Length > 0 && log.Summary.Via != r.Via {
 			return journal.Extension{}, fmt.Errorf("%w, and came in through the %s: %q", journal.ErrExists, log.Summary.Via, r.Journal.ID)
 		}
-		d = r.newDraft(ctx, log, definitions)
+		d = r.newDraft(ctx, log, conversation, definitions)
 		if err := plan(d); err != nil {
 			return journal.Extension{}, err
 		}
@@ -144,7 +144,7 @@ func (r *Run) update(ctx context.Context, definitions []llm.Tool, plan func(*dra
 	return d.Records, nil
 }
 
-func (r *Run) newDraft(ctx context.Context, log journal.Log, definitions []llm.Tool) *draft {
+func (r *Run) newDraft(ctx context.Context, log journal.Log, conversation *external.Conversation, definitions []llm.Tool) *draft {
 	d := &draft{Extension: journal.Extension{Lifetime: r.Retention}, earlier: log.Records, context: toolgate.Context{}, now: time.Now()}
 	maps.Copy(d.context, r.Context)
 	for name, value := range log.State.Context {
@@ -152,9 +152,8 @@ func (r *Run) newDraft(ctx context.Context, log journal.Log, definitions []llm.T
 			d.context[name] = value
 		}
 	}
-	d.conversation = r.Policy.Begin(definitions, toolgate.Call{Run: r.Journal.ID, Owner: r.Journal.Owner, Context: d.context, Now: d.now})
-	d.conversation.Load(log.Records, nil, false)
-	d.conversation.Trace(r.Secret, r.RecordFull)
+	d.conversation = conversation
+	d.conversation.BeginRequest(definitions, toolgate.Call{Run: r.Journal.ID, Owner: r.Journal.Owner, Context: d.context, Now: d.now})
 	d.conversation.ReadAllCallsFrom(ctx, r.Store.Indexes())
 	return d
 }

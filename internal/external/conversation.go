@@ -1,7 +1,6 @@
 package external
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,10 +41,10 @@ type Conversation struct {
 // Begin starts a conversation whose client declares those tools. Its calls take their Run, Owner,
 // Context and Now from shared.
 func (p *Policy) Begin(definitions []llm.Tool, shared toolgate.Call) *Conversation {
-	c := &Conversation{policy: p, definitions: definitions, shared: shared, bound: map[string]*boundTool{}}
+	c := &Conversation{policy: p}
 	c.State.History.Alias = p.HistoryName
 	c.State.Start.Via = "client"
-	c.ReadAllCallsFrom(context.Background(), nil)
+	c.BeginRequest(definitions, shared)
 	return c
 }
 

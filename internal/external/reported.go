@@ -70,6 +70,8 @@ func (c *Conversation) hearOnce(p journal.Passage, mayVouch bool) journal.Record
 	if mayVouch {
 		record.Passage.Content, record.Passage.Input = p.Content, p.Input
 	}
+	history := &c.State.History // it must have no more than the record, or a verdict could depend on the instance
+	history.Restore(len(history.Passages())-1, *record.Passage)
 	return record
 }
 

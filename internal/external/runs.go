@@ -45,11 +45,12 @@ func (rs *Runs) Sweep(ctx context.Context) error {
 type Run struct {
 	ID, Owner string
 
-	runs *Runs
-	mu   sync.Mutex // held from judging to recording, so that this process's requests take turns
-	log  journal.Log
-	size int               // of the log
-	kept *keptConversation // may be nil
+	runs   *Runs
+	mu     sync.Mutex // held from judging to recording, so that this process's requests take turns
+	log    journal.Log
+	size   int                 // of the log
+	kept   *keptConversation   // may be nil
+	folded *foldedConversation // may be nil
 }
 
 // Open returns a run without reading it.
@@ -121,6 +122,10 @@ func (r *Run) snapshot() journal.Log {
 func (r *Run) Update(ctx context.Context, plan func(journal.Log) (journal.Extension, error)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.updateLocked(ctx, plan)
+}
+
+func (r *Run) updateLocked(ctx context.Context, plan func(journal.Log) (journal.Extension, error)) error {
 	for conflicts := 0; ; {
 		extension, err := plan(r.snapshot())
 		if err != nil || len(extension.Records) == 0 {
@@ -170,7 +175,7 @@ func (r *Run) change(add func(*journal.Log) error) error {
 	}
 	kept := r.log.Records
 	if !log.Summary.Started.Equal(r.log.Summary.Started) { // it is another run of the same id
-		kept, r.size = nil, 0
+		kept, r.size, r.folded = nil, 0, nil
 	}
 	for _, record := range log.Records {
 		for _, anchor := range record.Anchors() {
@@ -201,6 +206,9 @@ func (r *Run) updateCache() {
 	size := emptyRunBytes + r.size
 	if r.kept != nil {
 		size += r.kept.size
+	}
+	if r.folded != nil {
+		size += (foldedCopies - 1) * r.size
 	}
 	r.runs.cache.Put([2]string{r.Owner, r.ID}, r, size)
 }
