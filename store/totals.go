@@ -20,13 +20,22 @@ type spendingKey struct {
 	model, tool    string
 }
 
-// A finished row counts in one daily sum of each kind. The kind is in the column by_budget, and the
-// names that tell its sums apart are in the column budgets.
+// The kinds of daily sum. The kind is in the column by_budget, and the names that tell its sums apart
+// are in the column budgets. A transaction, and so each recent sum, has only those of budgets and of
+// owners. The others are made from them by [spending.asStored].
 const (
-	sumsOfAll     = 0 // never among the recent sums, since it is made from those of owners
+	sumsOfAll     = 0
 	sumsOfBudgets = 1
 	sumsOfOwners  = 2
+	// There may be a narrow budget for each run or customer. Sums that name one are kept apart, and again
+	// under their other budgets alone, so that a total of one of those need not read them all.
+	sumsOfNarrowBudgets = 3
+	sumsOfOtherBudgets  = 4
 )
+
+func isNarrow(budget string) bool {
+	return strings.HasPrefix(budget, RunBudgetPrefix) || spend.IsOfValue(budget)
+}
 
 type spendingSum struct {
 	entries int64
@@ -80,20 +89,28 @@ func (s spending) addToRecent(c *conn) error {
 	return s.insertEach(c, `INSERT INTO toolgate_recent_spending (`+spendingColumns+`) VALUES (`+spendingParameters+`)`)
 }
 
-// withSumsOfAll returns a copy that also has the sums over all owners.
-func (s spending) withSumsOfAll() (all spending) {
+// asStored returns the sums of every kind, given those of budgets and of owners.
+func (s spending) asStored() (stored spending) {
 	for key, sum := range s {
-		all.addSum(key, sum, 1)
-		if key.kind == sumsOfOwners {
-			key.kind, key.names = sumsOfAll, ""
-			all.addSum(key, sum, 1)
+		add := func(kind int64, names list) {
+			stored.addSum(spendingKey{kind, key.midnight, names, key.model, key.tool}, sum, 1)
+		}
+		switch {
+		case key.kind == sumsOfOwners:
+			add(sumsOfOwners, key.names)
+			add(sumsOfAll, "")
+		case slices.ContainsFunc(key.names.names(), isNarrow):
+			add(sumsOfNarrowBudgets, key.names)
+			add(sumsOfOtherBudgets, listOf(slices.DeleteFunc(key.names.names(), isNarrow)))
+		default:
+			add(sumsOfBudgets, key.names)
 		}
 	}
-	return all
+	return stored
 }
 
 func (s spending) addToDays(c *conn) error {
-	s = s.withSumsOfAll()
+	s = s.asStored()
 	if err := s.insertEach(c, addSpending()); err != nil {
 		return err
 	}
@@ -172,14 +189,16 @@ func (l ledger) Totals(ctx context.Context, f spend.Filter, by ...spend.Group) (
 	ofRuns := f.Run != "" || has(spend.ByRun) || has(spend.ByPart)
 	ofOwners := f.Owner != "" || has(spend.ByOwner)
 	ofBudgets := f.Budget != "" || has(spend.ByBudget)
-	table, entries := dailySums(sumsOfAll, sumsOfOwners), `sum(entries)`
+	table, entries := dailySums(sumsOfOwners, sumsOfAll), `sum(entries)`
 	switch {
 	case ofRuns, ofOwners && ofBudgets:
 		table, entries = `toolgate_ledger`, `count(*)`
 	case ofOwners:
 		table = dailySums(sumsOfOwners, sumsOfOwners)
+	case has(spend.ByBudget), isNarrow(f.Budget):
+		table = dailySums(sumsOfBudgets, sumsOfBudgets, sumsOfNarrowBudgets)
 	case ofBudgets:
-		table = dailySums(sumsOfBudgets, sumsOfBudgets)
+		table = dailySums(sumsOfBudgets, sumsOfBudgets, sumsOfOtherBudgets)
 	}
 	w := selecting(f)
 	query := sumsOf(`toolgate_holds`, w, has) + ` HAVING count(*) > 0 UNION ALL ` + sumsOf(table, w, has) + ` HAVING ` + entries + ` > 0`
@@ -187,11 +206,14 @@ func (l ledger) Totals(ctx context.Context, f spend.Filter, by ...spend.Group) (
 	return spend.Sum(rows, by...), err
 }
 
-// dailySums returns a table of the folded and the recent sums of those kinds.
-func dailySums(folded, recent int) string {
-	const columns = spendingColumns + `, budgets AS owner`
-	return fmt.Sprintf(`(SELECT %[1]s FROM toolgate_ledger_days WHERE by_budget = %[2]d
-		UNION ALL SELECT %[1]s FROM toolgate_recent_spending WHERE by_budget = %[3]d) AS sums`, columns, folded, recent)
+// dailySums returns a table of the recent sums of one kind, and the stored sums that are made from that kind.
+func dailySums(recent int, stored ...int) string {
+	const from = `SELECT ` + spendingColumns + `, budgets AS owner FROM `
+	parts := []string{fmt.Sprint(from, `toolgate_recent_spending WHERE by_budget = `, recent)}
+	for _, kind := range stored {
+		parts = append(parts, fmt.Sprint(from, `toolgate_ledger_days WHERE by_budget = `, kind))
+	}
+	return `(` + strings.Join(parts, ` UNION ALL `) + `) AS sums`
 }
 
 // sumsOf returns a query for a table's sums, each in the form of a row.
