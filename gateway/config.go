@@ -48,6 +48,9 @@ type Config struct {
 	// NoCache stops the gateway from adding cache markers to tool loops.
 	NoCache bool
 
+	// Project is the id that is recorded with each new run, so that other projects' webhooks are not told of it. It may be empty.
+	Project string
+
 	Policy Policy
 	// Policies are for the keys that name one, in place of Policy. Each takes its Name from here.
 	Policies map[string]Policy
@@ -126,7 +129,7 @@ func (s *settings) compilePolicy() (err error) {
 		return fmt.Errorf("the policy's context must be JSON: %w", err)
 	}
 	s.policy, err = external.NewPolicy(external.Settings{
-		Name: s.Policy.Name, Contracts: s.Policy.Contracts, Tools: s.Policy.Tools, ErrorPattern: s.Policy.ErrorPattern,
+		Name: s.Policy.Name, Project: s.Project, Contracts: s.Policy.Contracts, Tools: s.Policy.Tools, ErrorPattern: s.Policy.ErrorPattern,
 	})
 	return err
 }

@@ -164,7 +164,7 @@ func (r *Run) finish(d *draft, log journal.Log) {
 		return
 	}
 	if log.Length == 0 || log.State.Policy != r.Policy.Name() || !sameContext(log.State.Context, d.context) {
-		start := &journal.Start{Run: r.Journal.ID, Owner: r.Journal.Owner, Via: r.Via, Policy: r.Policy.Name(), Context: d.context}
+		start := &journal.Start{Run: r.Journal.ID, Owner: r.Journal.Owner, Project: r.Policy.Project(), Via: r.Via, Policy: r.Policy.Name(), Context: d.context}
 		d.Records = slices.Insert(d.Records, 0, journal.Record{Kind: journal.KindStart, Time: d.now, Start: start})
 	}
 	stop := &journal.Stop{Reason: journal.StopClient}

@@ -102,12 +102,16 @@ func (c *Config) GatewayConfig(pairs ...string) (gateway.Config, error) {
 	if err != nil {
 		return gateway.Config{}, err
 	}
+	project, err := c.projectOfEvents()
+	if err != nil {
+		return gateway.Config{}, err
+	}
 	policies, err := c.gatewayPolicies(pairs)
 	config := gateway.Config{
 		Budgets: c.Budgets(), Prices: c.priceTable(), Aliases: aliases, RecordFull: c.Gateway.Record == "full",
 		Upstreams: c.upstreamConfigs(), FallbackModels: c.claudeFallbacks(), NoCache: c.Cache != nil && !*c.Cache,
 		Retention: time.Duration(c.Gateway.Retention), ClientTimeout: time.Duration(c.Gateway.ClientTimeout),
-		Policy: policy, Policies: policies,
+		Project: project, Policy: policy, Policies: policies,
 	}
 	if wait := c.Gateway.ApprovalWait; wait != nil {
 		config.ApprovalWait = cmp.Or(time.Duration(*wait), -1)

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -96,7 +99,7 @@ func (c *Config) checkWebhooks() (faults Faults) {
 // WebhookEndpoints returns the webhooks whose addresses this process knows. They may lack their keys.
 func (c *Config) WebhookEndpoints() (endpoints []webhook.Endpoint) {
 	for _, w := range c.Webhooks {
-		endpoint := webhook.Endpoint{URL: w.URL, Key: w.key}
+		endpoint := webhook.Endpoint{URL: w.URL, Key: w.key, Lister: cmp.Or(string(c.Project), filepath.Base(IDFile(c.path)))}
 		for _, eventType := range webhook.EventTypes {
 			if len(w.Events) == 0 || slices.Contains(w.Events, EventType(eventType)) {
 				endpoint.Events = append(endpoint.Events, eventType)
@@ -109,14 +112,38 @@ func (c *Config) WebhookEndpoints() (endpoints []webhook.Endpoint) {
 	return endpoints
 }
 
-// WebhookConfig returns the settings of a process that delivers webhooks. The error lists the variables that it lacks.
-func (c *Config) WebhookConfig() (webhook.Config, error) {
+// CheckWebhookVariables lists the variables that this process lacks to deliver webhooks.
+func (c *Config) CheckWebhookVariables() error {
 	var faults Faults
 	for _, w := range c.Webhooks {
 		faults = append(faults, w.unset...)
 	}
 	if len(faults) > 0 {
-		return webhook.Config{}, c.report(faults)
+		return c.report(faults)
 	}
-	return webhook.Config{Endpoints: c.WebhookEndpoints(), Policy: c.Policy(), Dashboard: c.UI.URL}, nil
+	return nil
+}
+
+// WebhookConfig returns the settings of a process that delivers webhooks.
+func (c *Config) WebhookConfig() (webhook.Config, error) {
+	if err := c.CheckWebhookVariables(); err != nil || len(c.Webhooks) == 0 {
+		return webhook.Config{}, err
+	}
+	project, err := c.projectOfEvents()
+	return webhook.Config{Endpoints: c.WebhookEndpoints(), Project: project, Policy: c.Policy(), Dashboard: c.UI.URL}, err
+}
+
+// projectOfEvents returns the id that keeps this config's events from the webhooks of other configs, and
+// theirs from its own. Configs in one folder share a store without anyone having asked for it, so they
+// always have one. With TOOLGATE_STORE only a stated id counts: a derived one can differ between two
+// deployments of one project, which would then lose each other's events.
+func (c *Config) projectOfEvents() (string, error) {
+	if c.IsBlank() || StoreLocation(c.path) != DefaultStore(c.path) {
+		return string(c.Project), nil
+	}
+	project, err := c.EnsureProject()
+	if errors.Is(err, ErrIDNotSaved) {
+		return project.ID, nil
+	}
+	return project.ID, err
 }

@@ -31,7 +31,9 @@ import (
 // Settings are what a [Policy] is made of. The zero value checks calls against their own schemas alone.
 type Settings struct {
 	// Name tells policies apart in one store: all_calls reads the runs of its own. It is "" for a config's own rules.
-	Name      string
+	Name string
+	// Project is the id of the project whose policy it is, if that is known.
+	Project   string
 	Contracts *ape.Program
 	Tools     []Tool
 	// ErrorPattern matches the results that are failures, beside the forms that are always known.
@@ -74,6 +76,7 @@ const compiledBytes = 32 << 20
 // A Policy is [Settings], ready for use. It is safe for concurrent use.
 type Policy struct {
 	name         string
+	project      journal.Project
 	indexes      []journal.Index
 	program      *ape.Program
 	rules        []*ape.Rule
@@ -90,9 +93,13 @@ type Policy struct {
 	compiled lru.Cache[string, *boundTool]
 }
 
+// Project returns what the policy's runs have as their [journal.Start.Project].
+func (p *Policy) Project() journal.Project { return p.project }
+
 // NewPolicy reports every setting that cannot be enforced on a tool which somebody else runs.
 func NewPolicy(settings Settings) (*Policy, error) {
-	p := &Policy{name: settings.Name, program: settings.Contracts, errorPattern: settings.ErrorPattern, tasks: map[string]*ape.Task{}, named: map[string]*Tool{}}
+	p := &Policy{name: settings.Name, project: journal.Project{ID: settings.Project}, program: settings.Contracts,
+		errorPattern: settings.ErrorPattern, tasks: map[string]*ape.Task{}, named: map[string]*Tool{}}
 	p.compiled.Limit = compiledBytes
 	if p.program == nil {
 		p.program, _ = ape.Load() // with no files, nothing can be at fault

@@ -62,6 +62,14 @@ func (p Policy) Text(text string) string {
 	return scan{named: p.names, found: func(string) {}, plain: p.plain}.text(text, 0)
 }
 
+// Field is [Policy.Text] for the value of a field.
+func (p Policy) Field(name, value string) string {
+	if p.names(name) {
+		return Mask
+	}
+	return p.Text(value)
+}
+
 // JSON is [Policy.Text] for an object or an array.
 func (p Policy) JSON(data []byte) []byte {
 	if len(data) == 0 {

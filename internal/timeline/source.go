@@ -3,7 +3,6 @@ package timeline
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -96,49 +95,28 @@ func (s *Source) Run(ctx context.Context, id string) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	run := Read(Redact(s.Policy, records))
+	briefings, err := s.briefings(ctx, summary, records)
+	if err != nil {
+		return nil, err
+	}
+	policy := s.Policy
+	for _, briefing := range briefings {
+		policy = LearnBriefing(policy, briefing)
+	}
+	run := Read(Redact(policy, records))
 	run.Stalled = summary.Stalled && run.Stop == ""
+	if len(briefings) > 0 {
+		policy = Learn(policy, records...)
+	}
 	for _, step := range run.Waiting() {
 		exact := records[slices.IndexFunc(records, func(r journal.Record) bool { return r.Seq == step.Judged })]
 		step.Request = new(Request)
 		step.Request.Input, step.Request.Masked = s.Policy.Request(exact.Call.Input)
-		if exact.Call.External == nil {
-			continue
-		}
-		step.Request.Briefing, err = s.briefing(ctx, id, exact.Call.ID, Learn(s.Policy, records...))
-		if err != nil {
-			return nil, err
+		if briefing := briefings[step.Judged]; briefing != nil {
+			step.Request.Briefing = redactBriefing(policy, briefing)
 		}
 	}
 	return run, nil
-}
-
-// briefing returns what is held for the approver of a client's call, or nil if there is nothing.
-func (s *Source) briefing(ctx context.Context, run, call string, policy redact.Policy) (*journal.Briefing, error) {
-	store, ok := s.Journal.(journal.ExternalStore)
-	if !ok {
-		return nil, nil
-	}
-	data, err := store.Held(ctx, run, journal.BriefingName(call))
-	if err != nil || data == nil {
-		return nil, err
-	}
-	var briefing journal.Briefing
-	if err := json.Unmarshal(data, &briefing); err != nil {
-		return nil, fmt.Errorf("the briefing of the call %q is damaged: %w", call, err)
-	}
-	texts := []*string{&briefing.UserMessage, &briefing.Remark}
-	for i := range briefing.Lookups {
-		texts = append(texts, &briefing.Lookups[i].Input, &briefing.Lookups[i].Output)
-	}
-	policy = policy.Learn(func(yield func(string) bool) {
-		for i := 0; i < len(texts) && yield(*texts[i]); i++ {
-		}
-	})
-	for _, text := range texts {
-		*text = policy.Text(*text)
-	}
-	return &briefing, nil
 }
 
 // Summary returns one run's line in a list.

@@ -84,6 +84,9 @@ func (c *courier) round(ctx context.Context) (found bool, _ error) {
 func (c *courier) attempt(ctx context.Context, d *store.Delivery, payloads *payloads) error {
 	outbox := c.store.Outbox()
 	body, err := payloads.encode(ctx, d.Event)
+	if errors.Is(err, errOtherProject) {
+		return outbox.Done(ctx, d)
+	}
 	if err != nil {
 		return err
 	}

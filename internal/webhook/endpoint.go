@@ -5,7 +5,8 @@
 // needs no config to queue an event, and only one whose config has the URL can deliver it.
 //
 // A [Sender] polls the queue, makes each payload from the run's redacted records, and posts it
-// until the receiver takes it. No run waits for any of that.
+// until the receiver takes it. No run waits for any of that. It discards the events of other projects'
+// runs, since it does not know what they mask, nor whom they would tell.
 package webhook
 
 import (
@@ -29,6 +30,9 @@ type Endpoint struct {
 	URL    string // it may hold a token, as a chat service's does
 	Key    []byte // signs the requests; see [ParseSecret]
 	Events []store.EventType
+	// Lister tells apart the projects that list one URL. Each needs a queue of its own, since its
+	// sender discards the events of the others.
+	Lister string
 }
 
 // SecretPrefix is how a secret is told from other text. It may be left out.
@@ -63,7 +67,7 @@ func (e *Endpoint) host() string {
 }
 
 func (e *Endpoint) subscriptions() (all []store.Subscription) {
-	digest := sha256.Sum256([]byte(e.URL))
+	digest := sha256.Sum256([]byte(e.Lister + "\n" + e.URL))
 	for _, eventType := range e.Events {
 		all = append(all, store.Subscription{Receiver: fmt.Sprintf("%x", digest[:16]), Type: eventType})
 	}

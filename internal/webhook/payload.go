@@ -68,8 +68,16 @@ type payloads struct {
 	policy     redact.Policy // with the values that the run's fields show to be sensitive
 }
 
+var errOtherProject = errors.New("the event is another project's")
+
 func (p *payloads) encode(ctx context.Context, event store.Event) ([]byte, error) {
 	if err := p.read(ctx, event); err != nil {
+		return nil, err
+	}
+	if p.isOfOtherProject(event) {
+		return nil, errOtherProject
+	}
+	if err := p.learnBriefing(ctx, event); err != nil {
 		return nil, err
 	}
 	out := payload{Type: event.Type, Timestamp: event.Time.UTC(), Link: p.link(event), Data: data{Run: event.Run, Owner: event.Owner}}
@@ -80,6 +88,15 @@ func (p *payloads) encode(ctx context.Context, event store.Event) ([]byte, error
 	}
 	out.Text = out.chatText()
 	return json.Marshal(out)
+}
+
+// isOfOtherProject is false for a cap that projects share, whichever of them reached it.
+func (p *payloads) isOfOtherProject(event store.Event) bool {
+	ofSharedCap := event.Seq == 0 && event.Budget.Period != spend.PerRun && !spend.IsOfValue(event.Budget.Budget)
+	if ofSharedCap || len(p.records) == 0 || p.records[0].Start == nil {
+		return false
+	}
+	return p.records[0].Start.Project.Excludes(journal.Project{ID: p.config.Project})
 }
 
 // read takes a run that is deleted or damaged to have no records. Its events go out with their ids alone.
@@ -99,6 +116,18 @@ func (p *payloads) read(ctx context.Context, event store.Event) error {
 	return nil
 }
 
+func (p *payloads) learnBriefing(ctx context.Context, event store.Event) error {
+	if event.Call == "" || len(p.records) == 0 {
+		return nil
+	}
+	briefing, err := timeline.ReadBriefing(ctx, p.journal, event.Run, event.Call)
+	if errors.Is(err, timeline.ErrDamagedBriefing) { // which must not hold up the queue
+		return nil
+	}
+	p.policy = timeline.LearnBriefing(p.policy, briefing)
+	return err
+}
+
 func (p *payloads) link(event store.Event) string {
 	if p.config.Dashboard == "" {
 		return ""
@@ -114,22 +143,11 @@ func (p *payloads) link(event store.Event) string {
 
 func (p *payloads) addBudget(d *data, event store.Event) {
 	budget := event.Budget
-	d.Budget, d.Period = p.budgetName(budget.Budget), budget.Period
+	d.Budget, d.Period = timeline.BudgetName(p.policy, budget.Budget), budget.Period
 	d.Reason = p.policy.Text(strings.ReplaceAll(event.Text, strconv.Quote(budget.Budget), strconv.Quote(d.Budget)))
 	if budget.Cap != 0 || budget.Period != spend.PerRun { // else it may be a cap on the number of calls
 		d.Cap, d.Spent = &budget.Cap, &budget.Spent
 	}
-}
-
-// budgetName also masks the value in a name such as "per:email=ann@example.com", if its field is redacted.
-func (p *payloads) budgetName(name string) string {
-	_, afterColon, _ := strings.Cut(name, ":")
-	field, value, _ := strings.Cut(afterColon, "=")
-	member, _ := json.Marshal(map[string]string{field: value}) // strings always encode
-	if _, masked := p.policy.Request(member); masked && spend.IsOfValue(name) {
-		return strings.TrimSuffix(name, value) + redact.Mask
-	}
-	return p.policy.Text(name)
 }
 
 func (p *payloads) addCall(d *data, event store.Event) {

@@ -14,6 +14,7 @@ import (
 // Config is what a [Sender] goes by.
 type Config struct {
 	Endpoints []Endpoint
+	Project   string // the id of the project whose events are sent; "" for every project's
 	Policy    redact.Policy
 	Dashboard string // the address that links lead to; "" for no links
 }

@@ -73,7 +73,7 @@ func (a *app) checkConfig(ctx context.Context, name string, cfg *config.Config) 
 	if err := tools.Check(); err != nil {
 		return err
 	}
-	if _, err := cfg.WebhookConfig(); err != nil {
+	if err := cfg.CheckWebhookVariables(); err != nil {
 		return err
 	}
 	if names := cfg.SecretVariables(); len(names) > 0 {
