@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"bytes"
 	"context"
 	"crypto/subtle"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -53,6 +55,20 @@ func (v visit) bySecret() bool { return v.root != "/" }
 func (r *request) redirect(w http.ResponseWriter, page string) error {
 	http.Redirect(w, r.Request, r.root+page, http.StatusSeeOther)
 	return nil
+}
+
+// readRun returns a run as the person may see it. A waiting call is masked less, so that the model cannot
+// hide its input from an approver. Somebody who cannot decide it has no need of that.
+func (r *request) readRun(id string) (*timeline.Run, error) {
+	run, err := r.source.Run(r.Context(), id)
+	if err != nil || r.person.CanDecide() {
+		return run, err
+	}
+	for _, step := range run.Waiting() {
+		step.Request.Masked = step.Request.Masked || !bytes.Equal(step.Request.Input, step.Call.Input)
+		step.Request.Input = step.Call.Input
+	}
+	return run, nil
 }
 
 // guard refuses the requests of other sites and, while there is a secret address, those that lack it.

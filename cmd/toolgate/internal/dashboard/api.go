@@ -6,13 +6,11 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/report"
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
-	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -103,7 +101,7 @@ type wholeRun struct {
 }
 
 func getRun(r *request) (wholeRun, error) {
-	run, err := r.source.Run(r.Context(), r.PathValue("run"))
+	run, err := r.readRun(r.PathValue("run"))
 	if err != nil {
 		return wholeRun{}, err
 	}
@@ -179,7 +177,7 @@ func (s *Server) postDecision(r *request, in decision) (*approval, error) {
 		return nil, badRequest("approved must be true or false.")
 	}
 	id, call := r.PathValue("run"), r.PathValue("call")
-	run, err := r.source.Run(r.Context(), id)
+	run, err := r.readRun(id)
 	if err != nil {
 		return nil, err
 	}
@@ -205,53 +203,6 @@ func (s *Server) postDecision(r *request, in decision) (*approval, error) {
 		return nil, late
 	}
 	return c.approval(), nil
-}
-
-var spendParameters = []parameter{
-	{"by", "What to total by: " + strings.Join(report.Groups, ", ") + ". The default is day."},
-	{"per", "In place of by, a field of the context that a budget names as its per, such as customer."},
-	{"since", "The first date to count, in UTC, such as 2027-01-31."},
-	{"until", "The last date to count."},
-	{"run", "Count only this run."},
-	{"owner", "Count only this owner or key."},
-	{"model", "Count only this model."},
-	{"budget", "Count only the budget with this name."},
-}
-
-func (s *Server) getSpend(r *request) (*report.Spend, error) {
-	query := r.URL.Query()
-	by := cmp.Or(query.Get("by"), "day")
-	if !slices.Contains(report.Groups, by) {
-		return nil, badRequest("by must be one of %s.", strings.Join(report.Groups, ", "))
-	}
-	since, sinceErr := parseDate(query.Get("since"), 0)
-	until, untilErr := parseDate(query.Get("until"), 1)
-	if sinceErr != nil || untilErr != nil {
-		return nil, badRequest("since and until must be dates, such as 2027-01-31.")
-	}
-	filter := spend.Filter{Run: query.Get("run"), Owner: query.Get("owner"), Model: query.Get("model"), Budget: query.Get("budget"), Since: since, Until: until}
-	if field := query.Get("per"); field != "" {
-		per, found := report.BudgetPer(r.Budgets, field)
-		if query.Has("by") || !found && !r.NoConfig {
-			return nil, badRequest("per must be a field that a budget of the config names, and cannot go with by.")
-		}
-		return report.NewSpendPer(r.Context(), s.config.Store.Ledger(), filter, per)
-	}
-	spent, err := report.NewSpend(r.Context(), s.config.Store.Ledger(), filter, spend.Group(by))
-	if err != nil {
-		return nil, err
-	}
-	spent.Budgets, err = s.balances(r)
-	return spent, err
-}
-
-// parseDate returns the midnight that is some days after a date's start, or the zero time for "".
-func parseDate(text string, daysLater int) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	date, err := time.Parse(time.DateOnly, text)
-	return date.AddDate(0, 0, daysLater), err
 }
 
 type keyList struct {

@@ -64,7 +64,7 @@ func (s *Server) oldestCards(r *request, filter journal.Filter, wanted func(*car
 		if len(cards) > limit && summary.Started.After(cards[limit].Asked) {
 			break
 		}
-		run, err := r.source.Run(r.Context(), summary.Run)
+		run, err := r.readRun(summary.Run)
 		if errors.Is(err, journal.ErrNotFound) {
 			continue
 		} else if err != nil {
@@ -95,7 +95,7 @@ func (s *Server) callView(r *request, run, verdict string, tooLate bool) (*view,
 }
 
 func (s *Server) readCard(r *request, id, verdict string) (*card, error) {
-	run, err := r.source.Run(r.Context(), id)
+	run, err := r.readRun(id)
 	if err != nil {
 		return nil, err
 	}

@@ -82,7 +82,7 @@ func filled(b *testing.B, location string, runs int) (url string) {
 	return serve(b, dashboard.Config{Store: s, Settings: fixed(dashboard.Settings{Budgets: shopBudgets})})
 }
 
-// addRun stores a run of one request and one call. One in ten is refused, and the newest five wait.
+// addRun stores a run of one request and one call, under a cap of its own. One in ten is refused, and the newest five wait.
 func addRun(ctx context.Context, s *store.Store, i int, at time.Time) error {
 	id, owner := fmt.Sprint("run-", i), fmt.Sprint("c-", i%10)
 	call := journal.Call{ID: "c", Tool: fmt.Sprint("tool_", i%3), Input: json.RawMessage(`{"amount":5}`), Verdict: journal.Admitted}
@@ -110,8 +110,9 @@ func addRun(ctx context.Context, s *store.Store, i int, at time.Time) error {
 		return err
 	}
 	defer lease.Release(ctx)
-	row := spend.Row{ID: id, Time: at, State: spend.Held, Run: id, Owner: owner, Model: "claude-sonnet-5-6", Budgets: []string{"shop"}}
-	if err := s.Ledger().Hold(ctx, spend.Claim{Row: row, Budgets: shopBudgets}); err != nil {
+	row := spend.Row{ID: id, Time: at, State: spend.Held, Run: id, Owner: owner, Model: "claude-sonnet-5-6", Budgets: []string{"key:shop", "run:" + id, "shop"}}
+	budgets := []spend.Budget{{Name: "key:shop"}, {Name: "run:" + id, Total: spend.Dollar}, shopBudgets[0]}
+	if err := s.Ledger().Hold(ctx, spend.Claim{Row: row, Budgets: budgets}); err != nil {
 		return err
 	}
 	row.State, row.Calls, row.Cost = spend.Settled, 1, stop.Cost

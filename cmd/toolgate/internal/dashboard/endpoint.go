@@ -6,12 +6,14 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
 	"github.com/toolgate/toolgate/store"
 )
@@ -61,6 +63,11 @@ func accepts[In, Out any](call func(*request, In) (Out, error)) operation {
 		if value := jsontext.Value(body); !value.IsValid() || value.Kind() != '{' {
 			return nil, badRequest("The body must be one JSON object, with no member twice.")
 		}
+		for name := range gjson.ParseBytes(body).Map() { // the decoder would let "Approved" overrule "approved"
+			if name != strings.ToLower(name) {
+				return nil, badRequest("Nothing was changed: unknown field %.100q.", name)
+			}
+		}
 		var input In
 		if err := decodeStrictly(bytes.NewReader(body), &input); err != nil {
 			return nil, err
@@ -84,7 +91,11 @@ func decodeStrictly(body io.Reader, into any) error {
 }
 
 func (e endpoint) serve(w http.ResponseWriter, r *request) error {
-	for name := range r.URL.Query() { // a misspelt filter would otherwise select everything
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return badRequest("The query cannot be read: %v.", err)
+	}
+	for name := range query { // a misspelt filter would otherwise select everything
 		if !slices.ContainsFunc(e.query, func(p parameter) bool { return p.name == name }) {
 			return badRequest("This operation has no parameter named %.100q.", name)
 		}

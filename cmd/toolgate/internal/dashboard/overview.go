@@ -27,6 +27,7 @@ type overview struct {
 	Chart         *chart
 	Budgets       []budget
 	MoreBudgets   int
+	PerFields     []string
 	Tools         []journal.ToolStats
 	Rules         []rule
 }
@@ -53,12 +54,16 @@ type gauge struct {
 	Width, Tone      string
 }
 
+func firstChartDay() time.Time {
+	return time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, 1-chartDays)
+}
+
 func (s *Server) overview(r *request) (*view, error) {
 	ctx, ledger := r.Context(), s.config.Store.Ledger()
 	if err := ledger.Renew(ctx, nil, 0); err != nil { // a dead process's holds become upper bounds
 		return nil, err
 	}
-	first := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, 1-chartDays)
+	first := firstChartDay()
 	days, err := ledger.Totals(ctx, spend.Filter{Since: first}, spend.ByDay)
 	if err != nil {
 		return nil, err
@@ -71,7 +76,7 @@ func (s *Server) overview(r *request) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &overview{Empty: len(newest) == 0 && len(days) == 0, Chart: newChart(first, days, 0)}
+	o := &overview{Empty: len(newest) == 0 && len(days) == 0, Chart: newChart(first, days, 0), PerFields: perFields(r.Budgets)}
 	o.addSpend(days)
 	o.addStats(stats)
 	o.Budgets, o.MoreBudgets, err = s.budgets(r, first)

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/toolgate/toolgate/store"
 )
@@ -29,6 +30,7 @@ func (s *Server) pages() []route {
 		{"POST /sign-out", anyone, s.signOut},
 
 		{"GET /{$}", store.Viewer, s.page(s.overview)},
+		{"GET /spend", store.Viewer, s.page(s.spend)},
 		{"GET /runs", store.Viewer, s.page(s.runs)},
 		{"GET /runs.csv", store.Viewer, s.downloadRuns},
 		{"GET /run", store.Viewer, s.page(s.run)},
@@ -68,6 +70,9 @@ func (s *Server) routes() http.Handler {
 }
 
 func serveStatic(w http.ResponseWriter, r *request) error {
+	if strings.Contains(r.PathValue("file"), "/") { // it was escaped, and could lead to the templates
+		return errNoPage
+	}
 	http.FileServerFS(files).ServeHTTP(w, r.Request)
 	return nil
 }

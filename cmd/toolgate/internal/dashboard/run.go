@@ -77,7 +77,7 @@ func (s *Server) run(r *request) (*view, error) {
 	if r.Header.Get("Toolgate-Version") == version {
 		return nil, nil
 	}
-	run, err := r.source.Run(r.Context(), summary.Run)
+	run, err := r.readRun(summary.Run)
 	if err != nil {
 		return nil, err
 	}

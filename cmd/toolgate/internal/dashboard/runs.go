@@ -125,7 +125,9 @@ func (s *Server) countRuns(r *request, list *runList) (string, error) {
 		return english.Plural(len(list.Runs), "run", ""), nil
 	}
 	filter := list.Filter
-	if timeline.ReadsMaskable(filter) { // the store would also count the runs that match only by a masked value
+	// The store would also count the runs that match only by a masked value. And it has no index for a rule
+	// together with a tool, so it would read many runs for each that it counts.
+	if timeline.ReadsMaskable(filter) || filter.Rule != "" && filter.Tool != "" {
 		return "More than " + english.Plural(runsPerPage, "run", ""), nil
 	}
 	filter.After = journal.Cursor{}
@@ -155,7 +157,7 @@ func (s *Server) downloadRuns(w http.ResponseWriter, r *request) error {
 }
 
 func (s *Server) downloadRun(w http.ResponseWriter, r *request) error {
-	run, err := r.source.Run(r.Context(), r.FormValue("id"))
+	run, err := r.readRun(r.FormValue("id"))
 	if err != nil {
 		return err
 	}

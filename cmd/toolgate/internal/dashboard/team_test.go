@@ -78,7 +78,7 @@ func (b browser) signIn(token string) {
 // leastRoles states, apart from the code, who may use each path.
 var leastRoles = map[store.Role]string{
 	"": "GET /static/{file}, GET /healthz, POST /sign-in, GET /oidc, GET /oidc-callback, POST /sign-out",
-	store.Viewer: "/, GET /{$}, GET /runs, GET /runs.csv, GET /run, GET /run.jsonl, GET /approvals, GET /call, GET /api/v1/openapi.json, " +
+	store.Viewer: "/, GET /{$}, GET /spend, GET /runs, GET /runs.csv, GET /run, GET /run.jsonl, GET /approvals, GET /call, GET /api/v1/openapi.json, " +
 		"GET /api/v1/me, GET /api/v1/runs, GET /api/v1/runs/{run}, GET /api/v1/approvals, GET /api/v1/spend",
 	store.Approver: "GET /input, POST /decide, POST /resume, POST /api/v1/runs/{run}/resume, POST /api/v1/runs/{run}/calls/{call}/decision",
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,6 +15,20 @@ func BudgetPer(budgets []spend.Budget, field string) (_ spend.Budget, found bool
 		return budgets[i], true
 	}
 	return spend.Budget{Per: field}, false
+}
+
+// Rename changes the Budget of each row, and adds up the rows that then have the same. They are ordered
+// again, since a row's place would tell of a masked name.
+func (s *Spend) Rename(rename func(string) string) {
+	sums := map[spend.Key]spend.Amounts{}
+	for _, row := range s.Rows {
+		row.Budget = rename(row.Budget)
+		sums[row.Key] = sums[row.Key].Add(row.Amounts)
+	}
+	s.Rows = s.Rows[:0]
+	for _, key := range slices.SortedFunc(maps.Keys(sums), spend.Key.Compare) {
+		s.Rows = append(s.Rows, spend.Total{Key: key, Amounts: sums[key]})
+	}
 }
 
 // NewSpendPer totals by the values of a budget's field. Each row has its value as its Budget.
