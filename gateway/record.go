@@ -98,7 +98,8 @@ func (x *exchange) newDraft() *draft {
 		d.Records = append(d.Records, record)
 	}
 	if last := lastStart(r.log.Records); last.Via == "" || last.Policy != x.settings.policy.Name() || len(last.Earlier) < len(r.earlier) || !bytes.Equal(encodeJSON(last.Context), encodeJSON(r.context)) {
-		start := &journal.Start{Run: r.journal.ID, Owner: x.key.Name, Via: via, Policy: x.settings.policy.Name(), Context: r.context, Earlier: r.earlier}
+		start := &journal.Start{Run: r.journal.ID, Owner: x.key.Name, Project: x.settings.policy.Project(), Via: via,
+			Policy: x.settings.policy.Name(), Context: r.context, Earlier: r.earlier}
 		brought(journal.Record{Kind: journal.KindStart, Start: start})
 	}
 	var answered []string
