@@ -43,7 +43,8 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 	err := r.journal.Update(ctx, func(log journal.Log) (journal.Extension, error) {
 		d, failed = x.draftOn(ctx, log, plan, isFirst)
 		isFirst = false
-		if len(d.allCalls.assumed) > 0 && (failed != nil || !d.allCalls.isCheckedBy(&log, d.Records)) {
+		restsOnAssumption := len(d.allCalls.assumed) > 0 && (failed != nil || !d.allCalls.isCheckedBy(&log, d.Records))
+		if restsOnAssumption && failed != lookAgain { // which has it planned again anyway
 			d, failed = x.draftOn(ctx, log, plan, false)
 		}
 		if failed != nil {

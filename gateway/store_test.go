@@ -14,8 +14,8 @@ import (
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
-// They are for the key, the run, the hold, and the settlement with the records. The median leaves out
-// the requests that prepare a statement.
+// They are for the key, the run, the hold, and the settlement with the records. The slowest third leaves room
+// for the requests that prepare a statement.
 func TestARequestMakesFourRoundTrips(t *testing.T) {
 	for _, trial := range []struct {
 		name      string
@@ -25,8 +25,9 @@ func TestARequestMakesFourRoundTrips(t *testing.T) {
 	}{
 		{name: "one instance", instances: 1, turns: 15},
 		{name: "a rate limit", key: store.Key{PerMinute: 1000}, instances: 1, turns: 15},
-		{name: "instances in turn", instances: 3, turns: 27},
-		{name: "instances that are new to the run", instances: 4, turns: 4},
+		{name: "instances in turn", instances: 3, turns: 36},
+		{name: "instances that are new to the run", instances: 3, turns: 3},
+		{name: "a cap on each run", key: store.Key{Budget: spend.Budget{Run: spend.Dollar}}, instances: 2, turns: 2},
 	} {
 		t.Run(trial.name, func(t *testing.T) {
 			link, err := storetest.NewLink(storetest.Postgres(t), 0)
@@ -37,20 +38,24 @@ func TestARequestMakesFourRoundTrips(t *testing.T) {
 			r.key = r.newKey(trial.key)
 			fleet := []*rig{r}
 			for len(fleet) < trial.instances {
-				fleet = append(fleet, r.another())
+				next := *r
+				next.config.Store = storetest.Open(t, link.Location)
+				ok(t, next.config.Store.Indexes().AddIndexes(t.Context(), r.config.Policy.Contracts.Indexes()))
+				fleet = append(fleet, next.another())
 			}
 			var counts []int64
 			var c *chat
-			for i := range 27 {
-				if i%trial.turns == 0 {
-					c = r.chat(style{})
+			for i := range 36 {
+				turn := tt.Call("refund", fmt.Sprintf(`{"id":"A%d","amount":1}`, i))
+				if i%trial.turns == 0 { // a write in an opening request takes one more, to look for its copies
+					c, turn = r.chat(style{}).say(rand.Text()), tt.Call("get_order", orderA)
 				}
 				c.rig = fleet[i%len(fleet)]
 				before := link.RoundTrips()
-				c.delivers(tt.Call("refund", fmt.Sprintf(`{"id":"A%d","amount":1}`, i))).answer("Refunded.")
+				c.delivers(turn).answer("Done.")
 				counts = append(counts, link.RoundTrips()-before)
 			}
-			if slices.Sort(counts); counts[len(counts)/2] != 4 {
+			if slices.Sort(counts); counts[len(counts)*2/3] != 4 {
 				t.Errorf("the requests made %v round trips", counts)
 			}
 		})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate/spend"
 )
@@ -45,6 +46,41 @@ type workingBalance struct {
 	*spend.Guess
 	stored storedBalance // until it is written, as it was read
 	ofRun  bool          // it keeps the cap of a gateway's run, and goes with the run
+	unread bool          // it was taken to be blank, and may have no row; see [tx.assumeBlank]
+}
+
+// blank returns a balance with nothing spent or held. A new row has it as its base, so any process can guess that.
+func blank(budget spend.Budget, now time.Time) spend.Balance {
+	return spend.Balance{Budget: budget}.At(now)
+}
+
+// assumeBlank spares a claim the read of a run's balance that this process has not used. The run is
+// either new, or began today on another instance. In both cases the claim only adds to a blank base.
+func (t *tx) assumeBlank(claim *spend.Claim) error {
+	for i, name := range claim.Row.Budgets {
+		if t.balances.source != asRemembered || !isBudgetOfRun(name, claim.Row.Run) || t.balances.byName[name] != nil {
+			continue
+		}
+		if _, isRemembered := t.db.balances.Get(name); isRemembered {
+			continue
+		}
+		base := blank(claim.Budgets[i], claim.Row.Time)
+		encoded, err := json.Marshal(&base)
+		if err != nil {
+			return err
+		}
+		t.balances.add(name, storedBalance{encoded: encoded, base: base}).unread = true
+	}
+	return nil
+}
+
+func (all *balances) add(name string, stored storedBalance) *workingBalance {
+	if all.byName == nil {
+		all.byName = map[string]*workingBalance{}
+	}
+	stored.base.Budget.Name = name
+	all.byName[name] = &workingBalance{Guess: spend.NewGuess(stored.balance()), stored: stored}
+	return all.byName[name]
 }
 
 // A posting applies a rule of package spend to the balances of a row's budgets.
@@ -119,13 +155,8 @@ func (t *tx) loadBalances(names []string) error {
 	if err := t.db.readBalances(from, unknown, found); err != nil {
 		return err
 	}
-	if t.balances.byName == nil {
-		t.balances.byName = make(map[string]*workingBalance, len(names))
-	}
 	for _, name := range names {
-		stored := found[name]
-		stored.base.Budget.Name = name
-		t.balances.byName[name] = &workingBalance{Guess: spend.NewGuess(stored.balance()), stored: stored}
+		t.balances.add(name, found[name])
 	}
 	return nil
 }
@@ -182,20 +213,24 @@ func (t *tx) writeBalances() error {
 }
 
 // restate brings b.stored up to date. It keeps the base if it can, since other processes' guesses rest on it.
-func (b *workingBalance) restate() error {
-	if drift, ok := b.DriftFrom(b.stored.base); ok && b.stored.encoded != nil {
-		b.stored.drift = drift
-		return nil
+func (b *workingBalance) restate() (err error) {
+	if b.stored.encoded == nil {
+		b.stored.base = blank(b.Budget, b.Date)
 	}
-	encoded, err := json.Marshal(&b.Balance)
-	b.stored = storedBalance{encoded: encoded, base: b.Balance}
+	drift, isSameBase := b.DriftFrom(b.stored.base)
+	if b.stored.drift = drift; !isSameBase {
+		b.stored = storedBalance{base: b.Balance}
+	}
+	if b.stored.encoded == nil {
+		b.stored.encoded, err = json.Marshal(&b.stored.base)
+	}
 	return err
 }
 
-const insertBalance = `INSERT INTO toolgate_balances AS b (name, base, run_since) VALUES (?, ?, {now} + ?) ON CONFLICT (name) DO `
+const insertBalance = `INSERT INTO toolgate_balances AS b (` + balanceColumns + `, run_since) VALUES (?, ?, ?, ?, ?, {now} + ?) ON CONFLICT (name) DO `
 
 func (b *workingBalance) insertArgs(name string) []any {
-	return []any{name, b.stored.encoded, sql.NullInt64{Valid: b.ofRun}}
+	return slices.Concat([]any{name, b.stored.encoded}, driftArgs(b.stored.drift), []any{sql.NullInt64{Valid: b.ofRun}})
 }
 
 func driftArgs(d spend.Drift) []any {
@@ -205,8 +240,8 @@ func driftArgs(d spend.Drift) []any {
 func (t *tx) writeLockedBalance(name string, before *storedBalance, b *workingBalance) error {
 	switch {
 	case !bytes.Equal(before.encoded, b.stored.encoded):
-		return t.exec(insertBalance+`UPDATE SET base = excluded.base, spent = 0, held = 0, held_for_tools = 0,
-			run_since = coalesce(b.run_since, excluded.run_since)`, b.insertArgs(name)...)
+		return t.exec(insertBalance+`UPDATE SET base = excluded.base, spent = excluded.spent, held = excluded.held,
+			held_for_tools = excluded.held_for_tools, run_since = coalesce(b.run_since, excluded.run_since)`, b.insertArgs(name)...)
 	case before.drift != b.stored.drift:
 		return t.exec(`UPDATE toolgate_balances SET spent = ?, held = ?, held_for_tools = ? WHERE name = ?`, append(driftArgs(b.stored.drift), name)...)
 	}
@@ -217,7 +252,11 @@ func (t *tx) writeLockedBalance(name string, before *storedBalance, b *workingBa
 func (t *tx) writeGuessedBalance(name string, guess *storedBalance, b *workingBalance) (err error) {
 	added, within, commutes := b.Change()
 	switch {
-	case guess.encoded == nil:
+	case b.unread && commutes:
+		_, err = t.expectChange(insertBalance+`UPDATE SET spent = b.spent + excluded.spent, held = b.held + excluded.held,
+			held_for_tools = b.held_for_tools + excluded.held_for_tools WHERE b.base = excluded.base AND b.spent <= ? AND b.spent + b.held <= ?`,
+			append(b.insertArgs(name), int64(within.Spent), int64(within.SpentAndHeld))...)
+	case b.unread, guess.encoded == nil:
 		_, err = t.expectChange(insertBalance+`NOTHING`, b.insertArgs(name)...)
 	case commutes:
 		_, err = t.expectChange(`UPDATE toolgate_balances SET spent = spent + ?, held = held + ?, held_for_tools = held_for_tools + ?

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
+	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
@@ -55,6 +56,10 @@ func TestGuessesChangeNoAnswer(t *testing.T) {
 				if random.IntN(3) > 0 {
 					claim.Budgets, claim.Row.Budgets = append(claim.Budgets, b), append(claim.Row.Budgets, b.Name)
 				}
+			}
+			if claim.Row.Run = fmt.Sprint(step / 12); random.IntN(3) > 0 {
+				name := store.RunBudgetPrefix + claim.Row.Run
+				claim.Budgets, claim.Row.Budgets = append(claim.Budgets, spend.Budget{Name: name, Total: 140}), append(claim.Row.Budgets, name)
 			}
 			switch random.IntN(8) {
 			case 0:

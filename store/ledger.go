@@ -37,6 +37,9 @@ func (l ledger) Hold(ctx context.Context, claim spend.Claim) error {
 				return refuse(spend.ErrLeaseLost)
 			}
 		}
+		if err := t.assumeBlank(&claim); err != nil {
+			return err
+		}
 		return t.post(&claim.Row, func(balances []*spend.Guess) error {
 			if shortfall = claim.AdmitTo(balances); shortfall != nil {
 				return nil

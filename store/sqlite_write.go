@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"sync"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -21,6 +22,7 @@ var errLocked = errors.New("another process, perhaps a suspended one, keeps it l
 
 // A sqliteWriter is the connection that writes. It keeps each statement prepared.
 type sqliteWriter struct {
+	inUse    sync.Mutex // held for a group, or a lookup
 	db       *database
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
@@ -80,6 +82,8 @@ func (w *sqliteWriter) format(ctx context.Context) (format int, err error) {
 }
 
 func (w *sqliteWriter) commitGroup(ctx context.Context, take func() []*job) {
+	w.inUse.Lock()
+	defer w.inUse.Unlock()
 	if time.Since(w.lastCommit) > lockPoll {
 		w.turnBegan = time.Now()
 	}
@@ -196,6 +200,8 @@ func (w *sqliteWriter) query(query string, args []any) (*sql.Rows, error) {
 }
 
 func (w *sqliteWriter) close() error {
+	w.inUse.Lock()
+	defer w.inUse.Unlock()
 	for _, stmt := range w.prepared {
 		stmt.Close()
 	}
