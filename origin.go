@@ -3,6 +3,7 @@ package toolgate
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/internal/origin"
 	"github.com/toolgate/toolgate/journal"
@@ -90,7 +91,11 @@ func (t *checkedTool) runBefore(check Check, call *Call, history *History) []Fau
 	}
 	if where := origin.Explain(history, call.Input); where != "" {
 		faults = slices.Clone(faults)
-		faults[last].Message += " " + where
+		message := faults[last].Message
+		if strings.TrimRight(message, ".!?") == message { // a Go error does not end its sentence
+			message += "."
+		}
+		faults[last].Message = message + " " + where
 	}
 	return faults
 }

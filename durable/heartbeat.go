@@ -51,10 +51,11 @@ func every(ctx context.Context, period time.Duration, do func()) {
 // no answer, the next heartbeat finds out.
 func hasNews(ctx context.Context) bool {
 	info := activity.GetInfo(ctx)
-	described, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)
+	description, err := activity.GetClient(ctx).DescribeWorkflow(ctx, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)
 	if err != nil {
 		return false
 	}
+	described := description.RawResponse
 	if described.GetWorkflowExecutionInfo().GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return true
 	}

@@ -128,7 +128,7 @@ func TestAResponseCallsACustomTool(t *testing.T) {
 func TestWhatAResponseCannotHaveIsRefusedByName(t *testing.T) {
 	c := &responsesClient{rig: newRig(t)}
 	for members, want := range map[string]string{
-		`"tools":[{"type":"file_search"}]`: "tools[0]: Claude has no tool", `"tools":[{"type":"web_search"}]`: "/v1/messages",
+		`"tools":[{"type":"file_search"}]`: "tools[0]: a tool of the type", `"tools":[{"type":"web_search"}]`: "/v1/messages",
 		`"background":true`: "background:", `"conversation":"conv_1"`: "conversation:", `"prompt":{"id":"p"}`: "prompt:", `"instructions":[]`: "instructions:",
 		`"max_output_tokens":0`: "max_output_tokens:", `"text":{"format":"json"}`: "text.format:", `"reasoning":{"effort":"hard"}`: "reasoning.effort:",
 	} {

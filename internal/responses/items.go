@@ -107,7 +107,7 @@ func toMessages(items []item) ([]llm.Message, error) {
 		case reasoningItem: // Claude takes only its own signed thinking, which the gateway puts back itself
 		case skippedItem:
 		default:
-			err = errors.New("Claude has no counterpart of it")
+			err = errors.New("it has no counterpart in Claude")
 		}
 		if err != nil {
 			return nil, &itemError{index: i, kind: it.kind, err: err}

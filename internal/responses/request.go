@@ -121,7 +121,7 @@ func checkToolType(kind string) error {
 	case strings.HasPrefix(kind, "web_search"), kind == "code_interpreter", kind == "mcp":
 		return fmt.Errorf("%.40q is a tool that OpenAI runs; offer it as a function, or use Claude's own on /v1/messages", kind)
 	}
-	return fmt.Errorf("Claude has no tool of the type %.40q; offer it as a function", kind)
+	return fmt.Errorf("a tool of the type %.40q has no counterpart in Claude; offer it as a function", kind)
 }
 
 func (m members) includes(what string) bool {

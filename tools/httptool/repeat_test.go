@@ -33,7 +33,10 @@ func TestARejectedWriteIsRepeatedOnlyWithApprovalAndWithItsKey(t *testing.T) {
 	}
 	session.Decide(t.Context(), toolgate.Decision{ID: repeat.ID, Approved: true})
 	session.Call(t.Context(), repeat)
-	if len(keys) != 2 || <-keys != <-keys {
-		t.Error("want two requests with one key")
+	if len(keys) != 2 {
+		t.Fatalf("there were %d requests", len(keys))
+	}
+	if first, second := <-keys, <-keys; first != second {
+		t.Errorf("the keys are %q and %q", first, second)
 	}
 }

@@ -77,7 +77,7 @@ func (d *demoDesk) tools() []toolgate.Tool {
 
 func trustedDestination(in demoMail, call *toolgate.Call, _ *toolgate.History) error {
 	if !call.Origin().Trusted(in.To) {
-		return errors.New("the address is not trusted.")
+		return errors.New("the address is not trusted")
 	}
 	return nil
 }
