@@ -18,13 +18,7 @@ import (
 
 // cutting returns a location whose connections, while cuts is set, break at random in the middle of a message.
 func cutting(t *testing.T, location string, cuts *atomic.Bool) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	ok(t, err)
-	t.Cleanup(func() { listener.Close() })
-	u, err := url.Parse(location)
-	ok(t, err)
-	server := u.Host
-	relay := func(to, from net.Conn) {
+	return relayed(t, location, func(to, from net.Conn) {
 		defer to.Close()
 		for buffer := make([]byte, 1<<16); ; {
 			n, err := from.Read(buffer)
@@ -37,24 +31,7 @@ func cutting(t *testing.T, location string, cuts *atomic.Bool) string {
 			}
 			to.Write(buffer[:n])
 		}
-	}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			upstream, err := net.Dial("tcp", server)
-			if err != nil {
-				client.Close()
-				continue
-			}
-			go relay(upstream, client)
-			go relay(client, upstream)
-		}
-	}()
-	u.Host = listener.Addr().String()
-	return u.String()
+	})
 }
 
 // Three instances spend one cap and add to shared runs, in groups, while their connections keep breaking.

@@ -31,6 +31,13 @@ type proxy struct {
 }
 
 func newProxy(t *testing.T, location string, silent bool) *proxy {
+	p := &proxy{silent: silent}
+	p.location = relayed(t, location, p.relay)
+	return p
+}
+
+// relayed returns a location for the same store, whose traffic in each direction goes through relay.
+func relayed(t *testing.T, location string, relay func(to, from net.Conn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	ok(t, err)
 	t.Cleanup(func() { listener.Close() })
@@ -38,7 +45,6 @@ func newProxy(t *testing.T, location string, silent bool) *proxy {
 	ok(t, err)
 	server := u.Host
 	u.Host = listener.Addr().String()
-	p := &proxy{location: u.String(), silent: silent}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -50,11 +56,11 @@ func newProxy(t *testing.T, location string, silent bool) *proxy {
 				client.Close()
 				continue
 			}
-			go p.relay(upstream, client)
-			go p.relay(client, upstream)
+			go relay(upstream, client)
+			go relay(client, upstream)
 		}
 	}()
-	return p
+	return u.String()
 }
 
 func (p *proxy) relay(to, from net.Conn) {
