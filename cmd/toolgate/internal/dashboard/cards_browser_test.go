@@ -26,10 +26,10 @@ func cardOf(amount int) string {
 }
 
 func evaluate[T any](b browser, expression string) T {
-	b.t.Helper()
-	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
+	b.T.Helper()
+	value, err := chromedp.Run(b.Context, chromedp.Evaluate[T](expression))
 	if err != nil {
-		b.t.Fatalf("%s: %v", expression, err)
+		b.T.Fatalf("%s: %v", expression, err)
 	}
 	return value
 }
@@ -38,31 +38,31 @@ type point struct{ X, Y float64 }
 
 // place returns where on the screen a part of a refund's card is.
 func (b browser) place(amount int, selector string) point {
-	b.t.Helper()
+	b.T.Helper()
 	return evaluate[point](b, fmt.Sprintf(`(({x, y, width, height}) => ({X: x + width/2, Y: y + height/2}))(%s.querySelector(%q).getBoundingClientRect())`, cardOf(amount), selector))
 }
 
 func (b browser) click(at point) {
-	b.t.Helper()
-	b.do(chromedp.MouseClickXY(at.X, at.Y))
+	b.T.Helper()
+	b.Do(chromedp.MouseClickXY(at.X, at.Y))
 }
 
 func (b browser) allowScripts(allowed bool) {
-	b.t.Helper()
-	b.do(chromedp.Func(func(ctx context.Context, page *chromedp.Target) error {
+	b.T.Helper()
+	b.Do(chromedp.Func(func(ctx context.Context, page *chromedp.Target) error {
 		_, err := cdp.Call(ctx, page, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: !allowed})
 		return err
 	}))
 }
 
 func (b browser) open(address string) {
-	b.t.Helper()
-	b.do(chromedp.EmulateViewport(1000, 1200), chromedp.Navigate(address))
+	b.T.Helper()
+	b.Do(chromedp.EmulateViewport(1000, 1200), chromedp.Navigate(address))
 }
 
 func (b browser) cardSays(amount int, text string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf("%s.innerText.includes(%q)", cardOf(amount), text))
+	b.T.Helper()
+	b.Until(fmt.Sprintf("%s.innerText.includes(%q)", cardOf(amount), text))
 }
 
 // waiting returns the calls of a run that wait for a decision.
@@ -80,14 +80,14 @@ func TestADoubleClickDecidesOneCall(t *testing.T) {
 	for _, path := range []string{"run?id=r", "approvals"} {
 		for _, script := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s with JavaScript %v", path, script), func(t *testing.T) {
-				s, b := newShop(t), browser{t, b.ctx}
+				s, b := newShop(t), b.in(t)
 				s.run("r", "Refund", refund(15).Call("refund", `{"amount":90}`))
 				b.allowScripts(script)
 				b.open(s.url + path)
 				first, second := b.place(15, "[value=approve]"), b.place(90, "[value=approve]")
 				b.click(first)
 				// The worst time for the second click is once the page has answered the first.
-				b.until(`document.querySelectorAll("[value=approve]:enabled").length < 2`)
+				b.Until(`document.querySelectorAll("[value=approve]:enabled").length < 2`)
 				b.click(first)
 				time.Sleep(300 * time.Millisecond)
 				if waiting := s.waiting("r"); len(waiting) != 1 || string(waiting[0].Input) != `{"amount":90}` {
@@ -108,27 +108,27 @@ func TestANewCallMovesNothing(t *testing.T) {
 		b.open(s.url + "approvals")
 		approve := b.place(7, "[value=approve]")
 		s.run("second", "Refund", refund(77))
-		b.until(cardOf(77))
+		b.Until(cardOf(77))
 		if b.place(7, "[value=approve]") != approve {
 			s.Fatal("the card that was being read moved")
 		}
 
 		b.click(b.place(77, "[name=reason]"))
-		b.do(chromedp.KeyEvent("Too "))
+		b.Do(chromedp.KeyEvent("Too "))
 		s.run("third", "Refund", refund(78))
-		b.until(cardOf(78))
-		b.do(chromedp.KeyEvent("much"))
+		b.Until(cardOf(78))
+		b.Do(chromedp.KeyEvent("much"))
 
 		s.model.Add(toolgatetest.Text("Paid."))
 		b.click(approve)
-		b.until(cardOf(7) + `.querySelector(".badge").innerText == "ok"`)
+		b.Until(cardOf(7) + `.querySelector(".badge").innerText == "ok"`)
 		if s.paid.Load() != 7 || b.place(7, "[value=approve]") != approve {
 			s.Errorf("%d was paid, and the button is at %v, not %v", s.paid.Load(), b.place(7, "[value=approve]"), approve)
 		}
 
 		// The reason has outlasted another call's decision, and three keys deny its call.
 		s.model.Add(toolgatetest.Text("Not paid."))
-		b.do(chromedp.KeyEvent("j"), chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(kb.ModifierShift)), chromedp.KeyEvent(kb.Enter+kb.Enter))
+		b.Do(chromedp.KeyEvent("j"), chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(kb.ModifierShift)), chromedp.KeyEvent(kb.Enter+kb.Enter))
 		b.cardSays(77, "Denied by operator")
 		b.cardSays(77, ": Too much")
 		s.await("run?id=second", "Not paid.")
@@ -142,20 +142,20 @@ func TestACallDecidedElsewhereKeepsItsPlaceAndTheFocus(t *testing.T) {
 	b := newBrowser(t)
 	for _, path := range []string{"run?id=r", "approvals"} {
 		t.Run(path, func(t *testing.T) {
-			s, b := newShop(t), browser{t, b.ctx}
+			s, b := newShop(t), b.in(t)
 			s.run("r", "Refund", refund(7), refund(77))
 			b.open(s.url + path)
 			approve := b.place(7, "[value=approve]")
-			b.press("[name=reason]")
-			b.do(chromedp.KeyEvent(kb.Tab + kb.Tab))
+			b.Press("[name=reason]")
+			b.Do(chromedp.KeyEvent(kb.Tab + kb.Tab))
 
 			s.post("decide", s.forms("r", "deny")[0], "")
 			b.cardSays(7, "Denied by operator")
-			b.until(cardOf(77) + `.querySelector("[value=approve]:enabled")`)
+			b.Until(cardOf(77) + `.querySelector("[value=approve]:enabled")`)
 			if b.place(7, "[value=approve]") != approve || !evaluate[bool](b, `document.activeElement == `+cardOf(7)+`.querySelector("[value=approve]")`) {
 				t.Error("the card or the focus moved")
 			}
-			b.do(chromedp.KeyEvent(kb.Enter))
+			b.Do(chromedp.KeyEvent(kb.Enter))
 			b.click(approve)
 			time.Sleep(300 * time.Millisecond)
 			if len(s.waiting("r")) != 1 || s.paid.Load() != 0 {

@@ -26,8 +26,8 @@ func (s *shop) runWith(id string, replies []toolgatetest.Reply, options ...toolg
 }
 
 func (b browser) lists(runs ...string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf(`[...document.querySelectorAll("tr[data-key]")].map((row) => row.dataset.key).join() == %q`, strings.Join(runs, ",")))
+	b.T.Helper()
+	b.Until(fmt.Sprintf(`[...document.querySelectorAll("tr[data-key]")].map((row) => row.dataset.key).join() == %q`, strings.Join(runs, ",")))
 }
 
 func TestFortyCallsTakeTwoKeysEach(t *testing.T) {
@@ -41,11 +41,11 @@ func TestFortyCallsTakeTwoKeysEach(t *testing.T) {
 			s.run(fmt.Sprint("r", i), "Refund", calls)
 		}
 		b.open(s.url + "approvals")
-		b.until(`document.querySelector("#waiting").innerText == "40"`)
-		b.do(chromedp.KeyEvent(strings.Repeat("j"+kb.Enter, 40)))
-		b.until(`document.querySelectorAll("[data-state=decided]").length == 40`)
-		b.sees("Nothing is waiting")
-		b.sees("40 approved and not run")
+		b.Until(`document.querySelector("#waiting").innerText == "40"`)
+		b.Do(chromedp.KeyEvent(strings.Repeat("j"+kb.Enter, 40)))
+		b.Until(`document.querySelectorAll("[data-state=decided]").length == 40`)
+		b.Sees("Nothing is waiting")
+		b.Sees("40 approved and not run")
 	})
 }
 
@@ -61,19 +61,19 @@ func TestARuleLeadsToItsRefusalInALongRun(t *testing.T) {
 		s.run("other", "Hello", toolgatetest.Text("Hi."))
 
 		b.open(s.url + "run?id=long")
-		b.until(`document.querySelector("#answer").innerText.includes("All checked.") && document.querySelectorAll(".step").length == 200`)
-		b.until(`/within-total.*not-negative/s.test(document.querySelector("#breaches").innerText)`)
+		b.Until(`document.querySelector("#answer").innerText.includes("All checked.") && document.querySelectorAll(".step").length == 200`)
+		b.Until(`/within-total.*not-negative/s.test(document.querySelector("#breaches").innerText)`)
 		for _, rule := range []string{"within-total", "not-negative"} {
 			b.open(s.url)
-			b.press(`[href^="runs?rule=` + rule + `"]`)
+			b.Press(`[href^="runs?rule=` + rule + `"]`)
 			b.lists("long")
-			b.sees(rule)
-			b.press("tbody td > a")
-			b.until(fmt.Sprintf(`document.querySelector("#sought").parentElement.innerText.includes("Rule %s")`, rule))
-			b.until(`document.querySelector("#sought").getBoundingClientRect().top < innerHeight`)
+			b.Sees(rule)
+			b.Press("tbody td > a")
+			b.Until(fmt.Sprintf(`document.querySelector("#sought").parentElement.innerText.includes("Rule %s")`, rule))
+			b.Until(`document.querySelector("#sought").getBoundingClientRect().top < innerHeight`)
 		}
 		b.open(s.url)
-		b.press(`[href="runs?tool=get_order"]`)
+		b.Press(`[href="runs?tool=get_order"]`)
 		b.lists("long")
 	})
 }
@@ -103,12 +103,12 @@ func TestSearchAndFilters(t *testing.T) {
 			}
 		}
 		b.open(s.url + "runs")
-		b.sees("3 runs")
-		b.do(chromedp.Click(chromedp.CSS("[name=refused]")), chromedp.SendKeys(chromedp.CSS("#search"), "kettle"+kb.Enter))
-		b.sees("No run matches")
+		b.Sees("3 runs")
+		b.Do(chromedp.Click(chromedp.CSS("[name=refused]")), chromedp.SendKeys(chromedp.CSS("#search"), "kettle"+kb.Enter))
+		b.Sees("No run matches")
 		evaluate[bool](b, "history.back(), true")
 		b.lists("busy", "card", "long")
-		b.until(`!document.querySelector("#search").value && !document.querySelector("[name=refused]").checked`)
+		b.Until(`!document.querySelector("#search").value && !document.querySelector("[name=refused]").checked`)
 	})
 }
 
@@ -121,21 +121,21 @@ func TestALiveRunKeepsTheReadersPlace(t *testing.T) {
 			s.model.Add(toolgatetest.Text(text))
 			must(s.agent.Run(s.Context(), "More", toolgate.Resume("r"), toolgate.WithTools(lookUp)))(s)
 		}
-		b.do(chromedp.EmulateViewport(360, 700), chromedp.Navigate(s.url+"run?id=r"))
-		b.until(`document.querySelector(".call .badge").getBoundingClientRect().right <= document.querySelector(".call .what").getBoundingClientRect().right + 1`)
-		b.press(".call summary")
-		b.sees("\u2764\ufe0f \U0001f600")
+		b.Do(chromedp.EmulateViewport(360, 700), chromedp.Navigate(s.url+"run?id=r"))
+		b.Until(`document.querySelector(".call .badge").getBoundingClientRect().right <= document.querySelector(".call .what").getBoundingClientRect().right + 1`)
+		b.Press(".call summary")
+		b.Sees("\u2764\ufe0f \U0001f600")
 		const result = `document.querySelector(".exchange > :last-child pre")`
 		evaluate[int](b, result+".scrollTop = 500")
 		say("Second.")
-		b.sees("Second.")
-		b.until(result + ".scrollTop == 500")
+		b.Sees("Second.")
+		b.Until(result + ".scrollTop == 500")
 
 		evaluate[bool](b, `getSelection().selectAllChildren(document.querySelector("h1")), true`)
 		say("Third.")
-		b.sees("Updates are paused")
+		b.Sees("Updates are paused")
 		evaluate[bool](b, `getSelection().empty(), true`)
-		b.until(`document.body.innerText.includes("Third.") && document.querySelector("#paused").hidden`)
+		b.Until(`document.body.innerText.includes("Third.") && document.querySelector("#paused").hidden`)
 	})
 }
 

@@ -48,7 +48,7 @@ func eachProject(t *testing.T, test func(*project, browser)) {
 		p := &project{T: t, dir: t.TempDir(), model: toolgatetest.New(t)}
 		p.env = append(p.model.Env(), asCommand+"=1", "TOOLGATE_STORE="+location, "PATH="+os.Getenv("PATH"), "HOME="+p.dir)
 		p.write("toolgate.yaml", shopConfig)
-		test(p, browser{t, b.ctx})
+		test(p, b.in(t))
 	})
 }
 
@@ -127,8 +127,8 @@ func (p process) address() string {
 }
 
 func (b browser) approveNext() {
-	b.t.Helper()
-	b.do(chromedp.KeyEvent("j"), chromedp.KeyEvent(kb.Enter))
+	b.T.Helper()
+	b.Do(chromedp.KeyEvent("j"), chromedp.KeyEvent(kb.Enter))
 }
 
 func TestAnApprovedCallOutlivesTheDashboardThatWasToRunIt(t *testing.T) {
@@ -149,12 +149,12 @@ func TestAnApprovedCallOutlivesTheDashboardThatWasToRunIt(t *testing.T) {
 		address := start(p.T, p.command("ui")).address()
 		eventually(p.T, func() bool { return strings.Contains(get(p, address+"runs?stop=stalled"), run) })
 		b.open(address + "run?id=" + run)
-		b.until(`document.querySelector("#status").innerText == "stalled" && document.querySelector(".resume button")`)
+		b.Until(`document.querySelector("#status").innerText == "stalled" && document.querySelector(".resume button")`)
 		b.open(address + "approvals")
-		b.until(`document.querySelector("#approved").innerText.includes('{"amount":2}')`)
-		b.press("#approved button")
-		b.sees("may or may not have taken effect") // of the first call, so the second asks again
-		b.until(`document.querySelector("[data-state=waiting]") && !document.querySelector("#approved")`)
+		b.Until(`document.querySelector("#approved").innerText.includes('{"amount":2}')`)
+		b.Press("#approved button")
+		b.Sees("may or may not have taken effect") // of the first call, so the second asks again
+		b.Until(`document.querySelector("[data-state=waiting]") && !document.querySelector("#approved")`)
 		b.approveNext()
 		eventually(p.T, func() bool { return strings.Contains(get(p, address+"run?id="+run), "Both are settled.") })
 		if asked := string(p.model.Requests()[1].Field("model")); p.paid() != `{"amount":1}{"amount":2}` || !strings.Contains(asked, model) {
@@ -183,9 +183,9 @@ func TestARunThatCtrlCInterruptedCanGoOn(t *testing.T) {
 		ui.Wait()
 
 		b.open(start(p.T, p.command("ui")).address() + "run?id=" + run)
-		b.sees("It has not run yet.")
-		b.press(".resume button")
-		b.sees("Both were paid.")
+		b.Sees("It has not run yet.")
+		b.Press(".resume button")
+		b.Sees("Both were paid.")
 		if p.paid() != `{"amount":1}{"amount":2}` {
 			p.Errorf("%s was paid", p.paid())
 		}
@@ -208,7 +208,7 @@ func TestAnApprovalWakesARunOnTemporal(t *testing.T) {
 		b.open(start(p.T, ui).address() + "run?id=" + run)
 		b.signIn(token)
 		b.approveNext()
-		b.sees("A worker paid it.")
+		b.Sees("A worker paid it.")
 		b.cardSays(7, "Approved by ann")
 		if p.paid() != `{"amount":7}` {
 			p.Errorf("%s was paid", p.paid())
@@ -223,13 +223,13 @@ func TestTheConfigIsReadAsItIsNow(t *testing.T) {
 		run := p.waitingRun("run", "Refund")
 		address := start(p.T, p.command("ui")).address()
 		b.open(address)
-		b.sees("of $5.00")
-		b.sees("trial")
+		b.Sees("of $5.00")
+		b.Sees("trial")
 		wantAll(p.T, get(p, address+"run?id="+run), "DE02-1203")
 
 		p.write("toolgate.yaml", shopConfig+"budget: {day: 50}\nredact: [iban]")
 		b.open(address)
-		b.until(`document.body.innerText.includes("of $50.00") && !document.body.innerText.includes("trial")`)
+		b.Until(`document.body.innerText.includes("of $50.00") && !document.body.innerText.includes("trial")`)
 		wantNone(p.T, get(p, address+"run?id="+run), "DE02-1203")
 		for _, broken := range []string{shopConfig + "redact: [iban", ""} {
 			p.write("toolgate.yaml", broken)
@@ -265,10 +265,10 @@ func TestSignInThroughAnOpenIDProvider(t *testing.T) {
 			p.Helper()
 			b.clearCookies()
 			b.open(address + "run?id=" + run)
-			b.press("#oidc")
-			b.until(`document.querySelector("[name=login]")`)
-			b.do(chromedp.SendKeys(chromedp.CSS("[name=login]"), name+kb.Enter))
-			b.sees(want)
+			b.Press("#oidc")
+			b.Until(`document.querySelector("[name=login]")`)
+			b.Do(chromedp.SendKeys(chromedp.CSS("[name=login]"), name+kb.Enter))
+			b.Sees(want)
 		}
 
 		signIn("unverified", "has no role here")
@@ -277,17 +277,17 @@ func TestSignInThroughAnOpenIDProvider(t *testing.T) {
 		signIn("staff-1", "staff-1@example.com · approver")
 		b.approveNext()
 		b.cardSays(7, "Approved by staff-1@example.com")
-		b.sees("Paid.")
+		b.Sees("Paid.")
 
 		configure(`viewers: ["group:support"]`)
 		b.open(address)
-		b.sees("staff-1@example.com · viewer")
+		b.Sees("staff-1@example.com · viewer")
 		p.output(0, "users", "revoke", "staff-1@example.com")
 		b.open(address)
-		b.sees("Sign in with localhost")
+		b.Sees("Sign in with localhost")
 		signIn("staff-1", "has been revoked")
 		b.open(address + "oidc-callback?code=a&state=b")
-		b.sees("did not start in this browser")
+		b.Sees("did not start in this browser")
 		wantAll(p.T, p.output(0, "changes"), "user.sign-in", "user.revoke", "boss@example.com")
 	})
 }

@@ -70,9 +70,9 @@ func (s *shop) signIn(token, next string) (_ client, location string) {
 }
 
 func (b browser) signIn(token string) {
-	b.t.Helper()
-	b.do(chromedp.SendKeys(chromedp.CSS("[name=token]"), token+kb.Enter))
-	b.sees("Sign out")
+	b.T.Helper()
+	b.Do(chromedp.SendKeys(chromedp.CSS("[name=token]"), token+kb.Enter))
+	b.Sees("Sign out")
 }
 
 // leastRoles states, apart from the code, who may use each path.
@@ -104,7 +104,7 @@ func TestEachRoleIsHeldToItsPaths(t *testing.T) {
 			b.open(s.root() + "approvals")
 			if role != "" {
 				b.signIn(tokens[role])
-				b.until(fmt.Sprintf(`!!document.querySelector("[value=approve]") == %v && !!document.querySelector("[href=keys]") == %v`,
+				b.Until(fmt.Sprintf(`!!document.querySelector("[value=approve]") == %v && !!document.querySelector("[href=keys]") == %v`,
 					role != store.Viewer, role == store.Admin))
 			}
 			for _, pattern := range dashboard.Patterns() {
@@ -240,34 +240,34 @@ func TestAnAdminManagesKeysInABrowser(t *testing.T) {
 			_, err := s.db.Keys().Find(s.Context(), secret)
 			return err == nil
 		}
-		b.do(chromedp.SendKeys(chromedp.CSS("#new-key [name=day]"), "5"), chromedp.SendKeys(chromedp.CSS("#new-key [name=name]"), "shop"+kb.Enter))
-		b.sees("$5.00 left")
+		b.Do(chromedp.SendKeys(chromedp.CSS("#new-key [name=day]"), "5"), chromedp.SendKeys(chromedp.CSS("#new-key [name=name]"), "shop"+kb.Enter))
+		b.Sees("$5.00 left")
 		first := evaluate[string](b, `document.querySelector("#secret").innerText`)
 
 		// A change made elsewhere since the page was drawn outlasts the form.
 		s.bearer(admin).do("PATCH", "api/v1/keys/shop", `{"budget":{"day":"2"}}`)
-		b.press("#key-shop summary")
-		b.do(chromedp.SendKeys(chromedp.CSS("#key-shop [name=total]"), "3"+kb.Enter))
-		b.sees("$2.00 left")
-		b.press("#key-shop summary")
-		b.press("[value=rotate]")
-		b.sees("The new secret")
+		b.Press("#key-shop summary")
+		b.Do(chromedp.SendKeys(chromedp.CSS("#key-shop [name=total]"), "3"+kb.Enter))
+		b.Sees("$2.00 left")
+		b.Press("#key-shop summary")
+		b.Press("[value=rotate]")
+		b.Sees("The new secret")
 		second := evaluate[string](b, `document.querySelector("#secret").innerText`)
-		b.do(chromedp.Reload())
+		b.Do(chromedp.Reload())
 		if works(first) || !works(second) {
 			s.Errorf("after a rotation and a reload, the old secret works: %v, and the new one: %v", works(first), works(second))
 		}
-		b.press("#key-shop summary")
-		b.do(chromedp.Click(chromedp.CSS("[name=sure]")))
-		b.press("[value=revoke]")
-		b.sees("revoked")
+		b.Press("#key-shop summary")
+		b.Do(chromedp.Click(chromedp.CSS("[name=sure]")))
+		b.Press("[value=revoke]")
+		b.Sees("revoked")
 
 		_, body := s.bearer(admin).do("GET", "api/v1/changes", "")
 		if got := gjson.Get(body, `changes.#(by=="ann")#.action`).Raw; works(second) || got != `["key.revoke","key.rotate","key.update","key.update","key.create","user.sign-in"]` {
 			s.Error(body)
 		}
 		b.open(s.root() + "changes")
-		b.sees(`"total":"3.00"`)
+		b.Sees(`"total":"3.00"`)
 		wantNone(s.T, body, first, second, admin)
 	})
 }
