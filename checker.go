@@ -198,6 +198,9 @@ func (t *checkedTool) checkRules(call Call, history *History, verdict *journal.C
 		verdict.Verdict, verdict.Faults, verdict.Reason = journal.Pending, asks, feedback.WhyPending("", asks)
 	case needsApproval:
 		verdict.Verdict, verdict.Reason = journal.Pending, "this call needs approval"
+		if t.ApprovalCondition != "" {
+			verdict.Reason += " (" + t.ApprovalCondition + ")"
+		}
 	}
 }
 

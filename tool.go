@@ -47,6 +47,8 @@ type Tool struct {
 	Trusted []string
 	// Approval, if set, reports whether a valid call must wait for someone's decision.
 	Approval func(*Call) bool
+	// ApprovalCondition says in words when Approval holds, such as "amount > 100". The approver is shown it.
+	ApprovalCondition string
 	// Middleware wraps Handler, outermost first. It sees only calls that the gate admitted.
 	Middleware []Middleware
 
@@ -106,7 +108,7 @@ func Use(middleware ...Middleware) Option {
 
 // NeedsApproval makes every valid call wait for someone's decision.
 func NeedsApproval() Option {
-	return func(t *Tool) { t.Approval = func(*Call) bool { return true } }
+	return func(t *Tool) { t.Approval, t.ApprovalCondition = func(*Call) bool { return true }, "" }
 }
 
 // NeedsApprovalIf makes a valid call wait for someone's decision when the condition holds,

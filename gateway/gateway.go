@@ -119,10 +119,36 @@ func New(config Config) (*Gateway, error) {
 // the APIKey, the BaseURL or the Logger. After an error, the old config still applies.
 func (g *Gateway) Reload(config Config) error {
 	next, err := newSettings(config, g.store, g.settings.Load())
-	if err == nil {
-		g.settings.Store(next)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := g.checkNotOwnUpstream(next.Config); err != nil {
+		return err
+	}
+	g.settings.Store(next)
+	return nil
+}
+
+// checkNotOwnUpstream refuses a key of the gateway's own store as the key for Claude. Each request would
+// come back as a new one, by whatever address, until that key's budget was gone.
+func (g *Gateway) checkNotOwnUpstream(config Config) error {
+	secrets := []string{config.APIKey}
+	if len(config.Upstreams) > 0 {
+		secrets = nil
+	}
+	for _, upstream := range config.Upstreams {
+		secrets = append(secrets, upstream.APIKey)
+	}
+	for _, secret := range secrets {
+		if secret == "" {
+			continue
+		}
+		if key, err := g.keys.Find(context.Background(), strings.TrimSpace(secret)); err == nil {
+			return fmt.Errorf("the key for Claude is the gateway's own key %q, so the gateway would call itself; "+
+				"set ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL for Claude here, and for the gateway only in your program", key.Name)
+		}
+	}
+	return nil
 }
 
 // Drain makes /readyz fail, so that a load balancer sends no more. Requests are still served, but

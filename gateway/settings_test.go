@@ -72,3 +72,15 @@ func TestANameThatMerelyEndsAlikeIsAnotherTool(t *testing.T) {
 	r.api.Add(tt.Call("quote_refund", refund30))
 	r.chat(plainClaude).renaming("get_order", "quote_refund").next().want(t, 200, "quote_refund")
 }
+
+func TestAGatewayIsNotItsOwnUpstream(t *testing.T) {
+	r := newRig(t)
+	direct, listed := r.config, r.config
+	direct.APIKey, direct.BaseURL = r.key, r.url
+	listed.Upstreams = []gateway.Upstream{{APIKey: r.key, BaseURL: "http://balancer.invalid"}}
+	for _, config := range []gateway.Config{direct, listed} {
+		if _, err := gateway.New(config); err == nil || !strings.Contains(err.Error(), "call itself") {
+			t.Errorf("the error is %v", err)
+		}
+	}
+}

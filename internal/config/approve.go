@@ -77,6 +77,7 @@ func (a *Approval) applySchema(tool *toolgate.Tool) error {
 			}
 		}
 	}
+	tool.ApprovalCondition = ""
 	tool.Approval = func(call *toolgate.Call) bool {
 		result := a.match.Check(call.Input, false)
 		return len(result.Faults) == 0 || result.Undecided
@@ -101,6 +102,7 @@ func (a *Approval) applyExpression(set *Toolset, tool *toolgate.Tool) error {
 	attached, _ := program.Attach(toolgate.Tool{Name: "approve", Schema: tool.Schema})
 	check := attached[0].Checks[0]
 	tool.Approval = func(call *toolgate.Call) bool { return len(check.Before(call, nil)) > 0 }
+	tool.ApprovalCondition = a.expression
 	return nil
 }
 

@@ -200,7 +200,7 @@ func (a *Approval) applyToClientTool(c *Config, tool *toolgate.Tool) error {
 	}
 	described.Schema, _ = json.Marshal(map[string]any{"properties": inputs}) // names alone cannot fail
 	err := a.apply(set, &described)
-	tool.Approval = described.Approval
+	tool.Approval, tool.ApprovalCondition = described.Approval, described.ApprovalCondition
 	return err
 }
 

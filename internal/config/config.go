@@ -39,7 +39,7 @@ type Config struct {
 	System         string   `yaml:"system" secrets:"refuse" doc:"The system prompt."`
 	MaxTokens      Positive `yaml:"max_tokens" doc:"The most tokens in one reply. The default is 8192."`
 	MaxTurns       Positive `yaml:"max_turns" doc:"The most replies for each user message. The default is 50."`
-	MaxRepeats     Positive `yaml:"max_repeats" doc:"Turns running in which the same calls may give the same results. The default is 5."`
+	MaxRepeats     Positive `yaml:"max_repeats" doc:"How many turns in a row may repeat the same calls and results. The default is 5."`
 	Thinking       Thinking `yaml:"thinking" doc:"true lets the model decide how much to think; a number is a fixed budget of tokens; false turns thinking off. The default is the model's own."`
 	Compaction     Positive `yaml:"compaction" doc:"Has the API summarise the conversation when it passes this many tokens, at least 50000. By default a full context stops the run."`
 	Cache          *bool    `yaml:"cache" doc:"false turns off prompt caching, which is on when there are tools."`

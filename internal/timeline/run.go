@@ -95,7 +95,16 @@ func Subject(s journal.Summary) string {
 	if s.Prompt != "" || s.Via == "" {
 		return s.Prompt
 	}
-	return strings.TrimSpace(fmt.Sprintf("(%s, %s) %s", s.Via, s.Owner, strings.Join(s.Tools, ", ")))
+	source := strings.TrimSuffix(s.Via+", "+s.Owner, ", ")
+	return strings.TrimSpace(fmt.Sprintf("(%s) %s", source, strings.Join(s.Tools, ", ")))
+}
+
+// Cost returns what to show as a run's cost. The calls API and the hook never see the model, so what
+// their runs cost in all is unknown.
+func Cost(s journal.Summary) spend.Cost {
+	cost := s.Cost
+	cost.Unknown = cost.Unknown || s.Via != "" && s.Via != "gateway"
+	return cost
 }
 
 // Statuses are those that a list can be filtered by.

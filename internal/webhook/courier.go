@@ -62,22 +62,36 @@ func (c *courier) run(ctx context.Context) {
 
 // round tries what is due, oldest first. It fails if the receiver or the store is unavailable.
 func (c *courier) round(ctx context.Context) (found bool, _ error) {
-	var due []store.Delivery
-	for _, subscription := range c.endpoint.subscriptions() {
-		some, err := c.store.Outbox().Due(ctx, subscription, perRound)
-		if err != nil {
-			return false, err
-		}
-		due = append(due, some...)
+	seen, err := c.readDue(ctx)
+	if err != nil || len(seen) == 0 {
+		return false, err
 	}
-	slices.SortStableFunc(due, func(a, b store.Delivery) int { return a.Event.Time.Compare(b.Event.Time) })
+	// Types are read one after another, so an older event may have come just after its own was read.
+	due, err := c.readDue(ctx)
+	if err != nil {
+		return false, err
+	}
+	newest := seen[len(seen)-1].Event.Time
+	due = slices.DeleteFunc(due, func(d store.Delivery) bool { return d.Event.Time.After(newest) })
 	payloads := &payloads{journal: c.store.Journal(), config: c.config}
 	for i := range due {
 		if err := c.attempt(ctx, &due[i], payloads); err != nil {
 			return true, err
 		}
 	}
-	return len(due) > 0, nil
+	return true, nil
+}
+
+func (c *courier) readDue(ctx context.Context) (due []store.Delivery, _ error) {
+	for _, subscription := range c.endpoint.subscriptions() {
+		some, err := c.store.Outbox().Due(ctx, subscription, perRound)
+		if err != nil {
+			return nil, err
+		}
+		due = append(due, some...)
+	}
+	slices.SortStableFunc(due, func(a, b store.Delivery) int { return a.Event.Time.Compare(b.Event.Time) })
+	return due, nil
 }
 
 // attempt returns no error if the receiver has refused only this event.

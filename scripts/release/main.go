@@ -91,7 +91,7 @@ func build(version, target string) (name string, archive []byte, err error) {
 	folder := fmt.Sprintf("toolgate_%s_%s_%s", version, goos, goarch)
 	var members []member
 	paths := []string{binary, "LICENSE"}
-	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*", "examples/*/*.*"} { // the guides use the examples
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*", "examples/*/*.*", "examples/*/*/*.*"} { // the guides use the examples
 		matches, _ := filepath.Glob(pattern) // the patterns are valid
 		paths = append(paths, matches...)
 	}

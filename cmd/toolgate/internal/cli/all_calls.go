@@ -68,7 +68,7 @@ An entry that does not hold the value stays, so forgetting a customer does not r
 			if len(values) == 0 {
 				return usagef("say what to forget, such as context.customer=c-17")
 			}
-			return a.showIndexed(cmd.Context(), false, "Erased", func(store journal.IndexStore) ([]journal.IndexedCall, error) {
+			return a.showIndexed(cmd.Context(), false, "Erased those fields of", func(store journal.IndexStore) ([]journal.IndexedCall, error) {
 				return store.ForgetCalls(cmd.Context(), journal.CallFilter{Values: values})
 			})
 		},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +64,9 @@ call, tool, input, was, now and faults for each change.`,
 
 // projectToReplay needs no config if it is given contracts, as "serve" needs none.
 func (a *app) projectToReplay(ctx context.Context, contracts []string) (*config.Config, toolgate.Store, error) {
+	if len(contracts) == 0 && !a.hasConfig() && len(a.apeFiles) == 0 {
+		return nil, nil, cmp.Or(checkNotMisnamed(), usagef("there is no %s here; name the rules with --contracts, or a config with -c", config.DefaultPath))
+	}
 	if len(contracts) == 0 {
 		return a.existingProject(ctx)
 	}

@@ -77,7 +77,7 @@ func (p runPrinter) print(run *timeline.Run) {
 	}
 	p.out.line()
 	p.out.line(plain(fmt.Sprintf("%s, %s (%d refused) · %s · %s",
-		count(run.Turns, "turn"), count(run.Calls, "call"), run.Refused, timeline.Tokens(run.Tokens), run.Cost)))
+		count(run.Turns, "turn"), count(run.Calls, "call"), run.Refused, timeline.Tokens(run.Tokens), timeline.Cost(run.Summary))))
 }
 
 func (p runPrinter) step(s *timeline.Step) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
@@ -155,10 +156,16 @@ func (a *app) wakeDecided(ctx context.Context, store toolgate.Store, run, owner 
 		return false, nil
 	}
 	err = a.wakeOnItsQueue(ctx, cfg, store, durable.Run{ID: run, Owner: owner})
-	if err != nil && !errors.Is(err, durable.ErrNoWorkflow) {
+	if err != nil && !errors.Is(err, durable.ErrNoWorkflow) && mayBeOnTemporal(ctx, store, run, owner) {
 		return false, fmt.Errorf("the decision is recorded, but a run on Temporal may take up to an hour to find it: %w", err)
 	}
 	return err == nil, nil
+}
+
+// mayBeOnTemporal is for when Temporal does not answer. A run that was submitted there has paused, to wait for a worker.
+func mayBeOnTemporal(ctx context.Context, store toolgate.Store, run, owner string) bool {
+	records, err := store.Journal().Read(ctx, run, owner, 0)
+	return err != nil || slices.ContainsFunc(records, func(r journal.Record) bool { return r.Stop != nil && r.Stop.Reason == journal.StopPaused })
 }
 
 // wakeOnItsQueue wakes a run of any project, since whoever decides a call need not have its config.

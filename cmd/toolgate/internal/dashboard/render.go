@@ -21,7 +21,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"text": shown, "line": timeline.Line, "json": indented, "status": shownStatus, "label": label, "tone": tone,
 		"duration": timeline.Duration, "tokens": timeline.Tokens, "number": humanize.Comma, "ago": humanize.Time,
-		"usd": dollars, "cost": roughCost, "brief": brief, "plural": english.Plural, "subject": subject, "fields": fieldsOf,
+		"usd": dollars, "cost": roughCost, "runCost": timeline.Cost, "brief": brief, "plural": english.Plural, "subject": subject, "fields": fieldsOf,
 		"stamp": func(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") },
 		"date":  func(t time.Time) string { return t.UTC().Format(time.DateOnly) },
 	}).ParseFS(files, "pages/*.html"))
