@@ -187,6 +187,26 @@ func groupChat(t *trial, messages int) usage {
 	return used
 }
 
+// refundRules read one conversation, since those of the audit's log all have the same orders.
+const refundRules = `context: customer: String, now: DateTime
+
+entity Order: id: String, customer: String, status: String, total: Decimal, placed: DateTime
+
+task get_order:
+    inputs: order_id: String
+    outputs: order: Order
+    constraints: order.customer == context.customer
+
+task refund:
+    inputs: order_id: String, amount: Decimal
+    constraints:
+        - let o = last(r.output for r in results(get_order) if r.output.id == order_id) else "Call get_order first."
+        - o.status == "delivered"
+        - 0 < amount <= o.total
+        - days_between(o.placed, context.now) <= 30
+        - not any(c.input.order_id == order_id for c in calls(refund))
+`
+
 // audit checks conversations of ten lookups and ten refunds, of which one is too large.
 func audit(t *trial, megabytes int) usage {
 	messages := `{"role":"user","content":"Please refund my orders."}`
@@ -203,7 +223,8 @@ func audit(t *trial, megabytes int) usage {
 	line := `{"messages":[` + messages + "]}\n"
 	n := megabytes * 1e6 / len(line)
 	t.write("log.jsonl", n, func(int) string { return line })
-	output := t.run(3, "toolgate", "audit", "--contracts", must(filepath.Abs("../examples/refunds/refunds.ape")),
+	t.write("refunds.ape", 1, func(int) string { return refundRules })
+	output := t.run(3, "toolgate", "audit", "--contracts", "refunds.ape",
 		"--context", "customer=c-17", "--context", "now=2026-01-02T00:00:00Z", "log.jsonl")
 	want := fmt.Sprintf("%d of %d calls", n, 20*n)
 	t.expect(strings.Contains(strings.ReplaceAll(output, ",", ""), want), "the audit did not refuse %s", want)
