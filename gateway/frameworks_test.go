@@ -155,6 +155,7 @@ func TestFrameworks(t *testing.T) {
 }
 
 func TestClaudeCodeRefundsOnceThoughItCompactsOrDelegates(t *testing.T) {
+	testenv.Variable(t, "TOOLGATE_TEST_FRAMEWORKS") // skip before the server expects anything
 	if !testenv.Isolate(t) {
 		return
 	}
