@@ -2,7 +2,6 @@ package external
 
 import (
 	"bytes"
-	"context"
 	"reflect"
 	"slices"
 
@@ -58,8 +57,7 @@ func (r *Run) Keep(c *Conversation, steps []Step, length int64) {
 	for _, step := range kept.steps {
 		kept.size += stepBytes + copies*len(step.result)
 	}
-	c.definitions, c.declared = nil, nil
-	c.ReadAllCallsFrom(context.Background(), nil)
+	c.BeginRequest(nil, c.shared) // so that the request is not kept in memory
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -101,7 +99,8 @@ func (r *Run) Continue(p *Policy, definitions []llm.Tool, shared toolgate.Call, 
 		!slices.EqualFunc(steps[:old], kept.steps, isUnchanged) || !slices.EqualFunc(steps[old:], delivered, isDeliveredAs) {
 		return nil
 	}
-	c.definitions, c.shared, c.bound, c.continued = definitions, shared, map[string]*boundTool{}, kept.steps
+	c.BeginRequest(definitions, shared)
+	c.continued = kept.steps
 	for i, step := range kept.steps {
 		steps[i].Recorded, steps[i].Outcome, steps[i].IsNews = step.recorded, step.outcome, false
 	}
