@@ -115,6 +115,7 @@ func NeedsApproval() Option {
 // or when its input does not fit In.
 func NeedsApprovalIf[In any](condition func(In) bool) Option {
 	return func(t *Tool) {
+		t.ApprovalCondition = "" // it described the condition that this one replaces
 		t.Approval = func(call *Call) bool {
 			in, faults := decodeAs[In](call.Input)
 			return len(faults) > 0 || condition(in)
