@@ -20,6 +20,7 @@ type setup struct {
 	modelTime time.Duration
 	refunds   bool          // the model refunds orders, under a rule that reads all runs
 	retention time.Duration // if it is set, each run has a cap too
+	floor     string        // the proxy that stands in for a gateway, if any
 }
 
 // A fleet is some gateways, with their store and their model.
@@ -79,6 +80,9 @@ func (f *fleet) startGateway() {
 	address := listener.Addr().String()
 	listener.Close()
 	cmd := f.command("serve", "--listen", address)
+	if f.floor != "" {
+		cmd.Path, cmd.Args = must(os.Executable()), []string{"fleet", floorCommand, address, f.floor}
+	}
 	check(cmd.Start())
 	f.gateways, f.urls = append(f.gateways, cmd), append(f.urls, "http://"+address)
 	for giveUp := time.Now().Add(20 * time.Second); ; time.Sleep(20 * time.Millisecond) {

@@ -30,6 +30,9 @@ const distance = 2 * time.Millisecond
 
 func main() {
 	log.SetFlags(0)
+	if len(os.Args) == 4 && os.Args[1] == floorCommand {
+		serveFloor(os.Args[2], os.Getenv("ANTHROPIC_BASE_URL"), os.Args[3] == syncingProxy)
+	}
 	flag.Parse()
 	match := must(regexp.Compile(*only))
 	if *binary == "" {
@@ -69,10 +72,13 @@ func slow() {
 func lone() {
 	heading("One client")
 	direct := row("no gateway", setup{clients: 1})
+	row(bareProxy, setup{instances: 1, clients: 1, floor: bareProxy})
+	floor := row(syncingProxy, setup{instances: 1, clients: 1, floor: syncingProxy})
 	local := row("one instance, SQLite", setup{instances: 1, clients: 1})
 	row("one instance, PostgreSQL", setup{instances: 1, postgres: true, clients: 1})
 	row("four instances, PostgreSQL", setup{instances: 4, postgres: true, clients: 1})
-	fmt.Printf("\nOn SQLite the gateway adds %.2f ms to the median.\n", milliseconds(local.median()-direct.median()))
+	fmt.Printf("\nOn SQLite the gateway adds %.2f ms to the median, and the proxy that syncs %.2f ms.\n",
+		milliseconds(local.median()-direct.median()), milliseconds(floor.median()-direct.median()))
 }
 
 // size keeps runs for as long as another row is measured, and gives each a cap of its own.
