@@ -36,6 +36,9 @@ func (t *Task) IsCounted() bool { return t.compiled.CallsAreRead }
 // ResultsAreRead reports whether some constraint reads the task's earlier results.
 func (t *Task) ResultsAreRead() bool { return t.compiled.ResultsAreRead }
 
+// HasPreconditions reports whether any of the task's constraints is checked before a call runs.
+func (t *Task) HasPreconditions() bool { return t.compiled.HasPreconditions() }
+
 // Schema returns the JSON Schema of the task's input.
 func (t *Task) Schema() json.RawMessage { return t.compiled.Input.Schema() }
 

@@ -203,6 +203,9 @@ func (x *exchange) stillPending(call *journal.Call) *failure {
 	run := x.run.journal.ID
 	failed := refusal(http.StatusConflict, "approval_pending", "the call %s to %s, in the run %s, is waiting for a person: %s. Send the same request again once it is decided",
 		call.ID, call.Tool, run, strings.TrimSuffix(call.Reason, "."))
+	if call.External.Repeats != "" {
+		failed.Message += ". If the tool changes nothing, give it `effect: read` in the gateway's config"
+	}
 	failed.members = map[string]string{"run": run, "call": call.ID}
 	failed.Retryable = x.gateway.draining.Err() != nil // another instance can go on waiting
 	return failed

@@ -260,7 +260,7 @@ trusted: contacts.name
 task send:
     inputs: to: String
     constraints: @destination trusted(to) else ask "An outsider's."
-task count_messages:
+task get_message_count:
     inputs: want: Integer
     constraints: len(user_messages()) == want else "There are {len(user_messages())}."
 `)), "r"}
@@ -279,7 +279,7 @@ task count_messages:
 		{`"Send it to Ann."`, 1}, {`"yes"`, 2}, {`"yes"`, 2}, {`["Send it to Ann.","yes","yes"]`, 3},
 		{`["yes","yes","a","b"]`, 5}, {`["Send it to Ann.","yes"]`, 5}, {`"<system-reminder>c</system-reminder>"`, 5},
 	} {
-		p.ask(fmt.Sprint("n", i), "count_messages", fmt.Sprintf(`{"want":%d}`, step.want), `"user_message":`+step.messages).want(t, 200, isAdmitted)
+		p.ask(fmt.Sprint("n", i), "get_message_count", fmt.Sprintf(`{"want":%d}`, step.want), `"user_message":`+step.messages).want(t, 200, isAdmitted)
 	}
 }
 

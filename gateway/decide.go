@@ -25,10 +25,11 @@ func (x *exchange) decide(ctx context.Context, t *turn) *failure {
 		next, failed = x.plan(ctx, d, t)
 		return failed
 	}
-	failed := x.record(ctx, plan)
-	if failed == lookAgain {
-		failed = x.recordOpening(ctx, plan)
+	record := x.record
+	if x.run.opening && x.mayHoldTurns() && t.from == nil && x.denied == nil {
+		record = x.recordOpening
 	}
+	failed := record(ctx, plan)
 	x.account.Flush(ctx) // the reply's cost has gone with its records, as a rule
 	if failed != nil && len(t.uses) == 0 && len(x.hidden) == 0 && t.outcome == delivered && ctx.Err() == nil {
 		// The reply is paid for and is in the ledger, and no later verdict depends on it.
@@ -70,8 +71,6 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 		t.noteUndeliveredSiblings()
 		d.addRefused(t)
 		return nil, nil
-	case x.mustLookAgain(t):
-		return nil, lookAgain
 	case t.has(journal.Pending):
 		t.outcome = held
 		t.noteUndeliveredSiblings()
@@ -182,14 +181,14 @@ func (x *exchange) holdPrices(ctx context.Context, t *turn) *failure {
 	for i := range t.verdicts {
 		verdict := &t.verdicts[i]
 		verdict.External.Price = x.run.conversation.Price(verdict.Tool)
-		if i < len(t.prices) {
-			continue
+		if i == len(t.prices) {
+			hold, err := x.account.HoldTool(ctx, verdict.Tool, verdict.External.Price)
+			if err != nil {
+				return meterFailure(err)
+			}
+			t.prices = append(t.prices, hold)
 		}
-		hold, err := x.account.HoldTool(ctx, verdict.Tool, verdict.External.Price)
-		if err != nil {
-			return meterFailure(err)
-		}
-		t.prices = append(t.prices, hold)
+		verdict.External.Charge = t.prices[i].ID()
 	}
 	return nil
 }
@@ -207,6 +206,30 @@ func (x *exchange) settlePrices(ctx context.Context, t *turn, isDelivered bool) 
 		}
 	}
 	t.prices = nil
+}
+
+// refundFirst records the request's results at once if the latest turn's give a price back, so that the
+// caps have that room for the answer.
+func (x *exchange) refundFirst(ctx context.Context) *failure {
+	r, isDue := x.run, false
+	for _, step := range slices.Backward(r.steps) {
+		if step.Message != r.steps[len(r.steps)-1].Message {
+			break
+		}
+		isDue = isDue || step.IsNews && external.IsRefunded(step.Recorded, step.Outcome.Status)
+	}
+	if !isDue {
+		return nil
+	}
+	if failed := x.record(ctx, func(*draft) *failure { return nil }); failed != nil {
+		return failed
+	}
+	log, err := r.journal.Read(ctx, nil)
+	if err != nil {
+		return storeFailure(err)
+	}
+	x.load(log)
+	return nil
 }
 
 // addRefused records the calls of a refused turn, none of which will run.

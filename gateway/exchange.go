@@ -142,6 +142,9 @@ func (x *exchange) serveTurn(ctx context.Context) *failure {
 
 // converse takes turns, from the model or from the store, until one is delivered.
 func (x *exchange) converse(ctx context.Context) *failure {
+	if failed := x.refundFirst(ctx); failed != nil {
+		return failed
+	}
 	if failed := x.takeUpEarlierAnswer(ctx); failed != nil {
 		return failed
 	}

@@ -84,7 +84,6 @@ type Gateway struct {
 	catalogue catalogue
 	cached    lru.Cache[opening, time.Time] // when the API last cached each
 	bodies    bodyBytes
-	openings  openingLocks
 	settings  atomic.Pointer[settings]
 
 	draining  context.Context // ends at Drain

@@ -2,44 +2,39 @@ package gateway
 
 import (
 	"context"
-	"hash/crc32"
-	"slices"
-	"sync"
+	"errors"
 
 	"github.com/toolgate/toolgate/journal"
 )
 
-// Copies of an opening request that are in progress together each begin a run, so no append can tell
-// one that another was quicker. Before such a request delivers a write or holds a turn, it therefore
-// looks once more for a run that owes the same request something, and joins it. Within an instance,
-// looking and recording are one step. Between instances they are not, unless a header names the run.
-
-// lookAgain is never sent. A plan returns it to have [exchange.recordOpening] called.
-var lookAgain = new(failure)
-
-// openingLocks are chosen by a request's digest.
-type openingLocks [64]sync.Mutex
-
-func (x *exchange) mustLookAgain(t *turn) bool {
-	mustNotRepeat := func(call journal.Call) bool { return call.Effect == journal.Write || call.Verdict == journal.Pending }
-	isFirst := x.run.opening && !x.run.lookedAgain && t.from == nil && x.denied == nil
-	return isFirst && x.mayHoldTurns() && slices.ContainsFunc(t.verdicts, mustNotRepeat)
-}
+// Copies of an opening request that are in progress together each begin a run, so no run's length can
+// tell one that another was quicker. But an answer that must not be repeated takes the request's digest as
+// an anchor, and the store lets it do so only if that anchor leads where it did when the request looked.
+// A copy that loses looks again, and joins the winner's run.
 
 // recordOpening is [exchange.record], in the run that another copy of the request has begun if there is one.
 func (x *exchange) recordOpening(ctx context.Context, plan func(*draft) *failure) *failure {
-	r, locks := x.run, &x.gateway.openings
-	lock := &locks[crc32.ChecksumIEEE([]byte(x.requestDigest()))%uint32(len(locks))]
-	lock.Lock()
-	defer lock.Unlock()
-	own, log := r.journal, r.log
-	r.lookedAgain = true
-	err := x.followSameRequest(ctx)
-	if err != nil || r.journal == nil {
-		r.journal, r.log, r.conversation = own, log, nil
+	r := x.run
+	for {
+		expected := r.sameRequest
+		failed := x.record(ctx, func(d *draft) *failure {
+			d.Expects = map[string]string{x.requestDigest(): expected}
+			return plan(d)
+		})
+		if failed == nil || !errors.Is(failed.private, journal.ErrAnchorMoved) {
+			return failed
+		}
+		own, log := r.journal, r.log
+		r.journal = nil
+		err := x.followSameRequest(ctx)
+		if err != nil || r.journal == nil {
+			r.journal, r.log, r.conversation = own, log, nil
+		}
+		if err != nil {
+			return storeFailure(err)
+		}
+		if r.sameRequest == expected { // the anchor is of a run that has gone
+			return x.record(ctx, plan)
+		}
 	}
-	if err != nil {
-		return storeFailure(err)
-	}
-	return x.record(ctx, plan)
 }

@@ -147,7 +147,7 @@ func TestATrimmedConversationKeepsItsTaintAndItsTurns(t *testing.T) {
 	c.answer(`{"email":"ann@shop.example"}`).next()
 	c.messages = c.say("Yes.").messages[4:]
 	c.copy().passes(hasTurns, "[3,1,2]")
-	c.waits(isClean, "x")
+	c.say("Go on.").waits(isClean, "x")
 }
 
 func TestAModelsTextIsKnownInAnotherConversation(t *testing.T) {

@@ -19,6 +19,7 @@ type draft struct {
 	journal.Extension
 	conversation *external.Conversation // with the draft's records applied
 	allCalls     *assumingReader
+	refunds      external.Refunds
 	stop         *journal.Stop // set if the run comes to rest
 }
 
@@ -44,12 +45,13 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 		d, failed = x.draftOn(ctx, log, plan, isFirst)
 		isFirst = false
 		restsOnAssumption := len(d.allCalls.assumed) > 0 && (failed != nil || !d.allCalls.isCheckedBy(&log, d.Records))
-		if restsOnAssumption && failed != lookAgain { // which has it planned again anyway
+		if restsOnAssumption {
 			d, failed = x.draftOn(ctx, log, plan, false)
 		}
 		if failed != nil {
 			return journal.Extension{}, errNotPlanned
 		}
+		d.refunds = d.conversation.MarkRefunds(d.Records)
 		x.finishDraft(d)
 		return d.Extension, nil
 	})
@@ -58,6 +60,9 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 		return failed
 	case err != nil:
 		return storeFailure(err)
+	}
+	if err := d.refunds.Settle(ctx, x.settings.meter); err != nil {
+		x.gateway.log.Warn("a tool's price was not given back", "run", r.journal.ID, "error", err)
 	}
 	if x.watcher != nil {
 		for _, record := range d.Records {

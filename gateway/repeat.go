@@ -13,8 +13,12 @@ import (
 // calls and then crashed. The gateway cannot tell which. So where the answer had a write, the model
 // is not asked again: the same calls are held, and a person says whether to deliver them once more.
 
+func isWrite(slot *journal.Slot) bool {
+	return slot.Call.Effect == journal.Write || slot.Call.External.MayWrite
+}
+
 func needsPersonToRepeat(slot *journal.Slot) bool {
-	return slot.Started() && (slot.Call.Effect == journal.Write || slot.Decision != nil)
+	return slot.Started() && (isWrite(slot) || slot.Decision != nil)
 }
 
 // mayHaveRun reports whether the answer was delivered, with a write whose result has not come.
@@ -25,7 +29,6 @@ func (e earlierAnswer) mayHaveRun() bool {
 // lastWriteIsUnknown reports whether the last write that was delivered for the very same request has
 // an unknown outcome, as it has once a person has denied its repeat.
 func (x *exchange) lastWriteIsUnknown() bool {
-	isWrite := func(slot *journal.Slot) bool { return slot.Call.Effect == journal.Write }
 	isUnknown := func(slot *journal.Slot) bool {
 		return slot.Result != nil && slot.Result.Status == journal.StatusUnknown
 	}
@@ -50,8 +53,8 @@ func (x *exchange) holdRepeat(d *draft, earlier earlierAnswer) *heldTurn {
 		use.ID = apiID(use.ID)
 		t.content = append(t.content, use.Block())
 		repeat := *slot.Call
-		repeat.ID, repeat.External = d.unusedID(use.ID, siblings), &journal.External{Repeats: slot.Call.ID}
-		if needsPersonToRepeat(slot) || slot.Call.Effect == journal.Write {
+		repeat.ID, repeat.External = d.unusedID(use.ID, siblings), &journal.External{Repeats: slot.Call.ID, MayWrite: slot.Call.External.MayWrite}
+		if needsPersonToRepeat(slot) || isWrite(slot) {
 			repeat.Verdict, repeat.Reason = journal.Pending, external.MayHaveRun(repeat.Tool)
 		}
 		t.verdicts, siblings = append(t.verdicts, repeat), append(siblings, llm.ToolUse{ID: repeat.ID})

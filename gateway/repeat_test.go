@@ -1,13 +1,16 @@
 package gateway_test
 
 import (
+	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
@@ -47,23 +50,97 @@ func TestAnApprovalDoesNotCoverTheSameCallDeliveredSince(t *testing.T) {
 }
 
 func TestOfCopiesOfAnOpeningRequestOneIsGivenTheWrite(t *testing.T) {
-	const copies = 6
-	r := newRig(t, withTool(gateway.Tool{Name: "refund"}))
-	r.key = r.newKey(store.Key{Name: "open"})
-	r.api.Respond(func(*tt.Request) tt.Reply { return tt.Call("refund", refund30).Pace(20 * time.Millisecond) })
-	var waits []func() response
-	for range copies {
-		waits = append(waits, r.chat(style{stream: true}).inBackground())
-	}
-	delivered := 0
-	for _, wait := range waits {
-		if res := wait(); strings.Contains(res.text, "tool_use") {
-			delivered++
-		} else {
-			res.isPending(t)
+	const copies, rounds = 4, 8
+	storetest.Each(t, func(t *testing.T, location string) {
+		r := newRig(t, withTool(gateway.Tool{Name: "refund"}), func(c *gateway.Config) { c.Store = storetest.Open(t, location) })
+		r.key = r.newKey(store.Key{Name: "open"})
+		fleet := []*rig{r}
+		for len(fleet) < copies-1 {
+			next := *r
+			next.config.Store = storetest.Open(t, location)
+			fleet = append(fleet, next.another())
 		}
-	}
-	if delivered != 1 {
-		t.Errorf("the refund was delivered %d times", delivered)
+		for round := range rounds {
+			r.api.Respond(func(*tt.Request) tt.Reply { return tt.Call("refund", refund30).Pace(5 * time.Millisecond) })
+			var waits []func() response
+			for i := range copies {
+				waits = append(waits, fleet[i%len(fleet)].chat(style{stream: true}).say(strconv.Itoa(round)).inBackground())
+			}
+			delivered := 0
+			for _, wait := range waits {
+				if res := wait(); strings.Contains(res.text, "tool_use") {
+					delivered++
+				} else {
+					res.isPending(t)
+				}
+			}
+			if delivered != 1 {
+				t.Errorf("the refund was delivered %d times", delivered)
+			}
+		}
+	})
+}
+
+func TestWhichToolsWithNoStatedEffectAreRepeated(t *testing.T) {
+	const plain = "task %s:\n    inputs: id: String\n    constraints: id != \"\"\n"
+	const described = "task %s:\n    inputs: id: String\n    outputs: text: String\n"
+	const reader = "task other:\n    inputs: id: String\n    constraints: not is_empty(results(%[1]s))\n"
+	const rule = "rule on %s:\n    inputs: id: String\n    constraints: id != \"\"\n"
+	for _, trial := range []struct {
+		name, tool, rules       string
+		entries                 []gateway.Tool
+		resendWaits, retryWaits bool
+	}{
+		{"a plain contract", "refund", plain, nil, true, true},
+		{"only types", "refund", described, nil, true, true},
+		{"a write whose results are read", "place_order", plain + reader, nil, true, true},
+		{"a name that goes on", "get_or_create_user", plain, nil, true, true},
+		{"a name that only begins alike", "listen", plain, nil, true, true},
+		{"a rule", "send_mail", rule, nil, true, false},
+		{"a pattern with an approval", "pay_bill", "", []gateway.Tool{{Name: "pay_*", Options: []toolgate.Option{
+			toolgate.NeedsApprovalIf(func(struct{}) bool { return false })}}}, true, false},
+		{"a look-up by name", "get_order", plain, nil, false, false},
+		{"a look-up in camel case", "searchOrders", plain, nil, false, false},
+		{"a look-up under a rule", "list_orders", rule, nil, false, false},
+		{"a look-up for other rules", "order_status", described + reader, nil, false, false},
+		{"a stated read", "weather", plain, []gateway.Tool{{Name: "weather", Options: []toolgate.Option{toolgate.ReadOnly()}}}, false, false},
+		{"a read by pattern", "weather", rule, []gateway.Tool{{Name: "w*", Options: []toolgate.Option{toolgate.ReadOnly()}}}, false, false},
+		{"nothing", "refund", "", []gateway.Tool{{Name: "other"}}, false, false},
+	} {
+		t.Run(trial.name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, func(c *gateway.Config) {
+				c.Policy = gateway.Policy{Tools: trial.entries}
+				if trial.rules != "" {
+					c.Policy.Contracts = contractsOf(t, fmt.Sprintf(trial.rules, trial.tool))
+				}
+			})
+			tool := "mcp__shop__" + trial.tool
+			r.api.Respond(func(*tt.Request) tt.Reply { return tt.Call(tool, orderA) })
+			open := func(words string) *chat {
+				c := r.chat(plainClaude).say(words)
+				c.fields["tools"] = fmt.Sprintf(`[{"name":%q,"input_schema":%s}]`, tool, shopTools[0][1])
+				return c
+			}
+			wantWait := func(c *chat, waits bool) {
+				t.Helper()
+				if waits {
+					c.try().isPending(t)
+				} else {
+					c.try().want(t, 200, "tool_use")
+				}
+			}
+			open("resend").next()
+			wantWait(open("resend"), trial.resendWaits)
+
+			c := open("retry")
+			c.next()
+			wantWait(c.answer("Error: it timed out"), trial.retryWaits)
+
+			c = open("twice")
+			c.next()
+			c.answer("Done.").next()
+			wantWait(open("twice"), false)
+		})
 	}
 }

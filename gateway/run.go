@@ -34,7 +34,7 @@ type run struct {
 	earlier     []string         // the other runs that the conversation draws on
 	past        []journal.Record // their delivered calls, results and turns
 	opening     bool             // neither a name nor an anchor leads to the run
-	lookedAgain bool             // see [exchange.recordOpening]
+	sameRequest string           // the run that the same opening request last had, if any
 
 	steps    []external.Step
 	digests  digests
@@ -170,9 +170,11 @@ func (x *exchange) followSameRequest(ctx context.Context) error {
 		return nil
 	}
 	heads, err := x.gateway.store.External().Find(ctx, x.key.Name, []string{x.requestDigest()})
+	x.run.sameRequest = ""
 	if err != nil || len(heads) == 0 {
 		return err
 	}
+	x.run.sameRequest = heads[0].Run
 	if err := x.join(ctx, heads[0].Run, &heads[0]); err != nil {
 		return err
 	}

@@ -47,8 +47,8 @@ func TestARequestMakesFourRoundTrips(t *testing.T) {
 			var c *chat
 			for i := range 36 {
 				turn := tt.Call("refund", fmt.Sprintf(`{"id":"A%d","amount":1}`, i))
-				if i%trial.turns == 0 { // a write in an opening request takes one more, to look for its copies
-					c, turn = r.chat(style{}).say(rand.Text()), tt.Call("get_order", orderA)
+				if i%trial.turns == 0 {
+					c = r.chat(style{}).say(rand.Text())
 				}
 				c.rig = fleet[i%len(fleet)]
 				before := link.RoundTrips()

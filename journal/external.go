@@ -16,8 +16,9 @@ import (
 
 // Errors of external runs.
 var (
-	ErrOvertaken = errors.New("the run has records that the caller has not read")
-	ErrExternal  = errors.New("the run's tools are run by a client, so only that client can go on with it")
+	ErrOvertaken   = errors.New("the run has records that the caller has not read")
+	ErrAnchorMoved = errors.New("an anchor leads to another run than the caller expected")
+	ErrExternal    = errors.New("the run's tools are run by a client, so only that client can go on with it")
 )
 
 // External is what the record of a call adds when somebody else runs the tool.
@@ -34,8 +35,13 @@ type External struct {
 	// Repeats is the id of the same call, delivered earlier and never answered.
 	Repeats string `json:"repeats,omitempty"`
 	// Imported counts the calls in the verdict's history that are not in this run's records.
-	Imported int       `json:"imported,omitempty"`
-	Price    spend.USD `json:"price_usd,omitempty"`
+	Imported int `json:"imported,omitempty"`
+	// MayWrite is set if the tool's effect is unstated, but rules restrict it. While the call is unanswered,
+	// the gateway treats it as a write.
+	MayWrite bool `json:"may_write,omitempty"`
+	// Price was charged when the call was delivered, in the ledger's row whose id is Charge.
+	Price  spend.USD `json:"price_usd,omitempty"`
+	Charge string    `json:"charge,omitempty"`
 }
 
 // A Turn is what the gateway must remember of one answer, beside its calls.
@@ -149,6 +155,9 @@ type Extension struct {
 	// waits, and that, unlike records, can be erased.
 	Hold    map[string][]byte
 	Release []string
+	// Expects has, for some anchors, the run that each was last seen to lead to, or "" for none. If the
+	// records have such an anchor and another run has taken it since, Extend fails with [ErrAnchorMoved].
+	Expects map[string]string
 }
 
 // An ExternalStore is a [Store] that also keeps external runs.

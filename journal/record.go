@@ -137,6 +137,11 @@ func (c *Call) Overrule() {
 // its result may never be reported.
 func (c *Call) delivered() bool { return c.External != nil && c.External.Anchor != "" }
 
+// HadNoEffect reports whether the call certainly changed nothing and gave nothing, if it ended with the status.
+func (c *Call) HadNoEffect(status Status) bool {
+	return status == StatusNotRun || status == StatusFailed && c.Effect == Read
+}
+
 // Use returns the call as the model made it.
 func (c *Call) Use() llm.ToolUse {
 	if c.Sent != nil {
@@ -153,7 +158,7 @@ const (
 	Read       Effect = "read"       // changes nothing
 	Idempotent Effect = "idempotent" // twice is the same as once
 	Write      Effect = "write"      // must not be repeated
-	Unstated   Effect = "unstated"   // of a client's tool that nothing describes
+	Unstated   Effect = "unstated"   // of a client's tool that is not known to be any of those
 )
 
 // A Verdict is what the gate decided.
@@ -221,7 +226,7 @@ type Result struct {
 
 	Faults  []Fault   `json:"faults,omitempty"` // why the call was refused, or the result is invalid
 	Elapsed Duration  `json:"elapsed_ms,omitempty"`
-	Price   spend.USD `json:"price_usd,omitempty"`
+	Price   spend.USD `json:"price_usd,omitempty"` // negative if it gives back [External.Price]
 }
 
 // Text returns the tool's whole output where it was kept, and otherwise what the model was shown.

@@ -156,7 +156,7 @@ func (c *Claim) check(b *Balance) (short *Shortfall) {
 //
 // The rows are outcome itself, with the time, run and budgets of r filled in.
 func (r Row) Settle(outcome []Row, balances []*Balance) (rows []Row, alerts []Alert) {
-	if !r.State.before(outcome[0].State) {
+	if !r.State.before(outcome[0].State) && !(r.isRefundable() && outcome[0].IsRefund()) {
 		return nil, nil
 	}
 	for i := range outcome {

@@ -58,7 +58,7 @@ type BatchingLedger interface {
 // A State says how much is known of a row's cost.
 type State string
 
-// The states. A row only ever moves down this list.
+// The states. A row only ever moves down this list, and a settled one changes only by [Meter.Refund].
 const (
 	Held    State = "held"        // the call is in progress
 	Bounded State = "upper_bound" // its final usage has not arrived

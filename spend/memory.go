@@ -264,7 +264,7 @@ func (l *MemoryLedger) replace(stored *memoryRow, row *Row) {
 		l.keep(stored)
 	}
 	l.enter(stored, stored.sum.run, row)
-	if row.State == Settled {
+	if row.State == Settled && !row.isRefundable() {
 		delete(l.open, row.ID)
 	}
 }
@@ -274,9 +274,7 @@ func (l *MemoryLedger) keep(row *memoryRow) {
 		l.finished = append(l.finished, row)
 		return
 	}
-	if dropped := l.finished[l.oldest]; dropped.state == Bounded {
-		delete(l.open, dropped.id)
-	}
+	delete(l.open, l.finished[l.oldest].id)
 	l.finished[l.oldest] = row
 	l.oldest = (l.oldest + 1) % keptRows
 }

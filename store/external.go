@@ -111,10 +111,11 @@ type extension struct {
 	hold     map[string][]byte
 	release  []string
 	anchors  []string
+	expects  map[string]string
 }
 
 func newExtension(log *journal.Log, given journal.Extension) (*extension, error) {
-	e := &extension{hold: given.Hold, release: given.Release}
+	e := &extension{hold: given.Hold, release: given.Release, expects: given.Expects}
 	if log.Length > 0 {
 		e.number = log.Number
 	}
@@ -152,9 +153,7 @@ func (e *extension) write(t *tx) error {
 		return err
 	}
 	for _, anchor := range e.anchors {
-		err := t.exec(`INSERT INTO toolgate_anchors VALUES (?, ?, ?) ON CONFLICT (anchor, owner) DO UPDATE SET run = excluded.run`,
-			anchor, e.summary.Owner, e.summary.Run)
-		if err != nil {
+		if err := e.takeAnchor(t, anchor); err != nil {
 			return err
 		}
 	}
@@ -170,6 +169,20 @@ func (e *extension) write(t *tx) error {
 		}
 	}
 	return nil
+}
+
+// takeAnchor makes an anchor lead to the run.
+func (e *extension) takeAnchor(t *tx, anchor string) error {
+	const take = `INSERT INTO toolgate_anchors VALUES (?, ?, ?) ON CONFLICT (anchor, owner) DO UPDATE SET run = excluded.run`
+	expected, isExpected := e.expects[anchor]
+	if !isExpected {
+		return t.exec(take, anchor, e.summary.Owner, e.summary.Run)
+	}
+	taken, err := t.expectChange(take+` WHERE toolgate_anchors.run IN (?, excluded.run)`, anchor, e.summary.Owner, e.summary.Run, expected)
+	if err == nil && !taken {
+		return refuse(journal.ErrAnchorMoved)
+	}
+	return err
 }
 
 // claim makes the run's row, or moves it on, unless somebody else has done so first.

@@ -103,7 +103,7 @@ func (l ledger) SettleWithNextWrite(outcome []spend.Row) func(context.Context) (
 	}
 }
 
-// removeUnsettled deletes and returns the hold or upper bound that an outcome replaces, if any.
+// removeUnsettled deletes and returns the hold, upper bound or refunded price that an outcome replaces, if any.
 // The hold is read only if this process does not know it as its own.
 func (t *tx) removeUnsettled(outcome, own *spend.Row) (*spend.Row, error) {
 	if own != nil {
@@ -113,7 +113,8 @@ func (t *tx) removeUnsettled(outcome, own *spend.Row) (*spend.Row, error) {
 	}
 	found, err := selectRows(&t.conn, `DELETE FROM toolgate_holds WHERE id = ? RETURNING `+rowColumns, outcome.ID)
 	if err == nil && len(found) == 0 && outcome.State == spend.Settled {
-		found, err = selectRows(&t.conn, `DELETE FROM toolgate_ledger WHERE id = ? AND state = ? RETURNING `+rowColumns, outcome.ID, string(spend.Bounded))
+		found, err = selectRows(&t.conn, `DELETE FROM toolgate_ledger WHERE id = ? AND (state = ? OR tool <> '' AND exact > 0 AND CAST(? AS bigint) = 1) RETURNING `+rowColumns,
+			outcome.ID, string(spend.Bounded), bit(outcome.IsRefund()))
 		if len(found) > 0 {
 			t.spending.add(&found[0], -1)
 		}

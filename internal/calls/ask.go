@@ -131,6 +131,7 @@ func (q *question) judge(ctx context.Context, d *draft) (*journal.Call, error) {
 		return verdict, nil
 	}
 	verdict.External.Anchor, verdict.External.PromptID, verdict.External.Price = q.anchor(), q.call.PromptID, price
+	verdict.External.Charge = q.price.ID()
 	return verdict, err
 }
 

@@ -87,6 +87,7 @@ type draft struct {
 	earlier      []journal.Record       // the run's own
 	context      toolgate.Context
 	now          time.Time
+	refunds      external.Refunds
 }
 
 func (d *draft) add(record journal.Record) {
@@ -130,6 +131,7 @@ func (r *Run) update(ctx context.Context, definitions []llm.Tool, plan func(*dra
 		if err := d.conversation.ReadErr; err != nil && ctx.Err() == nil {
 			r.Log.Error("the calls of other runs could not be read", "run", r.Journal.ID, "error", err)
 		}
+		d.refunds = d.conversation.MarkRefunds(d.Records)
 		r.finish(d, log)
 		if !r.Checkpoints {
 			return d.Extension, nil
@@ -139,6 +141,9 @@ func (r *Run) update(ctx context.Context, definitions []llm.Tool, plan func(*dra
 	})
 	if err != nil {
 		return nil, err
+	}
+	if err := d.refunds.Settle(ctx, r.Meter); err != nil {
+		r.Log.Warn("a tool's price was not given back", "run", r.Journal.ID, "error", err)
 	}
 	r.show(ctx, d.Records)
 	return d.Records, nil

@@ -22,6 +22,9 @@ type Conversation struct {
 	// AcceptsUndeclared lets a call through although its tool is not among the definitions, if it
 	// passes what the policy says of that name. It suits a log, whose definitions may be missing.
 	AcceptsUndeclared bool
+	// AssumesNoWrites keeps a contract alone from making its tool a write. It suits a log of tools whose
+	// effects are stated in code that is not at hand.
+	AssumesNoWrites bool
 	// ReadErr says why the calls of all runs could not be read. The calls that needed them were refused.
 	ReadErr error
 
@@ -86,7 +89,7 @@ func (c *Conversation) definition(tool string) (llm.Tool, bool) {
 func (c *Conversation) tool(name string) *boundTool {
 	if c.bound[name] == nil {
 		definition, _ := c.definition(name)
-		c.bound[name] = c.policy.bind(name, definition.Schema())
+		c.bound[name] = c.policy.bind(name, definition.Schema(), !c.AssumesNoWrites)
 	}
 	return c.bound[name]
 }
@@ -145,6 +148,7 @@ func (c *Conversation) judge(use llm.ToolUse) journal.Call {
 		verdict.Verdict, verdict.Faults = journal.Admitted, nil
 	}
 	verdict.Direct, verdict.External = true, &journal.External{Imported: c.imported}
+	verdict.External.MayWrite = verdict.Effect == journal.Unstated && c.tool(use.Name).mayWrite
 	if verdict.Verdict != journal.Refused && verdict.Effect == journal.Write && c.State.HasUnansweredRepeat(slot) {
 		if verdict.Verdict == journal.Admitted && slot.Decision != nil { // the next approval must cover the same rules
 			verdict.Faults = slot.Call.Faults

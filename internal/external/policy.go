@@ -232,16 +232,3 @@ func (p *Policy) TakeRate(ctx context.Context, log guard.StartLog, tool string) 
 	}
 	return settings.Rate.TakeShared(ctx, log, strconv.Quote(p.name)+name)
 }
-
-// effectOf returns a tool's effect, given what its options state. A client does not say what its
-// tools do. One is taken for a write if the operator names it, or a contract counts its calls.
-func (p *Policy) effectOf(tool string, stated journal.Effect) journal.Effect {
-	task := p.taskFor(tool)
-	switch {
-	case stated != "":
-		return stated
-	case p.isNamed(tool), task != nil && task.IsCounted():
-		return journal.Write
-	}
-	return journal.Unstated
-}

@@ -3,6 +3,7 @@ package external
 import (
 	"bytes"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -21,24 +22,25 @@ const (
 
 // Checker returns the checker of a client's tool whose own schema is not at hand, and was passed.
 func (p *Policy) Checker(tool string) *toolgate.Checker {
-	return p.bind(tool, []byte(`{"type":"object"}`)).checker
+	return p.bind(tool, []byte(`{"type":"object"}`), true).checker
 }
 
 // A boundTool is one tool of a client, with all that the policy says of it.
 type boundTool struct {
-	checker *toolgate.Checker // has this tool alone
-	effect  journal.Effect
-	price   spend.USD
+	checker  *toolgate.Checker // has this tool alone
+	effect   journal.Effect
+	mayWrite bool
+	price    spend.USD
 }
 
 // bind returns the tool of that name and schema. The schema is nil if the client gave none. Clients
 // send the same tools again and again, so each is compiled once, when it is first called.
-func (p *Policy) bind(name string, clientSchema []byte) *boundTool {
-	key := name + "\x00" + string(clientSchema)
+func (p *Policy) bind(name string, clientSchema []byte, assumesWrites bool) *boundTool {
+	key := name + "\x00" + strconv.FormatBool(assumesWrites) + string(clientSchema)
 	if bound, ok := p.compiled.Get(key); ok {
 		return bound
 	}
-	bound, size := p.compile(strings.Clone(name), bytes.Clone(clientSchema))
+	bound, size := p.compile(strings.Clone(name), bytes.Clone(clientSchema), assumesWrites)
 	const overhead = 2 << 10
 	p.compiled.Put(key, bound, overhead+2*len(key)+size)
 	return bound
@@ -46,7 +48,7 @@ func (p *Policy) bind(name string, clientSchema []byte) *boundTool {
 
 // compile also returns the size of the compiled schema. Whatever cannot be enforced becomes a check
 // that refuses every call to this tool, and leaves the client's other tools alone.
-func (p *Policy) compile(name string, clientSchema []byte) (_ *boundTool, size int) {
+func (p *Policy) compile(name string, clientSchema []byte, assumesWrites bool) (_ *boundTool, size int) {
 	tool := toolgate.Tool{Name: name, Schema: clientSchema}
 	if clientSchema != nil {
 		if compiled, err := schema.Compile(clientSchema); err != nil {
@@ -69,9 +71,9 @@ func (p *Policy) compile(name string, clientSchema []byte) (_ *boundTool, size i
 	tool = p.withContract(tool)
 	tool.Checks = append(tool.Checks, p.program.RuleChecks(tool)...)
 	tool = withOptions(tool, matching)
-	tool.Effect = p.effectOf(name, tool.Effect)
+	tool.Effect = p.effectOf(name, tool.Effect, assumesWrites)
 	checker, _ := toolgate.NewChecker(tool) // both schemas are known to compile
-	return &boundTool{checker, tool.Effect, tool.Price}, size
+	return &boundTool{checker, tool.Effect, p.mayWrite(name, tool.Effect), tool.Price}, size
 }
 
 // withOptions applies the options of the entries that match a tool, the closest last. They see only

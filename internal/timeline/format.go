@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/internal/escape"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // Line is [escape.Text] on a single line.
@@ -50,11 +51,15 @@ func (s *Step) Facts() []string {
 		}
 		facts = append(facts, s.Attempt.Charge.Cost.String())
 	}
-	if s.Result != nil && s.Result.Price > 0 {
-		facts = append(facts, "$"+s.Result.Price.String())
+	var price spend.USD
+	if s.Result != nil {
+		price += s.Result.Price
 	}
-	if s.Call != nil && s.Call.External != nil && s.Call.External.Price > 0 {
-		facts = append(facts, "$"+s.Call.External.Price.String())
+	if s.Call != nil && s.Call.External != nil {
+		price += s.Call.External.Price
+	}
+	if price > 0 {
+		facts = append(facts, "$"+price.String())
 	}
 	return facts
 }

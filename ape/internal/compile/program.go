@@ -79,6 +79,9 @@ type Task struct {
 // ReadsHistory reports whether the task's constraints use calls or results.
 func (t *Task) ReadsHistory() bool { return t.routine.history }
 
+// HasPreconditions reports whether any constraint is checked before a call runs.
+func (t *Task) HasPreconditions() bool { return len(t.routine.pre) > 0 }
+
 type routineKind uint8
 
 const (

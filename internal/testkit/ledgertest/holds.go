@@ -109,6 +109,22 @@ func (s *suite) settleOnce() {
 	equal(s, "the total", s.totals(spend.Filter{}), []spend.Total{{Amounts: spend.Amounts{Calls: 1, Cost: spend.Cost{Exact: 2 * cent}}}})
 }
 
+func (s *suite) refund() {
+	claim := s.claim(9*cent, spend.Budget{Name: "b"})
+	ofModel := s.hold(s.claim(cent, spend.Budget{Name: "b"}))
+	claim.Row.Model, claim.Row.Tool = "", "search"
+	held := s.hold(claim)
+	s.settle(settled(ofModel, cent))
+	s.settle(settled(held, 9*cent))
+	s.wantBalance("b", 10*cent, 0)
+	for _, id := range []string{held.ID, held.ID, ofModel.ID, "never held"} {
+		s.ok(spend.NewMeter(s.Peer, nil).Refund(s.Context(), id, "search"))
+	}
+	s.settle(settled(held, 9*cent))
+	s.wantBalance("b", cent, 0)
+	equal(s, "the total", s.totals(spend.Filter{}), []spend.Total{{Amounts: spend.Amounts{Calls: 2, Cost: spend.Cost{Exact: cent}}}})
+}
+
 func (s *suite) expiry() {
 	budget := spend.Budget{Name: "b", Total: 100 * cent}
 	lasting := func(amount spend.USD, ttl time.Duration) spend.Row {

@@ -36,6 +36,7 @@ func Run(t *testing.T, open func(t *testing.T) Store) {
 		{"a hold fits every cap or none", (*suite).caps},
 		{"days and months begin afresh", (*suite).periods},
 		{"an outcome counts once", (*suite).settleOnce},
+		{"a tool's price is refunded once", (*suite).refund},
 		{"only holds that are not renewed expire", (*suite).expiry},
 		{"a new lease ends the old one's holds", (*suite).leases},
 		{"the alert comes once", (*suite).alerts},

@@ -332,3 +332,14 @@ func BenchmarkAudit(b *testing.B) {
 		run(fmt.Sprintf("one/calls=%d", calls), shop(b), []byte(openAI(append(slices.Repeat([]step{lookup}, calls), refund)...)))
 	}
 }
+
+func TestOnlyTheGatewayTakesAPlainContractForAWrite(t *testing.T) {
+	newAuditor, failing := auditorOf(t, "task pay:\n    inputs: id: String"), step{"pay", `{"id":"A"}`, "Error: it timed out"}
+	for asGateway, want := range map[bool]string{false: "ok", true: "1:pending"} {
+		a := newAuditor()
+		a.AsGateway = asGateway
+		if got := outcomes(t, a, strings.NewReader(openAI(failing, failing))); !slices.Equal(got, []string{want}) {
+			t.Errorf("as the gateway, %t: got %q", asGateway, got)
+		}
+	}
+}

@@ -40,7 +40,7 @@ func (a *Auditor) judge(report *Report) error {
 		tools = a.Tools
 	}
 	j := &judgement{Report: report, policy: a.Policy, past: a.Policy.Begin(tools, toolgate.Call{Context: values}), now: a.timeOf(values)}
-	j.past.AcceptsUndeclared = true
+	j.past.AcceptsUndeclared, j.past.AssumesNoWrites = true, !a.AsGateway
 	indexes := a.Policy.Indexes()
 	steps := slices.DeleteFunc(external.Steps(report.Messages), j.wasDeclined)
 	transcript := j.past.Transcript(nil, report.Messages, steps)
