@@ -17,6 +17,8 @@ const (
 	attemptTime = requestTimeout + 5*time.Second
 	// grace lets a request finish when the sender stops, so that a restart seldom causes a repeat.
 	grace = time.Second
+	// forgetEvery is how often the runs that have had no event are dropped from memory.
+	forgetEvery = 10 * time.Minute
 	// perRound is counted for each type, so that a flood of refusals does not hold up an approval.
 	perRound = 16
 )
@@ -32,14 +34,20 @@ type courier struct {
 	config   *Config
 	endpoint Endpoint
 	log      *slog.Logger
+	runs     *runs
 }
 
 func newCourier(s *store.Store, config *Config, endpoint Endpoint, log *slog.Logger) *courier {
-	return &courier{s, config, endpoint, log.With("receiver", endpoint.host())}
+	return &courier{s, config, endpoint, log.With("receiver", endpoint.host()), newRuns(s.Journal(), config.Policy)}
 }
 
 func (c *courier) run(ctx context.Context) {
+	forgotten := time.Now()
 	for failures := 0; ctx.Err() == nil; {
+		if time.Since(forgotten) > forgetEvery {
+			c.runs.forgetIdle()
+			forgotten = time.Now()
+		}
 		found, err := c.round(ctx)
 		if err == nil {
 			failures = 0
@@ -73,9 +81,8 @@ func (c *courier) round(ctx context.Context) (found bool, _ error) {
 	}
 	newest := seen[len(seen)-1].Event.Time
 	due = slices.DeleteFunc(due, func(d store.Delivery) bool { return d.Event.Time.After(newest) })
-	payloads := &payloads{journal: c.store.Journal(), config: c.config}
 	for i := range due {
-		if err := c.attempt(ctx, &due[i], payloads); err != nil {
+		if err := c.attempt(ctx, &due[i]); err != nil {
 			return true, err
 		}
 	}
@@ -95,9 +102,9 @@ func (c *courier) readDue(ctx context.Context) (due []store.Delivery, _ error) {
 }
 
 // attempt returns no error if the receiver has refused only this event.
-func (c *courier) attempt(ctx context.Context, d *store.Delivery, payloads *payloads) error {
+func (c *courier) attempt(ctx context.Context, d *store.Delivery) error {
 	outbox := c.store.Outbox()
-	body, err := payloads.encode(ctx, d.Event)
+	body, err := c.encode(ctx, d.Event)
 	if errors.Is(err, errOtherProject) {
 		return outbox.Done(ctx, d)
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/internal/timeline"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -58,82 +57,64 @@ type fault struct {
 	Message string `json:"message"`
 }
 
-// payloads makes the payloads of events that have already happened. It keeps the last run that it read.
-type payloads struct {
-	journal journal.Store
-	config  *Config
-
-	run, owner string
-	records    []journal.Record
-	policy     redact.Policy // with the values that the run's fields show to be sensitive
+// A builder makes the payload of an event that has already happened.
+type builder struct {
+	*run
+	config *Config
 }
 
 var errOtherProject = errors.New("the event is another project's")
 
-func (p *payloads) encode(ctx context.Context, event store.Event) ([]byte, error) {
-	if err := p.read(ctx, event); err != nil {
+// encode gives the event of a run that is deleted or damaged its ids alone.
+func (c *courier) encode(ctx context.Context, event store.Event) ([]byte, error) {
+	r, err := c.runs.read(ctx, event.Run, event.Owner)
+	if err != nil {
 		return nil, err
 	}
-	if p.isOfOtherProject(event) {
+	b := builder{r, c.config}
+	if b.isOfOtherProject(event) {
 		return nil, errOtherProject
 	}
-	if err := p.learnBriefing(ctx, event); err != nil {
+	if err := b.learnBriefing(ctx, c.store.Journal(), event); err != nil {
 		return nil, err
 	}
-	out := payload{Type: event.Type, Timestamp: event.Time.UTC(), Link: p.link(event), Data: data{Run: event.Run, Owner: event.Owner}}
+	out := payload{Type: event.Type, Timestamp: event.Time.UTC(), Link: b.link(event), Data: data{Run: event.Run, Owner: event.Owner}}
 	if event.Seq == 0 {
-		p.addBudget(&out.Data, event)
+		b.addBudget(&out.Data, event)
 	} else {
-		p.addCall(&out.Data, event)
+		b.addCall(&out.Data, event)
 	}
 	out.Text = out.chatText()
 	return json.Marshal(out)
 }
 
 // isOfOtherProject is false for a cap that projects share, whichever of them reached it.
-func (p *payloads) isOfOtherProject(event store.Event) bool {
+func (b builder) isOfOtherProject(event store.Event) bool {
 	ofSharedCap := event.Seq == 0 && event.Budget.Period != spend.PerRun && !spend.IsOfValue(event.Budget.Budget)
-	if ofSharedCap || len(p.records) == 0 || p.records[0].Start == nil {
+	if ofSharedCap || len(b.starts) == 0 {
 		return false
 	}
-	return p.records[0].Start.Project.Excludes(journal.Project{ID: p.config.Project})
+	return b.starts[0].Start.Project.Excludes(journal.Project{ID: b.config.Project})
 }
 
-// read takes a run that is deleted or damaged to have no records. Its events go out with their ids alone.
-func (p *payloads) read(ctx context.Context, event store.Event) error {
-	if p.run == event.Run && p.owner == event.Owner && p.records != nil {
+func (b builder) learnBriefing(ctx context.Context, runs journal.Store, event store.Event) error {
+	if event.Call == "" || !b.exists() {
 		return nil
 	}
-	records, err := p.journal.Read(ctx, event.Run, event.Owner, 0)
-	if errors.Is(err, journal.ErrNotFound) || errors.Is(err, store.ErrDamaged) {
-		records, err = nil, nil
-	}
-	if err != nil {
-		return err
-	}
-	p.run, p.owner = event.Run, event.Owner
-	p.records, p.policy = records, timeline.Learn(p.config.Policy, records...)
-	return nil
-}
-
-func (p *payloads) learnBriefing(ctx context.Context, event store.Event) error {
-	if event.Call == "" || len(p.records) == 0 {
-		return nil
-	}
-	briefing, err := timeline.ReadBriefing(ctx, p.journal, event.Run, event.Call)
+	briefing, err := timeline.ReadBriefing(ctx, runs, event.Run, event.Call)
 	if errors.Is(err, timeline.ErrDamagedBriefing) { // which must not hold up the queue
 		return nil
 	}
-	p.policy = timeline.LearnBriefing(p.policy, briefing)
+	b.policy = timeline.LearnBriefing(b.policy, briefing)
 	return err
 }
 
-func (p *payloads) link(event store.Event) string {
-	if p.config.Dashboard == "" {
+func (b builder) link(event store.Event) string {
+	if b.config.Dashboard == "" {
 		return ""
 	}
-	overview := strings.TrimSuffix(p.config.Dashboard, "/") + "/"
-	if len(p.records) == 0 || event.Seq == 0 && event.Budget.Period != spend.PerRun {
+	overview := strings.TrimSuffix(b.config.Dashboard, "/") + "/"
+	if !b.exists() || event.Seq == 0 && event.Budget.Period != spend.PerRun {
 		return overview
 	}
 	// A client chooses its run's id. Chat services read these characters as markup, even in a link.
@@ -141,32 +122,36 @@ func (p *payloads) link(event store.Event) string {
 	return overview + "run?id=" + markup.Replace(url.QueryEscape(event.Run))
 }
 
-func (p *payloads) addBudget(d *data, event store.Event) {
+func (b builder) addBudget(d *data, event store.Event) {
 	budget := event.Budget
-	d.Budget, d.Period = timeline.BudgetName(p.policy, budget.Budget), budget.Period
-	d.Reason = p.policy.Text(strings.ReplaceAll(event.Text, strconv.Quote(budget.Budget), strconv.Quote(d.Budget)))
+	d.Budget, d.Period = timeline.BudgetName(b.policy, budget.Budget), budget.Period
+	d.Reason = b.policy.Text(strings.ReplaceAll(event.Text, strconv.Quote(budget.Budget), strconv.Quote(d.Budget)))
 	if budget.Cap != 0 || budget.Period != spend.PerRun { // else it may be a cap on the number of calls
 		d.Cap, d.Spent = &budget.Cap, &budget.Spent
 	}
 }
 
-func (p *payloads) addCall(d *data, event store.Event) {
+func (b builder) addCall(d *data, event store.Event) {
 	d.Call = event.Call
+	records := b.ofCall[event.Call]
 	// The time tells the record from one of a later run with the same id.
-	at := slices.IndexFunc(p.records, func(r journal.Record) bool { return r.Seq == event.Seq && r.Time.Equal(event.Time) })
-	for _, record := range slices.Backward(p.records[:at+1]) {
-		switch {
-		case record.Seq == event.Seq && record.Decision != nil:
-			decision := timeline.RedactRecord(p.policy, record).Decision
-			d.Approved, d.By, d.Reason = &decision.Approved, cut(decision.By, longestText), cut(decision.Reason, longestText)
-		case record.Call != nil && record.Call.ID == event.Call && d.Tool == "":
-			d.addVerdict(timeline.RedactRecord(p.policy, record).Call)
-		case record.Start != nil:
-			if values := timeline.RedactRecord(p.policy, record).Start.Context; len(values) > 0 {
-				encoded, _ := json.Marshal(values) // they were decoded from JSON
-				d.Context = ifSmall(encoded)
-			}
-			return
+	at := slices.IndexFunc(records, func(r journal.Record) bool { return r.Seq == event.Seq && r.Time.Equal(event.Time) })
+	if at < 0 {
+		return
+	}
+	if decision := timeline.RedactRecord(b.policy, records[at]).Decision; decision != nil {
+		d.Approved, d.By, d.Reason = &decision.Approved, cut(decision.By, longestText), cut(decision.Reason, longestText)
+	}
+	for _, record := range slices.Backward(records[:at+1]) {
+		if record.Call != nil {
+			d.addVerdict(timeline.RedactRecord(b.policy, record).Call)
+			break
+		}
+	}
+	if start := b.startBefore(event.Seq); start != nil {
+		if values := timeline.RedactRecord(b.policy, *start).Start.Context; len(values) > 0 {
+			encoded, _ := json.Marshal(values) // they were decoded from JSON
+			d.Context = ifSmall(encoded)
 		}
 	}
 }

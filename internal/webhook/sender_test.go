@@ -24,7 +24,7 @@ import (
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
-func configFor(t *testing.T, receivers ...*webhooktest.Receiver) webhook.Config {
+func configFor(t testing.TB, receivers ...*webhooktest.Receiver) webhook.Config {
 	key, err := webhook.ParseSecret(webhooktest.Secret)
 	must(t, err)
 	config := webhook.Config{Policy: redact.NewPolicy(nil, []string{"card"}), Dashboard: "https://ui.example/"}
@@ -34,7 +34,7 @@ func configFor(t *testing.T, receivers ...*webhooktest.Receiver) webhook.Config 
 	return config
 }
 
-func startSender(t *testing.T, s *store.Store, config webhook.Config, log *slog.Logger) *webhook.Sender {
+func startSender(t testing.TB, s *store.Store, config webhook.Config, log *slog.Logger) *webhook.Sender {
 	sender := webhook.NewSender(s, log)
 	t.Cleanup(func() { sender.Close() })
 	must(t, sender.Configure(t.Context(), config))
@@ -43,7 +43,7 @@ func startSender(t *testing.T, s *store.Store, config webhook.Config, log *slog.
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -60,7 +60,7 @@ func wantAll(t *testing.T, body string, parts ...string) {
 }
 
 // record starts an external run with the records.
-func record(t *testing.T, s *store.Store, run string, records ...journal.Record) {
+func record(t testing.TB, s *store.Store, run string, records ...journal.Record) {
 	t.Helper()
 	start := journal.Record{Kind: journal.KindStart, Start: &journal.Start{Run: run, Owner: "shop", Via: "gateway", Context: journal.Context{"customer": "c-17"}}}
 	records = append([]journal.Record{start}, records...)
@@ -255,5 +255,46 @@ func TestTheQueueIsSweptWithNoSender(t *testing.T) {
 	must(t, webhook.Subscribe(t.Context(), s, endpoints))
 	if after := queued(); before != 1 || after != 0 {
 		t.Errorf("the queue had %d events, and then %d", before, after)
+	}
+}
+
+func TestARunThatGrowsOrIsReplacedBetweenEvents(t *testing.T) {
+	s, r := storetest.Open(t, storetest.SQLite(t)), webhooktest.New(t)
+	startSender(t, s, configFor(t, r), quiet)
+	record(t, s, "r", call("c1", journal.Refused, `{"card":"4111-4111"}`))
+	wantAll(t, r.Next(t).Body, `"call":"c1"`)
+
+	log := &journal.Log{Summary: journal.Summary{Run: "r", Owner: "shop"}}
+	must(t, s.External().Refresh(t.Context(), log))
+	more := []journal.Record{call("c2", journal.Refused, `{"note":"4111-4111 5222-5222"}`), call("c3", journal.Admitted, `{"card":"5222-5222"}`)}
+	more[0].Time, more[1].Time = time.Now(), time.Now()
+	must(t, s.External().Extend(t.Context(), log, journal.Extension{Records: more}))
+	wantAll(t, r.Next(t).Body, `"note":"[redacted] [redacted]"`, `"context":{"customer":"c-17"}`)
+
+	must(t, s.Journal().Delete(t.Context(), "r", "shop"))
+	record(t, s, "r", call("c1", journal.Refused, `{"n":1}`), call("c2", journal.Admitted, `{}`), call("c3", journal.Admitted, `{}`), call("c4", journal.Admitted, `{}`))
+	wantAll(t, r.Next(t).Body, `"input":{"n":1}`)
+}
+
+// BenchmarkEventsOfOneRun has about the same time for an event at each length.
+func BenchmarkEventsOfOneRun(b *testing.B) {
+	for _, events := range []int{250, 4000} {
+		b.Run(fmt.Sprint(events), func(b *testing.B) {
+			s, r := storetest.Open(b, storetest.SQLite(b)), webhooktest.New(b)
+			startSender(b, s, configFor(b, r), quiet)
+			for n := 0; b.Loop(); n++ {
+				var calls []journal.Record
+				for i := range events {
+					calls = append(calls, call(fmt.Sprint("c", i), journal.Refused, fmt.Sprintf(`{"card":"4111-%d"}`, i)))
+				}
+				record(b, s, fmt.Sprint("r", n), calls...)
+				r.Next(b)
+				began := time.Now()
+				for range events - 1 {
+					r.Next(b)
+				}
+				b.ReportMetric(float64(time.Since(began).Microseconds())/float64(events-1), "µs/event")
+			}
+		})
 	}
 }
