@@ -65,6 +65,9 @@ type Config struct {
 	ApprovalWait time.Duration
 	// RecordFull keeps prompts, replies and results in the journal, as well as calls and verdicts.
 	RecordFull bool
+	// Redact names the fields that displays mask. A value of one stays masked if the model copies it
+	// into a call, although the result or prompt that had it is not kept.
+	Redact []string
 	// Retention is how long a run is kept after its last request.
 	Retention time.Duration
 	// ClientTimeout is how long a client may stall while it sends or reads.
@@ -129,7 +132,7 @@ func (s *settings) compilePolicy() (err error) {
 		return fmt.Errorf("the policy's context must be JSON: %w", err)
 	}
 	s.policy, err = external.NewPolicy(external.Settings{
-		Name: s.Policy.Name, Project: s.Project, Contracts: s.Policy.Contracts, Tools: s.Policy.Tools, ErrorPattern: s.Policy.ErrorPattern,
+		Name: s.Policy.Name, Project: s.Project, Contracts: s.Policy.Contracts, Tools: s.Policy.Tools, ErrorPattern: s.Policy.ErrorPattern, Redact: s.Redact,
 	})
 	return err
 }

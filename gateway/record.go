@@ -52,6 +52,7 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 			return journal.Extension{}, errNotPlanned
 		}
 		d.refunds = d.conversation.MarkRefunds(d.Records)
+		d.Records = x.withMasked(d.Records)
 		x.finishDraft(d)
 		return d.Extension, nil
 	})
@@ -133,13 +134,18 @@ func (r *run) isOwn(call *journal.Call) bool {
 	return !slices.ContainsFunc(r.past, func(record journal.Record) bool { return record.Call == call })
 }
 
-// newWords returns what the user has written since the model last spoke.
-func newWords(messages []llm.Message) (words llm.Content) {
+// afterLastTurn returns the messages since the model last spoke.
+func afterLastTurn(messages []llm.Message) []llm.Message {
 	from := len(messages)
 	for from > 0 && messages[from-1].Role != llm.Assistant {
 		from--
 	}
-	for _, message := range messages[from:] {
+	return messages[from:]
+}
+
+// newWords returns what the user has written since the model last spoke.
+func newWords(messages []llm.Message) (words llm.Content) {
+	for _, message := range afterLastTurn(messages) {
 		for _, block := range message.Content {
 			if message.Role == llm.User && block.Type() != "tool_result" {
 				words = append(words, block)
@@ -166,10 +172,12 @@ func (x *exchange) noteAttempt(attempt *journal.Attempt, reply *llm.Reply, faile
 	} else if reply != nil {
 		records = append(records, journal.Record{Kind: journal.KindReply, Time: time.Now(), Reply: reply})
 	}
-	for _, record := range records {
-		if x.watcher != nil {
+	if x.watcher != nil {
+		for _, record := range x.withMasked(slices.Clip(records)) {
 			x.watcher.Event(record)
 		}
+	}
+	for _, record := range records {
 		if record.Reply != nil && !x.settings.RecordFull {
 			record.Reply = &llm.Reply{ID: reply.ID, Model: reply.Model, StopReason: reply.StopReason}
 		}

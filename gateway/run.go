@@ -211,7 +211,7 @@ func (x *exchange) readEarlierRuns(ctx context.Context) error {
 			}
 		}
 		for _, record := range log.Records { // what waits in another run is that run's business
-			if record.Call != nil && record.Call.External.Anchor != "" || record.Result != nil || record.Turn != nil || record.Passage != nil {
+			if record.Call != nil && record.Call.External.Anchor != "" || record.Result != nil || record.Turn != nil || record.Passage != nil || record.Masked != nil {
 				r.past = append(r.past, record)
 			}
 		}

@@ -52,6 +52,8 @@ func (r *Record) complete() bool {
 		return r.Passage != nil
 	case KindStop:
 		return r.Stop != nil
+	case KindMasked:
+		return r.Masked != nil
 	case KindTurn:
 		return r.Turn != nil
 	}

@@ -70,6 +70,20 @@ type Response struct {
 	Sealed []byte `json:"sealed"`
 }
 
+// Masked stands for the values of masked fields in text that a client sent and the run does not keep.
+type Masked struct {
+	Digests []ValueDigest `json:"digests,omitempty"`
+	// Values are those that the run's records repeat, as when a model copies one into a call.
+	Values []string `json:"values,omitempty"`
+}
+
+// A ValueDigest lets a value be found in a text, by whoever has the client's key.
+type ValueDigest struct {
+	Start  string `json:"start"` // of its first word
+	Length int    `json:"length"`
+	Whole  string `json:"whole"`
+}
+
 // Anchors returns the names by which a record lets its run be found.
 func (r *Record) Anchors() (anchors []string) {
 	switch {

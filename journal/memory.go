@@ -240,6 +240,8 @@ func (r *Record) Size() int {
 		size += r.Passage.Size()
 	case r.Stop != nil:
 		size += len(r.Stop.Text)
+	case r.Masked != nil:
+		size += 100 * (len(r.Masked.Digests) + len(r.Masked.Values))
 	case r.Turn != nil:
 		if r.Turn.Response != nil {
 			size += len(r.Turn.Response.Sealed)

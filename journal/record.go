@@ -34,6 +34,7 @@ type Record struct {
 	Authorship *Authorship `json:"authorship,omitempty"`
 	Passage    *Passage    `json:"passage,omitempty"`
 	Turn       *Turn       `json:"turn,omitempty"`
+	Masked     *Masked     `json:"masked,omitempty"`
 }
 
 // A Kind says what a record reports. The comment on each names the fields that it sets.
@@ -57,6 +58,7 @@ const (
 	KindUnthink  Kind = "unthink"  // Text says why: thinking blocks leave the transcript
 	KindNote     Kind = "note"     // Note: a fact that changes no transcript
 	KindTurn     Kind = "turn"     // Turn: an answer of the gateway that later requests depend on
+	KindMasked   Kind = "masked"   // Masked: values that displays must mask, from text that the run does not keep
 	KindStop     Kind = "stop"     // Stop: the run came to rest
 )
 

@@ -100,6 +100,7 @@ func (q *question) plan(ctx context.Context, d *draft) error {
 
 func (q *question) hearNewMessages(d *draft) {
 	if !q.keepsUsersWords() {
+		d.unkept = q.call.UserMessages
 		return
 	}
 	for _, text := range d.conversation.Unheard(q.call.UserMessages) {

@@ -45,6 +45,9 @@ func (r *Run) planReport(d *draft, status journal.Status, output llm.ToolResult)
 	}
 	if slot.Result == nil {
 		keepsOutput := r.RecordFull || result.Status == journal.StatusOK && r.Policy.OutputIsReadLater(result.Tool)
+		if !keepsOutput || result.Status == journal.StatusInvalid {
+			d.unkept = append(d.unkept, output.Text)
+		}
 		d.add(journal.Record{Kind: journal.KindResult, Result: external.Storable(*result, keepsOutput)})
 		d.addApplied(d.conversation.HearResult(slot.Call, output, result.Status)...)
 	}

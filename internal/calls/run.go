@@ -88,6 +88,7 @@ type draft struct {
 	context      toolgate.Context
 	now          time.Time
 	refunds      external.Refunds
+	unkept       []string // the texts that the request brings and the records lack
 }
 
 func (d *draft) add(record journal.Record) {
@@ -132,6 +133,7 @@ func (r *Run) update(ctx context.Context, definitions []llm.Tool, plan func(*dra
 			r.Log.Error("the calls of other runs could not be read", "run", r.Journal.ID, "error", err)
 		}
 		d.refunds = d.conversation.MarkRefunds(d.Records)
+		d.Records = r.Policy.WithMasked(d.Records, log.Records, d.unkept, r.Secret)
 		r.finish(d, log)
 		if !r.Checkpoints {
 			return d.Extension, nil

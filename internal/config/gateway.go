@@ -111,7 +111,7 @@ func (c *Config) GatewayConfig(pairs ...string) (gateway.Config, error) {
 		Budgets: c.Budgets(), Prices: c.priceTable(), Aliases: aliases, RecordFull: c.Gateway.Record == "full",
 		Upstreams: c.upstreamConfigs(), FallbackModels: c.claudeFallbacks(), NoCache: c.Cache != nil && !*c.Cache,
 		Retention: time.Duration(c.Gateway.Retention), ClientTimeout: time.Duration(c.Gateway.ClientTimeout),
-		Project: project, Policy: policy, Policies: policies,
+		Project: project, Policy: policy, Policies: policies, Redact: c.Redact,
 	}
 	if wait := c.Gateway.ApprovalWait; wait != nil {
 		config.ApprovalWait = cmp.Or(time.Duration(*wait), -1)

@@ -24,6 +24,7 @@ import (
 	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/lru"
 	"github.com/toolgate/toolgate/internal/origin"
+	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/internal/toolname"
 	"github.com/toolgate/toolgate/journal"
 )
@@ -39,6 +40,8 @@ type Settings struct {
 	// ErrorPattern matches the results that are failures, beside the forms that are always known.
 	// Nil means DefaultErrorPattern.
 	ErrorPattern *regexp.Regexp
+	// Redact names the fields that displays mask, beside the usual credentials.
+	Redact []string
 }
 
 // A Tool holds the settings of a tool that a client runs.
@@ -90,6 +93,9 @@ type Policy struct {
 	// resultVerdictsVary says that a check of results may read the time, so that one result can pass and later fail.
 	resultVerdictsVary bool
 
+	masking     redact.Policy
+	masksFields bool
+
 	compiled lru.Cache[string, *boundTool]
 }
 
@@ -100,6 +106,7 @@ func (p *Policy) Project() journal.Project { return p.project }
 func NewPolicy(settings Settings) (*Policy, error) {
 	p := &Policy{name: settings.Name, project: journal.Project{ID: settings.Project}, program: settings.Contracts,
 		errorPattern: settings.ErrorPattern, tasks: map[string]*ape.Task{}, named: map[string]*Tool{}}
+	p.masking, p.masksFields = redact.NewPolicy(nil, settings.Redact), len(settings.Redact) > 0
 	p.compiled.Limit = compiledBytes
 	if p.program == nil {
 		p.program, _ = ape.Load() // with no files, nothing can be at fault

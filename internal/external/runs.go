@@ -182,7 +182,7 @@ func (r *Run) change(add func(*journal.Log) error) error {
 			r.runs.runOf.Put([2]string{r.Owner, anchor}, r.ID, 1)
 		}
 		switch record.Kind {
-		case journal.KindStart, journal.KindCall, journal.KindDecision, journal.KindResult, journal.KindTurn, journal.KindPassage:
+		case journal.KindStart, journal.KindCall, journal.KindDecision, journal.KindResult, journal.KindTurn, journal.KindPassage, journal.KindMasked:
 			kept = append(kept, record)
 			r.size += record.Size()
 		case journal.KindAttempt: // the next request's prompt is compared with this one's

@@ -17,21 +17,56 @@ const (
 
 // Learn returns a policy that also masks the values that named fields have in texts, wherever
 // else they appear: an error or a reply that repeats a card number does not name the field.
-func (p Policy) Learn(texts iter.Seq[string]) Policy {
-	var values []string
+func (p Policy) Learn(texts iter.Seq[string]) Policy { return p.WithValues(p.Values(texts)) }
+
+// Values returns those that named fields have in texts.
+func (p Policy) Values(texts iter.Seq[string]) (values []string) {
 	s := scan{named: p.names, found: func(value string) {
 		value = strings.TrimSpace(value)
 		if len(value) >= shortestLearned && value != Mask {
-			values = append(values, quotedForms(value)...)
+			values = append(values, value)
 		}
 	}, plain: func(text string) string { return text }}
 	for text := range texts {
 		s.text(text, 0)
 	}
-	if len(values) > 0 {
-		p.learned = distinct(slices.Concat(p.learned, values))
+	return values
+}
+
+// WithValues returns a policy that also masks the values, as if it had learned them.
+func (p Policy) WithValues(values []string) Policy {
+	var forms []string
+	for _, value := range values {
+		forms = append(forms, quotedForms(value)...)
+	}
+	isKnown := func(form string) bool {
+		_, known := slices.BinarySearch(p.learned, form)
+		return known
+	}
+	if forms = slices.DeleteFunc(forms, isKnown); len(forms) > 0 {
+		p.learned = distinct(slices.Concat(p.learned, forms))
 	}
 	return p
+}
+
+// EachText gives visit the strings and numbers of a text that is JSON, and any other text as it is.
+func EachText(text string, visit func(string)) {
+	scan{named: func(string) bool { return false }, plain: func(text string) string {
+		visit(text)
+		return text
+	}}.text(text, 0)
+}
+
+// FirstWord returns a text up to the first place where a learned value could begin again.
+func FirstWord(text string) string {
+	previous := ' '
+	for i, r := range text {
+		if i > 0 && !joined(previous, r) {
+			return text[:i]
+		}
+		previous = r
+	}
+	return text
 }
 
 // findLearned finds each learned value where it does not start in the middle of a word.

@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"encoding/json"
+	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,7 +15,18 @@ import (
 
 // Learn returns the policy, knowing the values that its fields have anywhere in the records.
 func Learn(policy redact.Policy, records ...journal.Record) redact.Policy {
-	return policy.Learn(func(yield func(string) bool) {
+	values := policy.Values(Texts(records))
+	for i := range records {
+		if masked := records[i].Masked; masked != nil {
+			values = append(values, masked.Values...)
+		}
+	}
+	return policy.WithValues(values)
+}
+
+// Texts yields each piece of the records that a user, a model or a tool wrote.
+func Texts(records []journal.Record) iter.Seq[string] {
+	return func(yield func(string) bool) {
 		more := true
 		visit := rewriter(func(text string) string {
 			more = more && yield(text)
@@ -23,7 +35,7 @@ func Learn(policy redact.Policy, records ...journal.Record) redact.Policy {
 		for _, record := range records {
 			visit.record(record)
 		}
-	})
+	}
 }
 
 // Redact returns copies of the records with what the policy covers masked, in inputs, results,
@@ -79,6 +91,7 @@ func (w rewriter) record(r journal.Record) journal.Record {
 	r.Passage = edit(r.Passage, func(p *journal.Passage) {
 		p.Content, p.Input, p.Output = w.content(p.Content), w.json(p.Input), w(p.Output)
 	})
+	r.Masked = edit(r.Masked, func(m *journal.Masked) { *m = journal.Masked{} })
 	r.Stop = edit(r.Stop, func(s *journal.Stop) {
 		s.Detail, s.Text, s.Pending = w(s.Detail), w(s.Text), slices.Clone(s.Pending)
 		for i := range s.Pending {
