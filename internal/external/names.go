@@ -25,6 +25,9 @@ func (p *Policy) settingsFor(tool string) []*Tool {
 	return found
 }
 
+// Names reports whether a contract or an entry names a tool in full.
+func (p *Policy) Names(tool string) bool { return p.taskFor(tool) != nil || p.isNamed(tool) }
+
 // isNamed reports whether an entry names a tool in full.
 func (p *Policy) isNamed(tool string) bool { return toolname.Find(p.named, tool) != nil }
 

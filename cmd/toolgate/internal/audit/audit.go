@@ -90,12 +90,24 @@ func (a *Auditor) Audit(ctx context.Context, files []logs.File) iter.Seq[Report]
 		if len(a.Policy.Indexes()) > 0 { // each conversation reads those before it
 			workers = 1
 		}
-		for report := range ordered.Map(ctx, logs.Read(ctx, files, a.Reading), workers, a.report) {
+		for report := range ordered.Map(ctx, logs.Read(ctx, files, a.reading()), workers, a.report) {
 			if !yield(report) {
 				return
 			}
 		}
 	}
+}
+
+// reading returns the options for the logs, with what the auditor knows of tools.
+func (a *Auditor) reading() logs.Options {
+	listed := map[string]bool{}
+	for _, tool := range a.Tools {
+		listed[tool.Name()] = true
+	}
+	options := a.Reading
+	options.IsTool = func(name string) bool { return listed[name] || a.Policy.Names(name) }
+	options.ListsTools = a.Tools != nil
+	return options
 }
 
 func (a *Auditor) report(c *logs.Conversation) Report {

@@ -60,8 +60,8 @@ func summarize(reports iter.Seq[audit.Report]) (all []string) {
 		for _, refusal := range report.Findings {
 			words = append(words, fmt.Sprintf("%d:%s", refusal.Call, append(refusal.Faults, toolgate.Fault{Rule: string(refusal.Verdict)})[0].Rule))
 		}
-		if report.UnreadCalls > 0 {
-			words = append(words, fmt.Sprint(report.UnreadCalls, " unread"))
+		if report.Incomplete != "" && report.Err == nil {
+			words = append(words, "in part")
 		}
 		if report.Err != nil {
 			words = append(words, fmt.Sprint("!", report.Line))

@@ -84,11 +84,11 @@ func (r *auditRun) add(report audit.Report) {
 		r.unread++
 		r.stderr.line(bold(place), red("error: "),
 			plain(fmt.Sprintf("line %d (conversation %d) was not audited: %v", report.Line, r.conversations, report.Err)))
-	case report.UnreadCalls > 0:
+	case report.Incomplete != "":
 		r.audited++
 		r.unread++
 		r.stderr.line(bold(place), red("error: "),
-			plain(fmt.Sprintf("conversation %d was audited only in part: no call could be read for %s", r.conversations, count(report.UnreadCalls, "result"))))
+			plain(fmt.Sprintf("conversation %d was audited only in part: %s", r.conversations, report.Incomplete)))
 	default:
 		r.audited++
 	}

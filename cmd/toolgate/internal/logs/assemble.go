@@ -49,7 +49,10 @@ func (g *group) assemble() *Conversation {
 	}
 	var runs []*piece
 	unread, endsUnread := "", false
-	for _, p := range inOrderOfTime(g.pieces) {
+	for _, p := range inOrderOfTime(withoutCopies(g.pieces)) {
+		if p.untyped != nil {
+			continue
+		}
 		if p.form == toolRun {
 			runs = append(runs, p)
 			continue
@@ -66,15 +69,20 @@ func (g *group) assemble() *Conversation {
 	if len(g.pieces) > 1 && c.Context.Get("now") != nil { // each call has the time of its own request
 		c.Context = slices.DeleteFunc(objectOf(c.Context), func(m member) bool { return string(m.name) == "now" }).json()
 	}
+	untyped, unknownSpan := g.untypedRuns(runs != nil || slices.ContainsFunc(a.entries, func(e *entry) bool { return isCall(e.item) }))
+	if untyped != nil {
+		runs = inOrderOfTime(append(runs, untyped...))
+	}
 	c.Err = a.addRuns(runs)
 	a.write(c)
-	if runs == nil && !g.lacksStart { // a tool's span gives a call that the model's spans lack
-		c.UnreadCalls = a.unreadCalls()
+	c.Incomplete = cmp.Or(unknownSpan, a.whyIncomplete(g.pieces))
+	if runs == nil && !g.lacksStart && a.hasStrayResult() { // a tool's span gives a call that the model's spans lack
+		c.Incomplete = "it has a result whose call could not be read"
 	}
 	switch {
 	case c.Err != nil:
-	case len(c.Calls) == 0 && unread != "":
-		c.Err = errors.New(unread)
+	case len(c.Calls) == 0 && cmp.Or(unread, c.Incomplete) != "":
+		c.Err = errors.New(cmp.Or(unread, c.Incomplete))
 	case endsUnread && runs == nil:
 		c.Err = errors.New("in the last reply, " + unknownCalls)
 	case len(c.Calls) == 0 && len(g.pieces) == 1 && first.form == looseMessage:
@@ -212,16 +220,10 @@ func (a *assembler) takeUnanswered() *entry {
 	return nil
 }
 
-// unreadCalls does not count the results before the first call, since a client may trim a history anywhere.
-func (a *assembler) unreadCalls() (n int) {
-	hasCall := false
-	for _, e := range a.entries {
-		hasCall = hasCall || e.kind == callItem
-		if hasCall && e.kind == resultItem && e.call == nil {
-			n++
-		}
-	}
-	return n
+// hasStrayResult passes over the results before the first call, since a client may trim a history anywhere.
+func (a *assembler) hasStrayResult() bool {
+	first := slices.IndexFunc(a.entries, func(e *entry) bool { return isCall(e.item) })
+	return first >= 0 && slices.ContainsFunc(a.entries[first:], func(e *entry) bool { return e.kind == resultItem && e.call == nil })
 }
 
 func (p *piece) timeOf(i int) time.Time {

@@ -36,6 +36,9 @@ func isSessionLine(o object) bool {
 
 func (d *decoder) readSessionLine(line object) {
 	p := d.newPiece(addition)
+	if copied := subAgentLine(line); copied != nil {
+		line, p.isProgress = copied, true
+	}
 	p.session = cmp.Or(line.text("sessionId", "session_id"), d.file.Name)
 	p.agent = line.text("agentId", "parent_tool_use_id")
 	p.id = cmp.Or(line.text("uuid"), strconv.Itoa(d.line))
@@ -51,6 +54,8 @@ func (d *decoder) readSessionLine(line object) {
 	case "attachment":
 		p.addAttachment(objectOf(line.get("attachment")))
 		p.setAuthor(line)
+	default:
+		p.sightings = d.sightings(line, false)
 	}
 	for i, it := range p.items {
 		it.isFirst = i == 0
@@ -59,6 +64,46 @@ func (d *decoder) readSessionLine(line object) {
 		}
 	}
 	d.keep(p)
+}
+
+// subAgentLine returns the line of a sub-agent that a line of progress has a copy of, or nil.
+func subAgentLine(progress object) object {
+	if progress.text("type") != "progress" {
+		return nil
+	}
+	data := objectOf(progress.get("data"))
+	line := objectOf(data.get("message"))
+	if line.has("role") { // the bare message
+		line = object{{[]byte("type"), line.get("role")}, {[]byte("message"), data.get("message")}}
+	}
+	if kind := line.text("type"); kind != "user" && kind != "assistant" {
+		return nil
+	}
+	// Of members with one name, the first counts.
+	return slices.Concat(object{{[]byte("isSidechain"), rawjson.Value("true")}}, line, data, progress)
+}
+
+// withoutCopies leaves out the lines of progress that repeat a sub-agent's own lines.
+func withoutCopies(pieces []*piece) []*piece {
+	if !slices.ContainsFunc(pieces, func(p *piece) bool { return p.isProgress }) {
+		return pieces
+	}
+	hasOwnLines, isOwn := map[string]bool{}, map[string]bool{} // by agent, and by the id of a call
+	for _, p := range pieces {
+		if p.isProgress {
+			continue
+		}
+		hasOwnLines[p.agent] = p.agent != ""
+		for _, it := range p.items {
+			isOwn[it.id] = isOwn[it.id] || isCall(it) && it.id != ""
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(pieces), func(p *piece) bool {
+		isNew := func(it *item) bool {
+			return it.id != "" && !isOwn[it.id] || it.id == "" && (isCall(it) || !hasOwnLines[p.agent])
+		}
+		return p.isProgress && !slices.ContainsFunc(p.items, isNew)
+	})
 }
 
 // setAuthor takes away from the user the texts that a model or Claude Code put in the user's role.

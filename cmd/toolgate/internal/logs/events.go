@@ -66,6 +66,7 @@ func (c *eventCollector) takeOldest() *piece {
 		c.size -= event.size()
 		span.items, reply = append(span.items, event.items[:event.replyAt]...), append(reply, event.items[event.replyAt:]...)
 		span.unread, span.endedAt = cmp.Or(span.unread, event.unread), event.at
+		span.hasUnreadMessage = span.hasUnreadMessage || event.hasUnreadMessage
 		if span.tools == nil {
 			span.tools = event.tools
 		}

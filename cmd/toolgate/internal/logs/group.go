@@ -50,7 +50,13 @@ func (g *group) add(p *piece) {
 	p.tools, p.context = nil, bytes.Clone(p.context)
 	g.pieces = append(g.pieces, p)
 	g.isRequests = g.isRequests || p.isRequest
-	g.size += pieceBytes + len(p.context)
+	g.size += pieceBytes + len(p.context) + keyBytes*len(p.sightings)
+	if p.untyped != nil {
+		for _, it := range p.untyped.run.items {
+			it.data = bytes.Clone(it.data)
+		}
+		g.size += p.untyped.run.size()
+	}
 	if len(g.pieces) == 2 {
 		g.items = map[uint64]*item{}
 		for _, it := range g.pieces[0].items {

@@ -59,6 +59,7 @@ func (j *joiner) add(p *piece) {
 		request.replyAt, request.items = len(request.items), append(request.items, p.items...)
 		request.id, request.isRequest, request.unread = p.id, true, cmp.Or(request.unread, p.unread)
 		request.endedAt, request.hasUnreadReply = p.at, p.unread != ""
+		request.hasUnreadMessage, request.sightings = request.hasUnreadMessage || p.hasUnreadMessage, append(request.sightings, p.sightings...)
 		j.joinRequest()
 		return
 	}
@@ -245,7 +246,10 @@ func (j *joiner) release(g *group) {
 		j.remember(g)
 	}
 	c := g.assemble()
-	if len(c.Calls) == 0 || slices.ContainsFunc(c.Calls, func(call Call) bool { return !call.IsRepeat }) {
+	if c.Err == nil && len(c.Calls) == 0 && !slices.ContainsFunc(g.pieces, func(p *piece) bool { return p.untyped == nil }) {
+		return // its spans were of other functions than tools
+	}
+	if len(c.Calls) == 0 || c.Incomplete != "" || slices.ContainsFunc(c.Calls, func(call Call) bool { return !call.IsRepeat }) {
 		j.yield(c)
 	}
 }

@@ -63,6 +63,8 @@ func (d *decoder) readObservation(o object, trace string) {
 	case kind == "TOOL":
 		id := objectOf(unquoted(metadata.get("attributes"))).text(callIDAttributes...)
 		d.readToolRun(s, id, o.text("name"), o.get("input"), o.get("output"))
+	case kind == "SPAN", kind == "EVENT":
+		d.readUntypedSpan(s, o.text("name"), o.get("input"), o.get("output"))
 	default:
 		d.readOtherSpan(s, object{{value: o.get("input")}, {value: o.get("output")}})
 	}

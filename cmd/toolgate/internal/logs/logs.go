@@ -27,6 +27,9 @@ type Options struct {
 	Member string
 	// Zone is the zone of timestamps that have no offset. Nil means UTC.
 	Zone *time.Location
+	// IsTool reports whether a name is known to be a tool's. It may be nil. ListsTools says that it knows them all.
+	IsTool     func(name string) bool
+	ListsTools bool
 }
 
 // A Place is where a record starts. Lines count from 1.
@@ -43,8 +46,8 @@ type Conversation struct {
 	IsOtherFile bool
 	// LacksStart means that its earlier records were too far back in the logs to be joined to it.
 	LacksStart bool
-	// UnreadCalls counts the results that follow a call and answer none: their calls happened, and were not read.
-	UnreadCalls int
+	// Incomplete says why it seems to have had other calls than those that were read, if it does.
+	Incomplete string
 
 	// Messages are in Claude's form. What a model wrote in the user's role, such as a summary or a
 	// sub-agent's task, is in the assistant's role.

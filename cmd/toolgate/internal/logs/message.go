@@ -21,6 +21,8 @@ func isMessage(o object) bool {
 	return role != "" || isResponsesItem(o)
 }
 
+var modelRoles = []string{"assistant", "ai", "model"}
+
 // addMessages adds one message, or an array of them.
 func (d *decoder) addMessages(p *piece, messages rawjson.Value) {
 	if !messages.IsArray() {
@@ -40,14 +42,19 @@ func (d *decoder) addMessages(p *piece, messages rawjson.Value) {
 
 func (d *decoder) addMessage(p *piece, message rawjson.Value) (err error) {
 	m, start := objectOf(message), len(p.items)
-	if role := m.text("role"); role != "" {
-		err = p.addWithRole(m, role)
-	} else if fields, role := langChainMessage(m); role != "" {
-		err = p.addWithRole(fields, role)
-	} else if isResponsesItem(m) {
+	fields, role := m, m.text("role")
+	if role == "" {
+		fields, role = langChainMessage(m)
+	}
+	switch {
+	case role == "" && isResponsesItem(m):
 		return p.addResponsesItem(m)
-	} else {
+	case role == "":
 		return errors.New("it is not a message, since it has no role")
+	}
+	err = p.addWithRole(fields, role)
+	if slices.Contains(modelRoles, strings.ToLower(role)) {
+		d.noteOtherCalls(p, fields, start)
 	}
 	at := d.TimeOf(m.get("timestamp", "created_at", "createdAt"))
 	for i, it := range p.items[start:] {
@@ -63,7 +70,7 @@ func (p *piece) addWithRole(m object, role string) error {
 		return nil
 	case role == "tool", role == "function", role == "user" && m.text("tool_call_id") != "": // OpenInference keeps Claude's role
 		return p.addToolMessage(m, content)
-	case role == "assistant", role == "ai", role == "model", len(calls) > 0:
+	case slices.Contains(modelRoles, role), len(calls) > 0:
 		return p.addAssistantMessage(content, calls)
 	case role == "system", role == "developer":
 		p.addSystem(content)

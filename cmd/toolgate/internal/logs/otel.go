@@ -88,6 +88,8 @@ func (d *decoder) readSpan(o object) {
 	case kind == "tool", kind == "execute_tool", kind == "ai.toolcall", attributes.has("gen_ai.tool.name") && !attributes.has(inputAttributes...):
 		name := cmp.Or(attributes.text(toolNameAttributes...), o.text("name", "Name", "operationName"))
 		d.readToolRun(s, attributes.text(callIDAttributes...), name, attributes.get(argumentsAttributes...), attributes.get(resultAttributes...))
+	case (kind == "span" || kind == "event") && !attributes.has("gen_ai.input.messages"), kind == "unknown" && attributes.has("input.value"):
+		d.readUntypedSpan(s, o.text("name", "Name", "operationName"), attributes.get(argumentsAttributes...), attributes.get(resultAttributes...))
 	case holdsSteps(kind):
 		d.readOtherSpan(s, attributes)
 	case !attributes.has("langfuse.observation.type") || kind == "generation" || attributes.has("gen_ai.input.messages"):

@@ -44,6 +44,12 @@ type piece struct {
 	// unread says why there seem to be calls that are not among the items. It is an error unless other
 	// pieces of the conversation have calls.
 	unread string
+	// hasUnreadMessage means that a message of the model gave no call, and seems to have one.
+	hasUnreadMessage bool
+	sightings        []sighting
+	untyped          *untypedSpan // if it is set, there are no items
+	// isProgress means that it is a copy of a sub-agent's line, which the logs may have elsewhere too.
+	isProgress bool
 
 	// Pieces that share one of these belong to one conversation.
 	trace, session, previousResponse string

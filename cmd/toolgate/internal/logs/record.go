@@ -29,7 +29,8 @@ func (d *decoder) keep(p *piece) {
 	for _, it := range p.items {
 		it.setHash()
 	}
-	if len(p.items) > 0 || p.err != nil || p.unread != "" || p.form == conversationSoFar && !p.isRequest {
+	mayHaveCalls := p.unread != "" || p.hasUnreadMessage || p.sightings != nil || p.untyped != nil
+	if len(p.items) > 0 || p.err != nil || mayHaveCalls || p.form == conversationSoFar && !p.isRequest {
 		d.pieces = append(d.pieces, p)
 	}
 }
@@ -50,7 +51,7 @@ func (d *decoder) decode(r record) []*piece {
 	case d.Member != "" && value.IsObject():
 		d.readMember(value)
 	case d.read(value, 0):
-	case seemsToHoldCalls(value):
+	case d.seemsToHoldAnyCalls(value):
 		d.fail(errors.New(unknownCalls))
 	case value.Get("type").IsString():
 		d.keep(&piece{file: d.file, line: d.line, err: errNoConversation, mayBeMetadata: true})
@@ -100,19 +101,23 @@ func (d *decoder) readLists(o object, depth int) (found bool) {
 	if depth >= searchDepth {
 		return false
 	}
+	var unreadLists []error
 	for _, m := range o {
 		unknown, isList := 0, false
 		for element := range m.value.Elements() {
 			if isFilled(element) && d.read(element, depth+1) {
 				isList = true
-			} else if seemsToHoldCalls(element) {
+			} else if d.seemsToHoldAnyCalls(element) {
 				unknown++
 			}
 		}
-		if isList && unknown > 0 {
-			d.fail(fmt.Errorf("in %d of the elements of %.100q, %s", unknown, m.name, unknownCalls))
+		if unknown > 0 && (isList || !notOfCalls.Match(m.name)) {
+			unreadLists = append(unreadLists, fmt.Errorf("in %d of the elements of %.100q, %s", unknown, m.name, unknownCalls))
 		}
 		found = found || isList
+	}
+	if found && unreadLists != nil {
+		d.fail(unreadLists[0])
 	}
 	return found
 }

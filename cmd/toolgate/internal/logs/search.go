@@ -125,6 +125,15 @@ func (d *decoder) readFound(f found, record rawjson.Value) {
 	}
 	p.isRequest = p.isRequest || p.replyAt < len(p.items)
 	p.noteUnread(record)
+	if d.Member == "" { // otherwise the user has said what to read
+		wereRead := strings.Split(f.path, ".")
+		if slices.ContainsFunc(p.items[p.replyAt:], isCall) || p.repliesWithAll {
+			wereRead = append(wereRead, replyMembers...)
+		}
+		for _, holder := range f.holders {
+			p.sightings = append(p.sightings, d.sightings(holder, false, wereRead...)...)
+		}
+	}
 	d.keep(p)
 }
 

@@ -58,6 +58,9 @@ func (d *decoder) readModelCall(s span, input, output rawjson.Value) {
 	p.noteUnread(input)
 	p.noteUnread(output)
 	p.noteUnreadReply(output, s.calledTools)
+	if !slices.ContainsFunc(p.items[p.replyAt:], isCall) && !p.repliesWithAll {
+		p.sightings = append(p.sightings, d.sightings(object{{value: output}}, false)...)
+	}
 	if s.calledTools && !p.hasCalls() {
 		p.unread = cmp.Or(p.unread, noContent)
 	}
@@ -69,6 +72,11 @@ func (d *decoder) readOtherSpan(s span, content object) {
 	if slices.ContainsFunc(content, func(m member) bool { return seemsToHoldCalls(m.value) }) {
 		p := d.newSpanPiece(conversationSoFar, s)
 		p.unread = unknownCalls
+		for _, s := range d.sightings(content, false) { // it may have a history that reaches back before its trace
+			if s = (sighting{name: s.name}); !slices.Contains(p.sightings, s) {
+				p.sightings = append(p.sightings, s)
+			}
+		}
 		d.keep(p)
 	}
 }
@@ -79,6 +87,13 @@ func isCutShort(value rawjson.Value) bool {
 }
 
 func (d *decoder) readToolRun(s span, id, name string, input, output rawjson.Value) {
+	if p := d.newToolRun(s, id, name, input, output); p != nil {
+		d.keep(p)
+	}
+}
+
+// newToolRun returns nil for a span with no name.
+func (d *decoder) newToolRun(s span, id, name string, input, output rawjson.Value) *piece {
 	p := d.newSpanPiece(toolRun, s)
 	input = toolInput(unquoted(input))
 	if call := objectOf(input); call.text("type") == "tool_call" { // LangChain passes the whole call
@@ -94,7 +109,7 @@ func (d *decoder) readToolRun(s span, id, name string, input, output rawjson.Val
 		output = inner
 	}
 	if name = strings.TrimPrefix(name, "execute_tool "); name == "" {
-		return
+		return nil
 	}
 	p.items = []*item{{kind: callItem, role: llm.Assistant, isFirst: true, id: id, name: name, data: input}}
 	if !input.IsObject() {
@@ -103,7 +118,7 @@ func (d *decoder) readToolRun(s span, id, name string, input, output rawjson.Val
 	if output != nil || s.failed {
 		p.addResult(id, name, output, s.failed)
 	}
-	d.keep(p)
+	return p
 }
 
 // toolInput takes a tool's input out of the arguments of the Python function that was traced.

@@ -10,7 +10,7 @@ import (
 )
 
 // A log whose calls were not understood must not pass for a clean one. So where a record gave no
-// call, it is searched for the signs of one in any format.
+// call, it is searched for the signs of one in any format. For the records that gave some, see sighting.go.
 
 const (
 	unknownCalls = "it seems to hold tool calls, in a form that cannot be read"
@@ -56,6 +56,11 @@ func holdsCallInText(text rawjson.Value) bool {
 }
 
 func seemsToHoldCalls(value rawjson.Value) bool { return holdsSignOfCall(value, 0) }
+
+// seemsToHoldAnyCalls is for a value of which nothing was read.
+func (d *decoder) seemsToHoldAnyCalls(value rawjson.Value) bool {
+	return seemsToHoldCalls(value) || d.sightings(object{{value: value}}, false) != nil
+}
 
 func holdsSignOfCall(value rawjson.Value, depth int) bool {
 	const deepest = 12
