@@ -23,6 +23,7 @@ type database struct {
 	patience time.Duration
 	closed   atomic.Bool
 	balances lru.Cache[string, storedBalance] // as this process last wrote them
+	unfiled  filingCount
 }
 
 func newDatabase(e engine, name string) *database {

@@ -32,6 +32,9 @@ func identifyFiles(path string) (openFiles, error) {
 
 func (files openFiles) inPlace() error {
 	for path, opened := range files {
+		if isSurelyAt(path, opened) {
+			continue
+		}
 		switch now, err := os.Stat(path); {
 		case errors.Is(err, fs.ErrNotExist), err == nil && !os.SameFile(now, opened):
 			return fmt.Errorf("%s was deleted, moved or replaced while in use; put it back, or start the program again", filepath.Base(path))

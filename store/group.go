@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,10 @@ type grouper struct {
 	// commit must end each job that it takes. It takes them as late as it can: until then, a caller can withdraw.
 	commit   func(ctx context.Context, take func() []*job)
 	notBegun error // for work that waited in vain
+	// commitIfFree, if set, is commit for a caller that is alone, and need not wake another goroutine. It
+	// takes no job if it would have to wait.
+	commitIfFree func(ctx context.Context, take func() []*job)
+	callers      atomic.Int64 // in [grouper.wait]
 
 	wake    chan struct{}
 	stopped chan struct{}
@@ -41,6 +46,15 @@ func (j *job) end(err error) {
 	close(j.done)
 }
 
+func (j *job) hasEnded() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func endAll(jobs []*job, err error) {
 	for _, j := range jobs {
 		j.end(err)
@@ -63,12 +77,15 @@ func (g *grouper) enqueue(w work) (wait func(context.Context) error) {
 }
 
 func (g *grouper) wait(ctx context.Context, j *job) error {
-	select {
-	case <-j.done:
-		return j.err
-	default:
-		g.signal()
+	isAlone := g.callers.Add(1) == 1
+	defer g.callers.Add(-1)
+	if isAlone && j.grouped && g.commitIfFree != nil && g.ctx.Err() == nil && !j.hasEnded() {
+		g.commitIfFree(g.ctx, g.take)
 	}
+	if j.hasEnded() {
+		return j.err
+	}
+	g.signal()
 	timeout := time.NewTimer(j.patience)
 	defer timeout.Stop()
 	for cancelled := ctx.Done(); ; cancelled = nil {

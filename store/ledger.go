@@ -107,11 +107,11 @@ func (l ledger) SettleWithNextWrite(outcome []spend.Row) func(context.Context) (
 // The hold is read only if this process does not know it as its own.
 func (t *tx) removeUnsettled(outcome, own *spend.Row) (*spend.Row, error) {
 	if own != nil {
-		if open, err := t.expectChange(`DELETE FROM toolgate_holds WHERE id = ?`, own.ID); open || err != nil {
+		if open, err := t.expectChange(`DELETE FROM toolgate_holds WHERE id = ? AND `+isOpen, own.ID); open || err != nil {
 			return own, err
 		}
 	}
-	found, err := selectRows(&t.conn, `DELETE FROM toolgate_holds WHERE id = ? RETURNING `+rowColumns, outcome.ID)
+	found, err := selectRows(&t.conn, `DELETE FROM toolgate_holds WHERE id = ? AND `+isOpen+` RETURNING `+rowColumns, outcome.ID)
 	if err == nil && len(found) == 0 && outcome.State == spend.Settled {
 		found, err = selectRows(&t.conn, `DELETE FROM toolgate_ledger WHERE id = ? AND (state = ? OR tool <> '' AND exact > 0 AND CAST(? AS bigint) = 1) RETURNING `+rowColumns,
 			outcome.ID, string(spend.Bounded), bit(outcome.IsRefund()))
@@ -162,24 +162,13 @@ func (l ledger) Resume(ctx context.Context, run string, epoch int64) error {
 }
 
 func (t *tx) expireHolds(condition string, args ...any) error {
-	due, err := selectRows(&t.conn, `DELETE FROM toolgate_holds WHERE id IN (SELECT id FROM toolgate_holds WHERE `+condition+`) RETURNING `+rowColumns, args...)
+	due, err := selectRows(&t.conn, `DELETE FROM toolgate_holds WHERE id IN (SELECT id FROM toolgate_holds WHERE `+isOpen+` AND `+condition+`) RETURNING `+rowColumns, args...)
 	for i := range due {
 		if err == nil {
 			err = t.post(&due[i], func(balances []*spend.Guess) error { return t.addFinished(due[i].ExpireIn(balances)) })
 		}
 	}
 	return err
-}
-
-func (t *tx) addFinished(rows ...spend.Row) error {
-	for _, row := range rows {
-		row.Amounts = plausible(row.Amounts)
-		t.spending.add(&row, 1)
-		if err := t.exec(`INSERT INTO toolgate_ledger VALUES (`+rowParameters+`)`, rowValues(&row)...); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ownHolds are the holds that this process made and has not settled. A hold never changes while it is open.

@@ -58,6 +58,11 @@ func (s *Store) RollUp(ctx context.Context, retention time.Duration) error {
 	if time.Since(r.began) > retention {
 		r.began, r.rows, r.balances = time.Now(), place{time: math.MinInt64}, place{time: math.MinInt64}
 	}
+	if s.db.hasOneWriter() {
+		if err := s.db.write(ctx, (*tx).fileWaitingRows); err != nil {
+			return err
+		}
+	}
 	before := time.Now().Add(-retention).Add(-retention / 8) // by when most runs that began then have gone
 	err := s.db.walk(ctx, &r.rows, oldRows, []any{time.Now().Add(-lateUsage).UnixMicro()}, before.UnixMicro(), rollUpRows)
 	if err != nil {

@@ -33,12 +33,16 @@ var sqliteDialect = sync.OnceValue(func() *strings.Replacer {
 })
 
 func openSQLite(ctx context.Context, path string) (*database, error) {
+	// This is as durable as fsync, and does not wait for the files' times. It is what the systems' own
+	// builds of SQLite call. Where there is no such call, the error says so and nothing changes.
+	sqlitedriver.Fdatasync(true)
 	s := new(sqlite)
 	db := newDatabase(s, path)
 	if err := s.open(ctx, db, path); err != nil {
 		return nil, db.report(ctx, err)
 	}
 	s.grouper = newGrouper(s.writer.commitGroup, errLocked)
+	s.commitIfFree = s.writer.commitIfFree
 	return db, nil
 }
 

@@ -54,7 +54,10 @@ func (w *sqliteWriter) setUp(ctx context.Context, path string) error {
 	if err != nil || !behind {
 		return err
 	}
-	return w.inTransaction(ctx, func() error {
+	if err := w.begin(ctx); err != nil {
+		return err
+	}
+	return w.finish(func() error {
 		format, err := w.format(ctx)
 		if err != nil {
 			return err
@@ -84,35 +87,59 @@ func (w *sqliteWriter) format(ctx context.Context) (format int, err error) {
 func (w *sqliteWriter) commitGroup(ctx context.Context, take func() []*job) {
 	w.inUse.Lock()
 	defer w.inUse.Unlock()
-	if time.Since(w.lastCommit) > lockPoll {
+	if w.hasHadItsTurn() {
+		time.Sleep(2*lockPoll - time.Since(w.lastCommit))
 		w.turnBegan = time.Now()
 	}
-	var jobs []*job
-	spoiled, err := w.commit(ctx, func() []*job {
-		jobs = take()
-		return jobs
-	})
-	switch {
-	case spoiled && len(jobs) > 1: // one job's failure is not the others'
-		for _, j := range jobs {
-			_, err := w.commit(ctx, func() []*job { return []*job{j} })
-			j.end(err)
-		}
-	case err != nil && jobs == nil && ctx.Err() == nil: // it could not begin
+	switch err := w.begin(ctx); {
+	case err == nil:
+		w.commitBegun(ctx, take())
+	case ctx.Err() == nil:
 		endAll(take(), err)
-	default:
-		endAll(jobs, err)
-	}
-	if w.lastCommit = time.Now(); w.lastCommit.Sub(w.turnBegan) > lockTurn {
-		time.Sleep(2 * lockPoll)
 	}
 }
 
-// commit reports whether a failure came of the work, and not of beginning or ending the transaction.
-func (w *sqliteWriter) commit(ctx context.Context, take func() []*job) (spoiled bool, err error) {
+func (w *sqliteWriter) commitIfFree(ctx context.Context, take func() []*job) {
+	if !w.inUse.TryLock() {
+		return
+	}
+	defer w.inUse.Unlock()
+	if !w.hasHadItsTurn() && w.exec(beginStatement, nil) == nil {
+		w.commitBegun(ctx, take())
+	}
+}
+
+// hasHadItsTurn reports whether it is time to leave a gap for other processes.
+func (w *sqliteWriter) hasHadItsTurn() bool {
+	if time.Since(w.lastCommit) > lockPoll {
+		w.turnBegan = time.Now()
+	}
+	return time.Since(w.turnBegan) > lockTurn
+}
+
+// commitBegun does jobs in the transaction that has begun, and ends them.
+func (w *sqliteWriter) commitBegun(ctx context.Context, jobs []*job) {
+	spoiled, err := w.commit(jobs)
+	if !spoiled || len(jobs) == 1 {
+		endAll(jobs, err)
+	} else {
+		for _, j := range jobs { // one job's failure is not the others'
+			err := w.begin(ctx)
+			if err == nil {
+				_, err = w.commit([]*job{j})
+			}
+			j.end(err)
+		}
+	}
+	w.lastCommit = time.Now()
+}
+
+// commit reports whether a failure came of the work, and not of ending the transaction.
+func (w *sqliteWriter) commit(jobs []*job) (spoiled bool, err error) {
 	t := newTx(w.db, w)
-	err = w.inTransaction(ctx, func() error {
-		err := t.run(take())
+	t.filesLater = len(jobs) <= smallGroup
+	err = w.finish(func() error {
+		err := t.run(jobs)
 		spoiled = err != nil
 		return err
 	})
@@ -122,22 +149,28 @@ func (w *sqliteWriter) commit(ctx context.Context, take func() []*job) (spoiled 
 	return spoiled, err
 }
 
-func (w *sqliteWriter) inTransaction(ctx context.Context, do func() error) error {
-	err := whileBusy(ctx, func() error {
-		return w.exec(`BEGIN IMMEDIATE`, nil)
-	})
-	if err != nil {
-		return err
-	}
-	if err = do(); err == nil {
+const beginStatement = `BEGIN IMMEDIATE`
+
+func (w *sqliteWriter) begin(ctx context.Context) error {
+	return whileBusy(ctx, func() error { return w.exec(beginStatement, nil) })
+}
+
+// finish calls do in the transaction that has begun, and ends that, also after a panic.
+func (w *sqliteWriter) finish(do func() error) error {
+	committed := false
+	defer func() {
+		if !committed {
+			w.script(`ROLLBACK`) // it fails if the error has ended the transaction already
+		}
+	}()
+	err := do()
+	if err == nil {
 		err = w.files.inPlace()
 	}
 	if err == nil {
-		err = w.exec(`COMMIT`, nil)
+		err = w.exec(commitStatement, nil)
 	}
-	if err != nil {
-		w.script(`ROLLBACK`) // it fails if the error has ended the transaction already
-	}
+	committed = err == nil
 	return err
 }
 

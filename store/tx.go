@@ -23,6 +23,8 @@ type tx struct {
 	guesses *pipeline // nil unless the transaction may guess
 	job     *job      // whose statements these are; nil if they are everybody's
 
+	filesLater bool // see ledger_filing.go
+
 	ordered  []orderedStep
 	balances balances
 	spending spending

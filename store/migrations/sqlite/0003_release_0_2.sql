@@ -111,6 +111,8 @@ CREATE INDEX toolgate_rate_starts_expires ON toolgate_rate_starts (expires);
 
 -- Balances that SQL can add to, and sums that lock nothing. See balances.go and sums.go.
 
+-- From now on toolgate_holds may also have a few settled rows. See ledger_filing.go.
+
 -- The new name also stops a process of an earlier release, which would overlook the columns beside it.
 ALTER TABLE toolgate_balances RENAME COLUMN balance TO base;
 ALTER TABLE toolgate_balances ADD COLUMN spent INTEGER NOT NULL DEFAULT 0;
