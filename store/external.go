@@ -180,7 +180,7 @@ func (e *extension) takeAnchor(t *tx, anchor string) error {
 	}
 	taken, err := t.expectChange(take+` WHERE toolgate_anchors.run IN (?, excluded.run)`, anchor, e.summary.Owner, e.summary.Run, expected)
 	if err == nil && !taken {
-		return refuse(journal.ErrAnchorMoved)
+		return journal.ErrAnchorMoved // not a refusal, which would commit the records
 	}
 	return err
 }

@@ -1,0 +1,28 @@
+package store_test
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/internal/testkit/storetest"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/store"
+)
+
+// open begins a run whose request has the same digest as every other's.
+func open(t *testing.T, s *store.Store, run string, extension journal.Extension) error {
+	extension.Expects = map[string]string{"digest": ""}
+	extension.Records = []journal.Record{
+		{Kind: journal.KindStart, Time: noon, Start: &journal.Start{Run: run, Via: "gateway"}},
+		{Kind: journal.KindTurn, Time: noon, Turn: &journal.Turn{Request: "digest", Opening: true}},
+	}
+	return s.External().Extend(t.Context(), &journal.Log{Summary: journal.Summary{Run: run}}, extension)
+}
+
+func TestAnAppendThatLosesItsAnchorLeavesNothing(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		s := storetest.Open(t, location)
+		ok(t, open(t, s, "first", journal.Extension{}))
+		is(t, "the second", open(t, s, "second", journal.Extension{}), journal.ErrAnchorMoved)
+		equal(t, "the runs", ids(t, s.Journal(), journal.Filter{}), []string{"first"})
+	})
+}
