@@ -209,8 +209,11 @@ func (a *Approval) applyToClientTool(c *Config, tool *toolgate.Tool) error {
 func (s *Toolset) checkNotRunHere() {
 	for i := range s.config.Tools {
 		entry := &s.config.Tools[i]
+		if !entry.runsElsewhere() {
+			continue
+		}
 		at := slices.IndexFunc(s.Tools, func(tool toolgate.Tool) bool { return toolname.Matches(entry.Name, tool.Name) })
-		if entry.runsElsewhere() && at >= 0 {
+		if at >= 0 {
 			s.faults = append(s.faults, entry.start.faultf("the tool %q is run by the entry at %s; put its settings there", s.Tools[at].Name, s.entries[at].start))
 		}
 	}

@@ -4,8 +4,10 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -179,13 +181,26 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, key string) {
 	origin.broken = len(d.faults) > before
 }
 
-// keysOf returns the keys of a section, those of its embedded structs included.
+type sectionKeys struct {
+	keys   []string
+	fields map[string]reflect.StructField
+}
+
+// keysByType spares a config with thousands of tools the reflection for each.
+var keysByType sync.Map
+
+// keysOf returns the keys of a section, those of its embedded structs included. The caller must not change them.
 func keysOf(t reflect.Type) (keys []string, fields map[string]reflect.StructField) {
+	if known, ok := keysByType.Load(t); ok {
+		return known.(sectionKeys).keys, known.(sectionKeys).fields
+	}
 	fields = map[string]reflect.StructField{}
 	for _, field := range reflect.VisibleFields(t) {
 		if key := field.Tag.Get("yaml"); key != "" {
 			keys, fields[key] = append(keys, key), field
 		}
 	}
+	keys = slices.Clip(keys)
+	keysByType.Store(t, sectionKeys{keys, fields})
 	return keys, fields
 }

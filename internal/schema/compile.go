@@ -26,6 +26,9 @@ const base = "toolgate:///schema"
 // Compile prepares a schema of draft 2020-12, or of the earlier draft that its
 // $schema names. Formats are asserted, and $ref reaches only into the schema itself.
 func Compile(raw json.RawMessage) (*Schema, error) {
+	if s := findKept(raw); s != nil {
+		return s, nil
+	}
 	s, err := compile(bytes.TrimPrefix(raw, []byte("\uFEFF")))
 	if err != nil {
 		return nil, fmt.Errorf("invalid schema: %w", err)

@@ -134,7 +134,8 @@ func (c *Client) importTool(name string, definition gjson.Result, withHeaders bo
 	if name == "" || !input.IsObject() {
 		return toolgate.Tool{}, errors.New("it lacks a name or an input schema")
 	}
-	compiled, err := schema.Compile(json.RawMessage(input.Raw))
+	text := json.RawMessage(input.Raw)
+	compiled, err := schema.CompileAndKeep(text)
 	if err == nil {
 		_, err = compiled.ForAPI(false)
 	}
@@ -145,7 +146,7 @@ func (c *Client) importTool(name string, definition gjson.Result, withHeaders bo
 	tool := toolgate.Tool{
 		Name:        name,
 		Description: c.secrets.Hide(definition.Get("description").Str),
-		Schema:      json.RawMessage(input.Raw),
+		Schema:      text,
 		Effect:      toolgate.Write,
 		Secrets:     slices.Clip(c.server.Secrets),
 		Checks:      []toolgate.Check{c.catalog.unchanged(name)},

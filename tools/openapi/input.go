@@ -73,7 +73,7 @@ func (in *inputSchema) finish() (json.RawMessage, error) {
 		members = append(members, member("$defs", object(definitions)))
 	}
 	text := json.RawMessage(object(members))
-	compiled, err := schema.Compile(text)
+	compiled, err := schema.CompileAndKeep(text)
 	if err != nil {
 		return nil, err
 	}

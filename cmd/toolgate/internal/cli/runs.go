@@ -65,7 +65,7 @@ text such as "email=...". Their values are masked elsewhere in the run too, from
 }
 
 func runsTable(runs []journal.Summary, width int) table {
-	t := table{headings: []string{"RUN", "STARTED", "STOP", "CALLS", "REFUSED", "COST", "PROMPT"}, right: []int{3, 4, 5}}
+	t := table{headings: []string{"RUN", "STARTED", "STOP", "CALLS", "REFUSED", "COST", "ABOUT"}, right: []int{3, 4, 5}}
 	for _, run := range runs {
 		t.rows = append(t.rows, []string{run.Run, run.Started.Local().Format("2006-01-02 15:04"), timeline.Status(run),
 			strconv.Itoa(run.Calls), strconv.Itoa(run.Refused), timeline.Cost(run).String(), excerpt(timeline.Subject(run), min(width-79, 60))})

@@ -117,7 +117,7 @@ func (r *spendReport) table() table {
 		return []string{name, humanize.Comma(sum.Calls), humanize.Comma(sum.InputTokens + sum.CacheReadTokens + sum.CacheWriteTokens), humanize.Comma(sum.OutputTokens),
 			spend.Cost{Exact: sum.Cost.Exact, Unknown: sum.Cost.Unknown}.String(), money(sum.Cost.UpperBound), money(sum.Held), money(sum.Saved)}
 	}
-	t := table{headings: []string{strings.ToUpper(string(r.By)), "CALLS", "TOKENS IN", "OUT", "COST", "UPPER BOUND", "HELD", "SAVED"},
+	t := table{headings: []string{strings.ToUpper(string(r.By)), "REQUESTS", "TOKENS IN", "OUT", "COST", "UPPER BOUND", "HELD", "SAVED"},
 		right: []int{1, 2, 3, 4, 5, 6, 7}, footer: row("total", r.Amounts)}
 	for _, total := range r.Rows {
 		t.rows = append(t.rows, row(cmp.Or(keyLabel(total.Key), "(none)"), total.Amounts))
