@@ -161,7 +161,7 @@ func (x *exchange) awaitDecisions(ctx context.Context) (*turn, *failure) {
 			}
 			return x.actOnDecisions(ctx, x.earlierAnswer())
 		}
-		if timedOut {
+		if timedOut || isSuspectedRepeat(slots[first].Call) {
 			return nil, x.stillPending(slots[first].Call)
 		}
 		select {
@@ -203,8 +203,8 @@ func (x *exchange) stillPending(call *journal.Call) *failure {
 	run := x.run.journal.ID
 	failed := refusal(http.StatusConflict, "approval_pending", "the call %s to %s, in the run %s, is waiting for a person: %s. Send the same request again once it is decided",
 		call.ID, call.Tool, run, strings.TrimSuffix(call.Reason, "."))
-	if call.External.Repeats != "" {
-		failed.Message += ". If the tool changes nothing, give it `effect: read` in the gateway's config"
+	if isSuspectedRepeat(call) {
+		failed.Message += ". If the tool is safe to repeat, give it `effect: read` or `effect: idempotent` in the gateway's config"
 	}
 	failed.members = map[string]string{"run": run, "call": call.ID}
 	failed.Retryable = x.gateway.draining.Err() != nil // another instance can go on waiting
@@ -277,7 +277,9 @@ func (x *exchange) closeDenied(d *draft) {
 		status, text := deniedOutcome(slot)
 		d.end(slot.Call, status, text)
 		if first := state.Direct(slot.Call.External.Repeats); first != nil && first.Started() && isDenied(slot) {
-			d.end(first.Call, journal.StatusUnknown, text)
+			unknown := external.Ending(first.Call, apiID(first.Call.ID), journal.StatusUnknown, text)
+			unknown.Failure = journal.FailedUnconfined // so that a repeat waits, whatever the tool's effect
+			d.add(journal.Record{Kind: journal.KindResult, Result: unknown})
 		}
 	}
 	d.release(x.denied.record)

@@ -25,11 +25,12 @@ func (x *exchange) decide(ctx context.Context, t *turn) *failure {
 		next, failed = x.plan(ctx, d, t)
 		return failed
 	}
-	record := x.record
+	var failed *failure
 	if x.run.opening && x.mayHoldTurns() && t.from == nil && x.denied == nil {
-		record = x.recordOpening
+		failed = x.recordOpening(ctx, t, plan)
+	} else {
+		failed = x.record(ctx, plan)
 	}
-	failed := record(ctx, plan)
 	x.account.Flush(ctx) // the reply's cost has gone with its records, as a rule
 	if failed != nil && len(t.uses) == 0 && len(x.hidden) == 0 && t.outcome == delivered && ctx.Err() == nil {
 		// The reply is paid for and is in the ledger, and no later verdict depends on it.
@@ -71,6 +72,9 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 		t.noteUndeliveredSiblings()
 		d.addRefused(t)
 		return nil, nil
+	case t.from == nil && repeatsAny(t.uses, earlier.suspects()):
+		t.outcome, t.verdicts = held, nil
+		return x.holdRepeat(d, earlier), nil
 	case t.has(journal.Pending):
 		t.outcome = held
 		t.noteUndeliveredSiblings()

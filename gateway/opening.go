@@ -13,8 +13,13 @@ import (
 // A copy that loses looks again, and joins the winner's run.
 
 // recordOpening is [exchange.record], in the run that another copy of the request has begun if there is one.
-func (x *exchange) recordOpening(ctx context.Context, plan func(*draft) *failure) *failure {
+func (x *exchange) recordOpening(ctx context.Context, t *turn, plan func(*draft) *failure) *failure {
 	r := x.run
+	if repeatsAny(t.uses, r.suspects) {
+		if err := x.lookAgain(ctx, t); err != nil {
+			return storeFailure(err)
+		}
+	}
 	for {
 		expected := r.sameRequest
 		failed := x.record(ctx, func(d *draft) *failure {
@@ -24,17 +29,23 @@ func (x *exchange) recordOpening(ctx context.Context, plan func(*draft) *failure
 		if failed == nil || !errors.Is(failed.private, journal.ErrAnchorMoved) {
 			return failed
 		}
-		own, log := r.journal, r.log
-		r.journal = nil
-		err := x.followSameRequest(ctx)
-		if err != nil || r.journal == nil {
-			r.journal, r.log, r.conversation = own, log, nil
-		}
-		if err != nil {
+		if err := x.lookAgain(ctx, t); err != nil {
 			return storeFailure(err)
 		}
 		if r.sameRequest == expected { // the anchor is of a run that has gone
 			return x.record(ctx, plan)
 		}
 	}
+}
+
+// lookAgain joins the run that owes the same request something, or else leaves the exchange in its own.
+func (x *exchange) lookAgain(ctx context.Context, t *turn) error {
+	r := x.run
+	own, log := r.journal, r.log
+	r.journal = nil
+	err := x.followSameRequest(ctx, t.uses)
+	if err != nil || r.journal == nil {
+		r.journal, r.log, r.conversation = own, log, nil
+	}
+	return err
 }

@@ -1,7 +1,11 @@
 package gateway
 
 import (
+	"encoding/json"
+	"reflect"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
@@ -12,6 +16,10 @@ import (
 // A client sends the same request again if it never got the answer, and also if it ran the answer's
 // calls and then crashed. The gateway cannot tell which. So where the answer had a write, the model
 // is not asked again: the same calls are held, and a person says whether to deliver them once more.
+//
+// A call may also be only suspected to be a write: see [journal.External.MayWrite]. People send one request
+// again and again while they try out such a tool. So the model is asked again, the earlier calls are held
+// only if it repeats one, and the response says so at once.
 
 func isWrite(slot *journal.Slot) bool {
 	return slot.Call.Effect == journal.Write || slot.Call.External.MayWrite
@@ -21,9 +29,61 @@ func needsPersonToRepeat(slot *journal.Slot) bool {
 	return slot.Started() && (isWrite(slot) || slot.Decision != nil)
 }
 
-// mayHaveRun reports whether the answer was delivered, with a write whose result has not come.
+func isOnlySuspected(slot *journal.Slot) bool {
+	return slot.Call.External.MayWrite && slot.Decision == nil
+}
+
+// mayHaveRun reports whether the answer was delivered, with a known write whose result has not come.
 func (e earlierAnswer) mayHaveRun() bool {
-	return e.record != nil && !e.record.Held && slices.ContainsFunc(e.slots(), needsPersonToRepeat)
+	isKnown := func(slot *journal.Slot) bool { return needsPersonToRepeat(slot) && !isOnlySuspected(slot) }
+	return e.record != nil && !e.record.Held && slices.ContainsFunc(e.slots(), isKnown)
+}
+
+// suspects returns the suspected writes that were delivered in the answer, and whose results have not come.
+func (e earlierAnswer) suspects() (uses []llm.ToolUse) {
+	for _, slot := range e.slots() {
+		if !e.record.Held && slot.Started() && isOnlySuspected(slot) {
+			uses = append(uses, slot.Call.Use())
+		}
+	}
+	return uses
+}
+
+// repeatsAny reports whether a call is the same as an earlier one, apart from the wording of its prose.
+func repeatsAny(uses, earlier []llm.ToolUse) bool {
+	return slices.ContainsFunc(earlier, func(first llm.ToolUse) bool {
+		return slices.ContainsFunc(uses, func(use llm.ToolUse) bool {
+			return use.Name == first.Name && reflect.DeepEqual(withoutProse(use.Input), withoutProse(first.Input))
+		})
+	})
+}
+
+// withoutProse returns an input, less the members that are texts of several words.
+func withoutProse(input []byte) (value any) {
+	var drop func(any)
+	drop = func(value any) {
+		switch value := value.(type) {
+		case []any:
+			for _, element := range value {
+				drop(element)
+			}
+		case map[string]any:
+			for name, member := range value {
+				if text, _ := member.(string); strings.ContainsFunc(text, unicode.IsSpace) {
+					delete(value, name)
+				}
+				drop(member)
+			}
+		}
+	}
+	json.Unmarshal(input, &value) // an input that is not JSON has been refused
+	drop(value)
+	return value
+}
+
+// isSuspectedRepeat reports whether a call waits only because it repeats a suspected write.
+func isSuspectedRepeat(call *journal.Call) bool {
+	return call.External.Repeats != "" && call.External.MayWrite
 }
 
 // lastWriteIsUnknown reports whether the last write that was delivered for the very same request has
@@ -53,7 +113,7 @@ func (x *exchange) holdRepeat(d *draft, earlier earlierAnswer) *heldTurn {
 		use.ID = apiID(use.ID)
 		t.content = append(t.content, use.Block())
 		repeat := *slot.Call
-		repeat.ID, repeat.External = d.unusedID(use.ID, siblings), &journal.External{Repeats: slot.Call.ID, MayWrite: slot.Call.External.MayWrite}
+		repeat.ID, repeat.External = d.unusedID(use.ID, siblings), &journal.External{Repeats: slot.Call.ID, MayWrite: isOnlySuspected(slot)}
 		if needsPersonToRepeat(slot) || isWrite(slot) {
 			repeat.Verdict, repeat.Reason = journal.Pending, external.MayHaveRun(repeat.Tool)
 		}

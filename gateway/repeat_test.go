@@ -144,3 +144,34 @@ func TestWhichToolsWithNoStatedEffectAreRepeated(t *testing.T) {
 		})
 	}
 }
+
+func TestASuspectedWriteIsHeldOnlyIfTheModelRepeatsIt(t *testing.T) {
+	refund := func(amount, why string) tt.Reply { return tt.Call("refund", `{"id":"A","amount":`+amount+why+`}`) }
+	for _, head := range []string{"task refund", "rule on refund"} {
+		for _, isOpening := range []bool{true, false} {
+			t.Run(fmt.Sprint(head, ", opening=", isOpening), func(t *testing.T) {
+				r := newRig(t, underRules(t, head+":\n    inputs: amount: Decimal\n    constraints: amount <= 50"),
+					func(c *gateway.Config) { c.ApprovalWait = time.Hour })
+				c := r.chat(plainClaude)
+				if !isOpening {
+					c.lookUp()
+				}
+				r.api.Add(refund("20", ""), refund("30", `,"why":"It leaks."`), refund("30.0", `,"why":"The kettle leaks."`))
+				c.try().want(t, 200, `"amount":20`)
+				c.try().want(t, 200, `"amount":30`)
+				c.try().want(t, http.StatusConflict, "may have run", "effect: read")
+				c.try().isPending(t)
+				r.decidePending(true)
+				c.try().want(t, 200, "It leaks.")
+
+				r.config.ApprovalWait = -1
+				ok(t, r.gate.Reload(r.config))
+				c.try().isPending(t)
+				r.decidePending(false)
+				r.api.Add(done, refund("30", `,"why":"It leaks."`))
+				c.try().want(t, 200, "Done.")
+				c.try().isPending(t)
+			})
+		}
+	}
+}

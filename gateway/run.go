@@ -35,6 +35,7 @@ type run struct {
 	past        []journal.Record // their delivered calls, results and turns
 	opening     bool             // neither a name nor an anchor leads to the run
 	sameRequest string           // the run that the same opening request last had, if any
+	suspects    []llm.ToolUse    // of that request's answer; see [earlierAnswer.suspects]
 
 	steps    []external.Step
 	digests  digests
@@ -93,7 +94,7 @@ func (x *exchange) findRun(ctx context.Context, name string) error {
 	}
 	if r.journal == nil {
 		r.opening = true
-		if err := x.followSameRequest(ctx); err != nil {
+		if err := x.followSameRequest(ctx, nil); err != nil {
 			return err
 		}
 	}
@@ -164,8 +165,9 @@ func (r *run) drawOn(id string) {
 }
 
 // followSameRequest joins the run in which the same opening request is still owed something. If
-// nothing is owed, this is another conversation that merely opens alike.
-func (x *exchange) followSameRequest(ctx context.Context) error {
+// nothing is owed, this is another conversation that merely opens alike. Uses has the calls of
+// the model's new answer, once there is one.
+func (x *exchange) followSameRequest(ctx context.Context, uses []llm.ToolUse) error {
 	if !x.mayHoldTurns() {
 		return nil
 	}
@@ -179,7 +181,9 @@ func (x *exchange) followSameRequest(ctx context.Context) error {
 		return err
 	}
 	x.load(x.run.log)
-	if earlier := x.earlierAnswer(); !earlier.isHeld() && !earlier.mayHaveRun() && !x.lastWriteIsUnknown() {
+	earlier := x.earlierAnswer()
+	x.run.suspects = earlier.suspects()
+	if !earlier.isHeld() && !earlier.mayHaveRun() && !repeatsAny(uses, x.run.suspects) && !x.lastWriteIsUnknown() {
 		x.run.journal = nil
 	}
 	return nil

@@ -36,8 +36,7 @@ type External struct {
 	Repeats string `json:"repeats,omitempty"`
 	// Imported counts the calls in the verdict's history that are not in this run's records.
 	Imported int `json:"imported,omitempty"`
-	// MayWrite is set if the tool's effect is unstated, but rules restrict it. While the call is unanswered,
-	// the gateway treats it as a write.
+	// MayWrite is set if nothing states the tool's effect or counts its calls, but it is restricted and is no look-up.
 	MayWrite bool `json:"may_write,omitempty"`
 	// Price was charged when the call was delivered, in the ledger's row whose id is Charge.
 	Price  spend.USD `json:"price_usd,omitempty"`

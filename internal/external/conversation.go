@@ -148,7 +148,7 @@ func (c *Conversation) judge(use llm.ToolUse) journal.Call {
 		verdict.Verdict, verdict.Faults = journal.Admitted, nil
 	}
 	verdict.Direct, verdict.External = true, &journal.External{Imported: c.imported}
-	verdict.External.MayWrite = verdict.Effect == journal.Unstated && c.tool(use.Name).mayWrite
+	verdict.External.MayWrite = verdict.Effect != "" && c.tool(use.Name).mayWrite
 	if verdict.Verdict != journal.Refused && verdict.Effect == journal.Write && c.State.HasUnansweredRepeat(slot) {
 		if verdict.Verdict == journal.Admitted && slot.Decision != nil { // the next approval must cover the same rules
 			verdict.Faults = slot.Call.Faults

@@ -27,11 +27,10 @@ func (p *Policy) effectOf(tool string, stated journal.Effect, assumesWrites bool
 	return journal.Unstated
 }
 
-// mayWrite reports whether a tool of unstated effect is restricted along with others, by a rule or a
-// pattern, and is no look-up. Such a tool may be a shell, whose failed commands are tried again all the
-// time, so it is not taken for a write. See [journal.External.MayWrite].
-func (p *Policy) mayWrite(tool string, effect journal.Effect) bool {
-	return effect == journal.Unstated && p.Restricts(tool) && !p.isLookUp(tool)
+// mayWrite is [journal.External.MayWrite]. Of such tools, one that is only under a rule or a pattern is not
+// taken for a write, since it may be a shell, whose failed commands are tried again all the time.
+func (p *Policy) mayWrite(tool string, stated journal.Effect) bool {
+	return p.effectOf(tool, stated, false) == journal.Unstated && p.Restricts(tool) && !p.isLookUp(tool)
 }
 
 // isLookUp reports whether a tool's name says that it only reads, or its contract serves only to give rules its results.

@@ -71,9 +71,10 @@ func (p *Policy) compile(name string, clientSchema []byte, assumesWrites bool) (
 	tool = p.withContract(tool)
 	tool.Checks = append(tool.Checks, p.program.RuleChecks(tool)...)
 	tool = withOptions(tool, matching)
+	mayWrite := p.mayWrite(name, tool.Effect)
 	tool.Effect = p.effectOf(name, tool.Effect, assumesWrites)
 	checker, _ := toolgate.NewChecker(tool) // both schemas are known to compile
-	return &boundTool{checker, tool.Effect, p.mayWrite(name, tool.Effect), tool.Price}, size
+	return &boundTool{checker, tool.Effect, mayWrite, tool.Price}, size
 }
 
 // withOptions applies the options of the entries that match a tool, the closest last. They see only
