@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -112,10 +113,13 @@ func (a *app) commandLine(args ...string) string {
 	return strings.Join(words, " ")
 }
 
+// repeatSuffix matches what the gateway adds to the id of a repeated call. A shell expands no ~ in that place.
+var repeatSuffix = regexp.MustCompile(`(\w)~\d+$`)
+
 // shellWord quotes text for a POSIX shell. A call's id comes from the model's side, so it is not trusted.
 func shellWord(text string) string {
 	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=@"
-	if text != "" && strings.Trim(text, safe) == "" {
+	if text != "" && strings.Trim(repeatSuffix.ReplaceAllString(text, "$1"), safe) == "" {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
