@@ -82,7 +82,7 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 		return x.hold(d, t), nil
 	}
 	t.outcome = delivered
-	if failed := x.holdPrices(ctx, t); failed != nil {
+	if failed := x.holdPrices(ctx, d, t); failed != nil {
 		return nil, failed
 	}
 	x.closeDenied(d)
@@ -181,7 +181,7 @@ func (x *exchange) takeRates(ctx context.Context, t *turn) {
 }
 
 // holdPrices sets aside the prices of a turn's calls.
-func (x *exchange) holdPrices(ctx context.Context, t *turn) *failure {
+func (x *exchange) holdPrices(ctx context.Context, d *draft, t *turn) *failure {
 	for i := range t.verdicts {
 		verdict := &t.verdicts[i]
 		verdict.External.Price = x.run.conversation.Price(verdict.Tool)
@@ -193,6 +193,7 @@ func (x *exchange) holdPrices(ctx context.Context, t *turn) *failure {
 			t.prices = append(t.prices, hold)
 		}
 		verdict.External.Charge = t.prices[i].ID()
+		d.Charges = append(d.Charges, t.prices[i].Charges()...)
 	}
 	return nil
 }

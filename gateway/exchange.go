@@ -23,6 +23,7 @@ type exchange struct {
 	conn      *connection
 	key       *store.Key
 	keySecret string
+	assumed   *assumedKey // nil unless the key has to be confirmed
 	began     time.Time
 	bodySize  int // what the body counts against the limits on memory
 
@@ -55,9 +56,8 @@ func (x *exchange) serve(route string, handle func(context.Context) *failure) {
 	defer g.metrics.open.Dec()
 	defer x.countBody(0)
 	var failed *failure
-	x.key, x.keySecret, failed = g.admit(x.conn.request)
-	if failed == nil {
-		x.settings, failed = x.settings.forKey(x.key)
+	if !x.assumeKey(ctx) {
+		failed = x.admit()
 	}
 	if failed == nil {
 		failed = handle(ctx)
@@ -70,10 +70,19 @@ func (x *exchange) serve(route string, handle func(context.Context) *failure) {
 
 // prepare reads the request, joins it to its run, checks its results and makes the messages to send.
 func (x *exchange) prepare(ctx context.Context) *failure {
-	body, failed := x.readBody()
-	if failed != nil {
+	if failed := x.readUnderKey(func(body []byte) *failure { return x.read(ctx, body) }); failed != nil {
 		return failed
 	}
+	x.noteUnmatched()
+	x.outgoing = transcript{messages: x.request.Messages}
+	x.withholdResults()
+	x.restoreTurns()
+	x.adapt()
+	return nil
+}
+
+// read changes nothing outside the exchange, and may be called twice; see admit.go.
+func (x *exchange) read(ctx context.Context, body []byte) (failed *failure) {
 	x.request, x.responder, failed = x.conn.format.read(x, body)
 	if failed != nil {
 		return failed
@@ -87,15 +96,7 @@ func (x *exchange) prepare(ctx context.Context) *failure {
 	if failed := x.checkResources(ctx); failed != nil {
 		return failed
 	}
-	if failed := x.openRun(ctx); failed != nil {
-		return failed
-	}
-	x.noteUnmatched()
-	x.outgoing = transcript{messages: x.request.Messages}
-	x.withholdResults()
-	x.restoreTurns()
-	x.adapt()
-	return nil
+	return x.openRun(ctx)
 }
 
 // serveCount counts the request as it would be sent, hidden turns and all.

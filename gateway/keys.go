@@ -45,16 +45,17 @@ func (g *Gateway) authenticate(r *http.Request) (_ *store.Key, secret string, _ 
 	return findKey(r, g.keys.Find)
 }
 
-// findKey tries both headers, since a client may fill one of them from its own environment.
-func findKey(r *http.Request, find func(context.Context, string) (*store.Key, error)) (_ *store.Key, secret string, _ *failure) {
+// secretsOf reads both headers, since a client may fill one of them from its own environment.
+func secretsOf(r *http.Request) []string {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		token = ""
 	}
-	for _, secret := range [...]string{strings.TrimSpace(token), r.Header.Get("X-Api-Key")} {
-		if secret == "" {
-			continue
-		}
+	return slices.DeleteFunc([]string{strings.TrimSpace(token), r.Header.Get("X-Api-Key")}, func(secret string) bool { return secret == "" })
+}
+
+func findKey(r *http.Request, find func(context.Context, string) (*store.Key, error)) (_ *store.Key, secret string, _ *failure) {
+	for _, secret := range secretsOf(r) {
 		switch key, err := find(r.Context(), secret); {
 		case err == nil:
 			return key, secret, nil

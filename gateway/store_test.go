@@ -3,37 +3,70 @@ package gateway_test
 import (
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gateway"
+	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
-// They are for the key, the run, the hold, and the settlement with the records. The slowest third leaves room
-// for the requests that prepare a statement.
-func TestARequestMakesFourRoundTrips(t *testing.T) {
+// The three are for the key with the run, for the hold, and for the settlement with the records. Every call is
+// a write, also in a first reply. The slowest third leaves room for the requests that prepare a statement.
+func TestRoundTripsOfARequest(t *testing.T) {
+	const dailyRule = `
+task refund:
+    inputs: id: String, amount: Decimal
+    constraints:
+        - @few len(all_calls(refund, same: amount, hours: 24)) < 100 else "Too many."
+`
+	withTool := func(tool gateway.Tool) func(*gateway.Config) {
+		tool.Name = "refund"
+		return func(c *gateway.Config) { c.Policy.Tools = []gateway.Tool{tool} }
+	}
 	for _, trial := range []struct {
 		name      string
-		key       store.Key
+		want      int64
 		instances int
 		turns     int // of each conversation
+		key       store.Key
+		config    func(*gateway.Config)
+		each      func(c *chat, i int) // before each request
 	}{
-		{name: "one instance", instances: 1, turns: 15},
-		{name: "a rate limit", key: store.Key{PerMinute: 1000}, instances: 1, turns: 15},
-		{name: "instances in turn", instances: 3, turns: 36},
-		{name: "instances that are new to the run", instances: 3, turns: 3},
-		{name: "a cap on each run", key: store.Key{Budget: spend.Budget{Run: spend.Dollar}}, instances: 2, turns: 2},
+		{name: "one instance", want: 3, instances: 1, turns: 15},
+		{name: "first replies", want: 3, instances: 1, turns: 1},
+		{name: "instances in turn", want: 3, instances: 3, turns: 36},
+		{name: "instances that are new to the run", want: 3, instances: 3, turns: 3},
+		{name: "a cap on each run", want: 3, instances: 2, turns: 2, key: store.Key{Budget: spend.Budget{Run: spend.Dollar}}},
+		{name: "a key's rate limit", want: 4, instances: 1, turns: 15, key: store.Key{PerMinute: 1000}},
+		{name: "a rule that finds calls", want: 4, instances: 2, turns: 15, config: underRules(t, dailyRule)},
+		{name: "a tool's price", want: 4, instances: 2, turns: 15, config: withTool(gateway.Tool{Options: []toolgate.Option{toolgate.Price(spend.Cent)}})},
+		{name: "a tool's rate", want: 4, instances: 2, turns: 15, config: func(c *gateway.Config) {
+			c.Policy.Contracts = contractsOf(t, "task refund:\n    inputs: id: String, amount: Decimal")
+			withTool(gateway.Tool{Rate: &guard.RateLimit{Windows: []guard.Window{{Calls: 2, Per: time.Millisecond}, {Calls: 99, Per: time.Hour}}}})(c)
+		}},
+		{name: "new keys", want: 4, instances: 1, turns: 1, each: func(c *chat, i int) {
+			c.key = c.newKey(store.Key{Name: fmt.Sprint("key", i), Budget: spend.Budget{Total: spend.Dollar}})
+		}},
+		{name: "new customers", want: 4, instances: 2, turns: 1, key: store.Key{HeaderContext: []string{"customer"}},
+			config: func(c *gateway.Config) { c.Budgets = []spend.Budget{{Per: "customer", Day: spend.Dollar}} },
+			each:   func(c *chat, i int) { c.headers = []string{gateway.ContextHeader, fmt.Sprint("customer=c", i/2)} }},
 	} {
 		t.Run(trial.name, func(t *testing.T) {
 			link, err := storetest.NewLink(storetest.Postgres(t), 0)
 			ok(t, err)
 			defer link.Close()
-			r := newRig(t, underRules(t, onceRule), func(c *gateway.Config) { c.Store = storetest.Open(t, link.Location) })
+			r := newRig(t, underRules(t, onceRule), func(c *gateway.Config) {
+				if c.Store = storetest.Open(t, link.Location); trial.config != nil {
+					trial.config(c)
+				}
+			})
 			trial.key.Name, trial.key.Budget.Total = "fleet", 100*spend.Dollar
 			r.key = r.newKey(trial.key)
 			fleet := []*rig{r}
@@ -46,20 +79,52 @@ func TestARequestMakesFourRoundTrips(t *testing.T) {
 			var counts []int64
 			var c *chat
 			for i := range 36 {
-				turn := tt.Call("refund", fmt.Sprintf(`{"id":"A%d","amount":1}`, i))
 				if i%trial.turns == 0 {
 					c = r.chat(style{}).say(rand.Text())
 				}
-				c.rig = fleet[i%len(fleet)]
+				if c.rig = fleet[i%len(fleet)]; trial.each != nil {
+					trial.each(c, i)
+				}
 				before := link.RoundTrips()
-				c.delivers(turn).answer("Done.")
+				c.delivers(tt.Call("refund", fmt.Sprintf(`{"id":"A%d","amount":1}`, i))).answer("Done.")
 				counts = append(counts, link.RoundTrips()-before)
 			}
-			if slices.Sort(counts); counts[len(counts)*2/3] != 4 {
+			if slices.Sort(counts); counts[len(counts)*2/3] != trial.want {
 				t.Errorf("the requests made %v round trips", counts)
 			}
 		})
 	}
+}
+
+// The gateway has just used the key when another process changes it.
+func TestNoRequestRestsOnAKeyAsItWasLastSeen(t *testing.T) {
+	eachStyle(t, func(t *testing.T, s style) {
+		location := storetest.Postgres(t)
+		r := newRig(t, func(c *gateway.Config) {
+			c.Store = storetest.Open(t, location)
+			c.Policies = map[string]gateway.Policy{"open": {}}
+		})
+		keys := storetest.Open(t, location).Keys()
+		update := func(change func(*store.Key)) { ok(t, keys.Update(t.Context(), "shop", change)) }
+		c := r.chat(s).delivers(tt.Call("get_order", orderA)).answer(`{"id":"A","customer":"c-17","total":40}`)
+
+		update(func(key *store.Key) { key.Models = []string{"another"} })
+		c.try().want(t, http.StatusForbidden, "may not use")
+		update(func(key *store.Key) { key.Models, key.Policy = nil, "open" })
+		c.delivers(tt.Call("refund", `{"id":"A","amount":5000}`)).answer("Refunded.")
+		update(func(key *store.Key) { key.Policy = "" })
+		c.hides(tt.Call("refund", `{"id":"A","amount":6000}`), "refused")
+
+		sent := len(r.api.Requests())
+		ok(t, keys.Revoke(t.Context(), "shop"))
+		if s.stream {
+			r.send(c.path(), "not JSON").want(t, http.StatusUnauthorized)
+		}
+		c.try().want(t, http.StatusUnauthorized)
+		if len(r.api.Requests()) != sent {
+			t.Error("a revoked key's request was sent")
+		}
+	})
 }
 
 const onceRule = `

@@ -60,29 +60,18 @@ func (r *RateLimit) take(ctx context.Context) error {
 		return nil
 	}
 	wait, full := r.reserve()
-	return r.await(ctx, wait, full)
+	return r.await(ctx, wait, full, wait <= r.MaxWait)
 }
 
-// await sits out the wait that a full window causes, unless it is too long.
-func (r *RateLimit) await(ctx context.Context, wait time.Duration, full Window) error {
-	if wait > r.MaxWait {
+// await sits out the wait that a full window causes, if a start was booked.
+func (r *RateLimit) await(ctx context.Context, wait time.Duration, full Window, booked bool) error {
+	if !booked {
 		return holdBack("the rate limit of %v is reached; %s", full, tryAgain(wait))
 	}
 	if wait > 0 && retry.Sleep(ctx, wait) != nil {
 		return holdBack("it ended while waiting for the rate limit of %v", full)
 	}
 	return nil
-}
-
-// waitForRoom returns the wait until every window has room, and the window that causes it. ageOf
-// gives the time since the n-th latest start, if there is one.
-func (r *RateLimit) waitForRoom(ageOf func(n int) (time.Duration, bool)) (wait time.Duration, full Window) {
-	for _, w := range r.Windows {
-		if age, exists := ageOf(w.Calls); exists && w.Per-age > wait {
-			wait, full = w.Per-age, w
-		}
-	}
-	return wait, full
 }
 
 func (r *RateLimit) longest() (span time.Duration) {
@@ -101,12 +90,14 @@ func (r *RateLimit) reserve() (wait time.Duration, full Window) {
 		r.epoch = time.Now()
 	}
 	now, longest := time.Since(r.epoch), r.longest()
-	wait, full = r.waitForRoom(func(n int) (time.Duration, bool) {
-		if n > len(r.starts) {
-			return 0, false
+	for _, w := range r.Windows {
+		if len(r.starts) < w.Calls {
+			continue
 		}
-		return now - r.starts[len(r.starts)-n], true
-	})
+		if left := w.Per - (now - r.starts[len(r.starts)-w.Calls]); left > wait {
+			wait, full = left, w
+		}
+	}
 	if wait <= r.MaxWait {
 		for len(r.starts) > 0 && now-r.starts[0] >= longest {
 			r.starts = r.starts[1:]

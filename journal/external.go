@@ -171,6 +171,9 @@ type Extension struct {
 	// Expects has, for some anchors, the run that each was last seen to lead to, or "" for none. If the
 	// records have such an anchor and another run has taken it since, Extend fails with [ErrAnchorMoved].
 	Expects map[string]string
+	// Charges are the prices of the calls, from [spend.Hold.Charges]. A store whose ledger has their holds
+	// settles them in the same transaction. The caller settles them afterwards all the same.
+	Charges []spend.Row
 }
 
 // An ExternalStore is a [Store] that also keeps external runs.

@@ -183,7 +183,6 @@ func (a *Account) acquire(ctx context.Context, row *Row, shrink func(*Shortfall)
 	m, scope, now := a.run.meter, &a.run.scope, time.Now()
 	row.ID, row.State, row.Calls = m.newID(now), Held, 1
 	row.Run, row.Owner, row.Epoch, row.Part, row.Budgets = scope.Run, scope.Owner, scope.Epoch, a.part, a.names
-	a.Flush(ctx) // or this call might wait for the room that the last one has given back
 	claim, waiting := Claim{Budgets: a.shared}, wait{meter: m}
 	defer waiting.end()
 	for ; ; now = time.Now() {
@@ -193,12 +192,13 @@ func (a *Account) acquire(ctx context.Context, row *Row, shrink func(*Shortfall)
 		row.Time = now.UTC().Truncate(time.Microsecond)
 		claim.Row = *row
 		err := a.try(ctx, &claim)
+		flushed := a.flush(ctx) // as a rule, it has shared the hold's transaction
 		short, ok := errors.AsType[*Shortfall](err)
 		switch {
 		case !ok:
 			a.run.notifyIfRefused(ctx, err)
 			return err
-		case shrink(short):
+		case flushed, shrink(short): // the first may have given room back
 			continue
 		case short.Need > short.room():
 			a.run.notifyIfRefused(ctx, short)
@@ -247,7 +247,10 @@ func (a *Account) settle(ctx context.Context, row *Row, outcome []Row) error {
 
 // Flush returns once the ledger has what [Attempt.Finish] left for later; see [Scope.Flushes]. It works
 // after ctx is cancelled. If the ledger fails, the failure is logged, and the meter tries again.
-func (a *Account) Flush(ctx context.Context) {
+func (a *Account) Flush(ctx context.Context) { a.flush(ctx) }
+
+// flush reports whether anything had been left.
+func (a *Account) flush(ctx context.Context) bool {
 	a.run.mu.Lock()
 	begun := a.run.unflushed
 	a.run.unflushed = nil
@@ -255,6 +258,7 @@ func (a *Account) Flush(ctx context.Context) {
 	for _, s := range begun {
 		warnIfUnsettled(ctx, a.run.meter.settle(ctx, s))
 	}
+	return len(begun) > 0
 }
 
 func warnIfUnsettled(ctx context.Context, err error) {

@@ -53,15 +53,26 @@ func (h *Hold) end(ctx context.Context, charge bool) (err error) {
 	if h == nil || h.account == nil {
 		return nil
 	}
-	h.once.Do(func() {
-		outcome := h.row
-		outcome.State, outcome.Held = Settled, 0
-		if charge {
-			outcome.Cost.Exact = h.row.Held
-		}
-		err = h.account.settle(ctx, &h.row, []Row{outcome})
-	})
+	h.once.Do(func() { err = h.account.settle(ctx, &h.row, h.outcome(charge)) })
 	return err
+}
+
+// Charges returns what Charge will settle, for a store that can do so along with the call's record. It
+// is nil if there is nothing. Call it before the hold ends.
+func (h *Hold) Charges() []Row {
+	if h == nil || h.account == nil {
+		return nil
+	}
+	return h.outcome(true)
+}
+
+func (h *Hold) outcome(charge bool) []Row {
+	outcome := h.row
+	outcome.State, outcome.Held = Settled, 0
+	if charge {
+		outcome.Cost.Exact = h.row.Held
+	}
+	return []Row{outcome}
 }
 
 // Refund gives back a tool's price after [Hold.Charge], in the day in which it was charged. Any process may do

@@ -174,10 +174,33 @@ func (db *database) readBalances(c *conn, names []string, into map[string]stored
 }
 
 func (db *database) selectBalances(c *conn, into map[string]storedBalance, from string, args ...any) error {
+	columns, visit := db.scanBalances(into)
+	return c.each(`SELECT `+balanceColumns+` FROM `+from, args, columns, visit)
+}
+
+// readBalanceWithNextLookup spares a budget's first hold a round trip. It is given SQL for the budget's name.
+// After the lookup, remember makes the balance this process's guess, unless that has one.
+func (db *database) readBalanceWithNextLookup(ctx context.Context, nameSQL string, args ...any) (remember func(name string)) {
+	server, isRemote := db.engine.(*postgres)
+	if !isRemote {
+		return func(string) {}
+	}
+	found := map[string]storedBalance{}
+	columns, visit := db.scanBalances(found)
+	wait := server.lookUpWithNext(`SELECT `+balanceColumns+` FROM toolgate_balances WHERE name = `+nameSQL, args, columns, visit)
+	return func(name string) {
+		if wait(ctx) == nil { // otherwise the hold reads it
+			db.balances.GetOrPut(name, 1, func() storedBalance { return found[name] })
+		}
+	}
+}
+
+// scanBalances returns the means to read rows of balanceColumns into a map.
+func (db *database) scanBalances(into map[string]storedBalance) (columns []any, visit func() error) {
 	var name string
 	var encoded []byte
 	var spent, held, heldForTools int64
-	return c.each(`SELECT `+balanceColumns+` FROM `+from, args, []any{&name, &encoded, &spent, &held, &heldForTools}, func() error {
+	return []any{&name, &encoded, &spent, &held, &heldForTools}, func() error {
 		if encoded == nil { // the row was made to be locked
 			return nil
 		}
@@ -191,7 +214,7 @@ func (db *database) selectBalances(c *conn, into map[string]storedBalance, from 
 		stored.drift = spend.Drift{Spent: spend.USD(spent), Held: spend.USD(held), HeldForTools: spend.USD(heldForTools)}
 		into[name] = stored
 		return nil
-	})
+	}
 }
 
 func (t *tx) writeBalances() error {

@@ -88,10 +88,11 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 	if err != nil {
 		return err
 	}
-	log.State.Run = log.Summary.Run
+	log.State.Run, e.charges = log.Summary.Run, r.holds.settlementsOf(extension.Charges)
 	if err := r.indexes.append(ctx, log.State, extension.Records, e.write); err != nil {
 		return err
 	}
+	r.holds.noteCharged(e.charges)
 	log.Summary, log.Length, log.Number = e.summary, e.after, e.number
 	log.Records = append(log.Records, extension.Records...)
 	for i := range extension.Records {
@@ -112,6 +113,7 @@ type extension struct {
 	release  []string
 	anchors  []string
 	expects  map[string]string
+	charges  []*settlement
 }
 
 func newExtension(log *journal.Log, given journal.Extension) (*extension, error) {
@@ -154,6 +156,11 @@ func (e *extension) write(t *tx) error {
 	}
 	for _, anchor := range e.anchors {
 		if err := e.takeAnchor(t, anchor); err != nil {
+			return err
+		}
+	}
+	for _, charge := range e.charges {
+		if err := charge.write(t); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -24,5 +25,25 @@ func TestAnAppendThatLosesItsAnchorLeavesNothing(t *testing.T) {
 		ok(t, open(t, s, "first", journal.Extension{}))
 		is(t, "the second", open(t, s, "second", journal.Extension{}), journal.ErrAnchorMoved)
 		equal(t, "the runs", ids(t, s.Journal(), journal.Filter{}), []string{"first"})
+	})
+}
+
+func TestAPriceIsChargedWithItsRecordOrNotAtAll(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		s, alerts := storetest.Open(t, location), 0
+		account, err := spend.NewMeter(s.Ledger(), nil).Open(t.Context(), spend.Scope{Budgets: []spend.Budget{{Name: "team", Total: 100}}, OnAlert: func(spend.Alert) { alerts++ }})
+		ok(t, err)
+		first, err := account.HoldTool(t.Context(), "search", 90)
+		ok(t, err)
+		second, err := account.HoldTool(t.Context(), "search", 7)
+		ok(t, err)
+		ok(t, open(t, s, "first", journal.Extension{Charges: first.Charges()}))
+		is(t, "the second", open(t, s, "second", journal.Extension{Charges: second.Charges()}), journal.ErrAnchorMoved)
+		equal(t, "the ledger", spent(t, s), spend.Amounts{Calls: 2, Held: 7, Cost: spend.Cost{Exact: 90}})
+
+		ok(t, first.Charge(t.Context()))
+		ok(t, second.Release(t.Context()))
+		equal(t, "the ledger once the meter has settled", spent(t, s), spend.Amounts{Calls: 2, Cost: spend.Cost{Exact: 90}})
+		equal(t, "alerts", alerts, 1)
 	})
 }

@@ -135,6 +135,10 @@ func (k *Keys) lastFound(hash string) decodedKey {
 
 func (k *Keys) find(ctx context.Context, hash string) (none decodedKey, _ error) {
 	var found decodedKey
+	known, rememberBalance := k.lastFound(hash), func(string) {}
+	if known.key == nil {
+		rememberBalance = k.db.readBalanceWithNextLookup(ctx, `(SELECT 'key:' || name FROM toolgate_keys WHERE hash = ?)`, hash)
+	}
 	err := k.read(ctx, func(c *conn) error {
 		found = decodedKey{}
 		isCurrent, err := c.get(`SELECT settings FROM toolgate_keys WHERE hash = ?`, []any{hash}, &found.settings)
@@ -150,12 +154,12 @@ func (k *Keys) find(ctx context.Context, hash string) (none decodedKey, _ error)
 		k.decoded.Delete(hash)
 		return none, ErrNoKey
 	}
-	known := k.lastFound(hash)
 	if found.key = known.key; found.settings != known.settings {
 		if found.key, err = decodeKey([]byte(found.settings)); err != nil {
 			return none, err
 		}
 	}
+	rememberBalance(found.key.BudgetName())
 	if found != known {
 		k.decoded.Store(hash, found)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/spend"
@@ -76,31 +75,43 @@ func (l ledger) SettleWithNextWrite(outcome []spend.Row) func(context.Context) (
 		return func(context.Context) ([]spend.Alert, error) { return nil, nil }
 	}
 	own := l.own.take(outcome[0].ID)
-	var alerts []spend.Alert
-	wait := l.db.writeWithNext(func(t *tx) error {
-		if own == nil && t.guesses != nil {
-			return errAlone
-		}
-		alerts = nil
-		old, err := t.removeUnsettled(&outcome[0], own)
-		if err != nil || old == nil {
-			return err
-		}
-		return t.post(old, func(balances []*spend.Guess) error {
-			var rows []spend.Row
-			rows, alerts = old.SettleIn(outcome, balances)
-			if err := t.queueAlerts(old, alerts); err != nil {
-				return err
-			}
-			return t.addFinished(rows...)
-		})
-	})
+	if own.charged != nil && own.charged.outcome[0].Amounts == outcome[0].Amounts {
+		return func(context.Context) ([]spend.Alert, error) { return own.charged.alerts, nil }
+	}
+	s := &settlement{outcome: outcome, hold: own.row}
+	wait := l.db.writeWithNext(s.write)
 	return func(ctx context.Context) ([]spend.Alert, error) {
 		if err := wait(ctx); err != nil {
 			return nil, err
 		}
-		return alerts, nil
+		return s.alerts, nil
 	}
+}
+
+// A settlement is an outcome on its way into the ledger.
+type settlement struct {
+	outcome []spend.Row
+	hold    *spend.Row // nil unless it is this process's own
+	alerts  []spend.Alert
+}
+
+func (s *settlement) write(t *tx) error {
+	if s.hold == nil && t.guesses != nil {
+		return errAlone
+	}
+	s.alerts = nil
+	old, err := t.removeUnsettled(&s.outcome[0], s.hold)
+	if err != nil || old == nil {
+		return err
+	}
+	return t.post(old, func(balances []*spend.Guess) error {
+		var rows []spend.Row
+		rows, s.alerts = old.SettleIn(s.outcome, balances)
+		if err := t.queueAlerts(old, s.alerts); err != nil {
+			return err
+		}
+		return t.addFinished(rows...)
+	})
 }
 
 // removeUnsettled deletes and returns the hold, upper bound or refunded price that an outcome replaces, if any.
@@ -169,29 +180,4 @@ func (t *tx) expireHolds(condition string, args ...any) error {
 		}
 	}
 	return err
-}
-
-// ownHolds are the holds that this process made and has not settled. A hold never changes while it is open.
-type ownHolds struct {
-	mu   sync.Mutex
-	rows map[string]*spend.Row
-}
-
-func (h *ownHolds) add(row *spend.Row) {
-	const most = 10_000 // some may never be settled here
-	row.Budgets = slices.Clone(row.Budgets)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.rows == nil || len(h.rows) == most {
-		h.rows = map[string]*spend.Row{}
-	}
-	h.rows[row.ID] = row
-}
-
-func (h *ownHolds) take(id string) *spend.Row {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	row := h.rows[id]
-	delete(h.rows, id)
-	return row
 }

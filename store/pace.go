@@ -15,11 +15,8 @@ func (k *Keys) Admit(ctx context.Context, secret string) (_ *Key, wait time.Dura
 	known := k.lastFound(hash)
 	isTried := known.key != nil && known.key.PerMinute > 0 && known.works()
 	if isTried {
-		column := "hash"
-		if known.isOld {
-			column = "old_hash"
-		}
-		wait, err = k.paceIf(ctx, known.key, column+` = ? AND settings = ?`, hash, []byte(known.settings))
+		condition, args := known.unchanged(hash)
+		wait, err = k.paceIf(ctx, known.key, condition, args...)
 		if err != nil {
 			return nil, 0, err
 		}

@@ -62,8 +62,12 @@ func (p *pipeline) change(query string, args []any) (changed bool, err error) {
 	return changed, err
 }
 
-func (p *pipeline) each(query string, args, into []any, visit func() error) error {
+func (p *pipeline) queueEach(query string, args, into []any, visit func() error) {
 	p.add(query, args, func(results pgx.BatchResults) error { return scanEach(results, into, visit) })
+}
+
+func (p *pipeline) each(query string, args, into []any, visit func() error) error {
+	p.queueEach(query, args, into, visit)
 	return p.send()
 }
 

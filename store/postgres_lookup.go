@@ -26,8 +26,13 @@ type groupedLookups struct {
 	server *postgres
 }
 
-// each has the group's goroutine scan the rows, unless the caller has stopped waiting.
 func (l groupedLookups) each(query string, args, into []any, visit func() error) error {
+	return l.server.lookUpWithNext(query, args, into, visit)(l.ctx)
+}
+
+// lookUpWithNext has a query join the next group, but begins none until wait is called. The group's
+// goroutine scans the rows, unless the caller has stopped waiting. Wait may return [errAlone].
+func (p *postgres) lookUpWithNext(query string, args, into []any, visit func() error) (wait func(context.Context) error) {
 	var mu sync.Mutex
 	var callerLeft bool
 	var visitErr error
@@ -45,16 +50,19 @@ func (l groupedLookups) each(query string, args, into []any, visit func() error)
 			return nil
 		})
 	}
-	err := l.server.lookups.enqueue(work{patience: l.server.db.patience, do: func(t *tx) error {
+	finish := p.lookups.enqueue(work{patience: p.db.patience, do: func(t *tx) error {
 		t.statements.(*pipeline).add(query, args, read)
 		return nil
-	}})(l.ctx)
-	mu.Lock()
-	defer mu.Unlock()
-	if callerLeft = true; err != nil {
-		return err
+	}})
+	return func(ctx context.Context) error {
+		err := finish(ctx)
+		mu.Lock()
+		defer mu.Unlock()
+		if callerLeft = true; err != nil {
+			return err
+		}
+		return visitErr
 	}
-	return visitErr
 }
 
 func (p *postgres) lookUpGroup(ctx context.Context, take func() []*job) {

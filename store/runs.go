@@ -19,6 +19,7 @@ type runs struct {
 	db      *database
 	driver  *driver
 	lookups *lookups
+	holds   *ownHolds
 	*indexes
 }
 

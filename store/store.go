@@ -30,7 +30,6 @@ var (
 type Store struct {
 	db     *database
 	runs   runs
-	holds  ownHolds
 	rollUp rollUp
 	close  func() error
 }
@@ -43,7 +42,7 @@ func Open(ctx context.Context, location string) (*Store, error) {
 		return nil, err
 	}
 	lookups := &lookups{db: db}
-	s := &Store{db: db, runs: runs{db, newDriver(db), lookups, newIndexes(db, lookups)}}
+	s := &Store{db: db, runs: runs{db, newDriver(db), lookups, new(ownHolds), newIndexes(db, lookups)}}
 	s.close = sync.OnceValue(func() error { return errors.Join(s.runs.driver.stop(), db.close()) })
 	return s, nil
 }
@@ -76,7 +75,7 @@ func (s *Store) External() journal.ExternalStore { return s.runs }
 func (s *Store) Indexes() journal.IndexStore { return s.runs }
 
 // Ledger returns the store's record of spending.
-func (s *Store) Ledger() spend.Ledger { return ledger{s.db, &s.holds} }
+func (s *Store) Ledger() spend.Ledger { return ledger{s.db, s.runs.holds} }
 
 // Ping reports whether the database answers.
 func (s *Store) Ping(ctx context.Context) error {

@@ -62,6 +62,16 @@ func (t *tx) changeLater(changed *bool, query string, args ...any) (err error) {
 	return nil
 }
 
+// getLater is [conn.get] for a caller that needs the row only after the commit.
+func (t *tx) getLater(query string, args []any, into ...any) error {
+	if t.guesses == nil {
+		_, err := t.get(query, args, into...)
+		return err
+	}
+	t.guesses.queueEach(query, storableArgs(args), into, func() error { return nil })
+	return nil
+}
+
 type orderedStep struct {
 	row string
 	job *job

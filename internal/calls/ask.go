@@ -132,7 +132,7 @@ func (q *question) judge(ctx context.Context, d *draft) (*journal.Call, error) {
 		return verdict, nil
 	}
 	verdict.External.Anchor, verdict.External.PromptID, verdict.External.Price = q.anchor(), q.call.PromptID, price
-	verdict.External.Charge = q.price.ID()
+	verdict.External.Charge, d.Charges = q.price.ID(), q.price.Charges()
 	return verdict, err
 }
 
