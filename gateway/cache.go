@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/wire"
-	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -35,7 +34,7 @@ func (x *exchange) planCache() {
 	if len(r.Tools) == 0 {
 		return
 	}
-	sums := checksumsOf(r)
+	sums := r.checksums()
 	continues := slices.ContainsFunc(r.Messages[:max(len(r.Messages)-1, 0)], func(m llm.Message) bool { return m.Role == llm.Assistant })
 	var earlier []*journal.Prefix
 	if continues {
@@ -98,60 +97,4 @@ func (r *run) earlierPrefixes() (prefixes []*journal.Prefix) {
 		}
 	}
 	return prefixes
-}
-
-// checksums stand for the parts of a prompt, whatever markers they have. They only steer caching, so a
-// quick sum will do.
-type checksums struct {
-	tools, system uint32
-	messages      []uint32 // messages[n] covers the first n
-	marked        bool     // some tool or block has a marker
-}
-
-func checksumsOf(r *request) *checksums {
-	c := &checksums{messages: make([]uint32, len(r.Messages)+1)}
-	for _, tool := range r.Tools {
-		c.tools = c.add(c.tools, outlineOf(rawjson.Value(tool)))
-	}
-	for _, block := range r.System {
-		c.system = c.add(c.system, outlineOf(rawjson.Value(block)))
-	}
-	for i, blocks := range r.outlines() {
-		sum := c.messages[i]
-		for _, block := range blocks {
-			sum = c.add(sum, block)
-		}
-		c.messages[i+1] = sum
-	}
-	return c
-}
-
-func (c *checksums) add(sum uint32, next outline) uint32 {
-	const prime = 16777619
-	c.marked = c.marked || next.marked
-	return sum*prime + next.checksum
-}
-
-// compare returns the request's prefix, as it differs from the closest of the earlier ones.
-func (c *checksums) compare(earlier []*journal.Prefix) *journal.Prefix {
-	length := len(c.messages) - 1
-	prefix := &journal.Prefix{Tools: c.tools, System: c.system, Messages: c.messages[length], Length: length, Compared: len(earlier) > 0}
-	if !prefix.Compared {
-		return prefix
-	}
-	prefix.Changed = journal.PartTools
-	for _, p := range earlier {
-		switch {
-		case p.Tools != c.tools:
-		case p.System != c.system && prefix.Changed == journal.PartTools:
-			prefix.Changed = journal.PartSystem
-		case p.System != c.system:
-		case p.Length > length || p.Messages != c.messages[p.Length]:
-			prefix.Changed = journal.PartMessages
-		default:
-			prefix.Changed = ""
-			return prefix
-		}
-	}
-	return prefix
 }

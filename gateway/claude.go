@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/internal/sse"
 	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire"
@@ -54,7 +55,7 @@ func (claudeFormat) read(x *exchange, body []byte) (*request, responder, *failur
 		return nil, nil, invalid(err)
 	}
 	object := rawjson.Value(bytes.TrimSpace(body))
-	r := &request{Request: &parsed.Request, askedModel: parsed.Model, model: x.settings.resolve(parsed.Model), stream: parsed.Stream}
+	r := &request{Request: &parsed.Request, askedModel: parsed.Model, model: x.settings.resolve(parsed.Model), stream: parsed.Stream, outlines: parsed.Outlines}
 	switch {
 	case parsed.Model == "":
 		return nil, nil, invalid(errors.New("model: Field required"))
@@ -90,8 +91,11 @@ func (r *request) inspect() error {
 		r.resources = append(r.resources, id)
 	}
 	for i, message := range r.Messages {
-		for j, block := range message.Content {
-			if message.Role != llm.System && r.outlines()[i][j].plain {
+		if message.Role != llm.System && r.outlines[i].Plain {
+			continue
+		}
+		for _, block := range message.Content {
+			if message.Role != llm.System && outline.Of(block).Plain {
 				continue
 			}
 			if repeatsAName(block) {

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/guard"
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
@@ -293,8 +294,9 @@ func (x *exchange) addDelivered(d *draft, t *turn, earlier earlierAnswer) {
 // keepMessages has a turn's record keep the hidden turns and the answer, for the client's later requests.
 func (x *exchange) keepMessages(record *journal.Turn, final, shown llm.Content) {
 	place := len(x.request.Messages)
-	record.Prefix = x.run.digests.prefix(place)
+	record.Prefix, record.Checksum = x.run.digests.prefix(place), x.request.checksums().before(place)
 	record.Messages = append(slices.Clip(x.hidden), llm.Message{Role: llm.Assistant, Content: final})
+	record.Plain = outline.OfAll(final).Plain
 	if len(record.Calls) == 0 {
 		record.Anchor = x.run.digests.ofTurn(place, shown)
 	}

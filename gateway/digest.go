@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -25,9 +26,9 @@ const (
 
 // digests computes those of one request, each when it is first needed.
 type digests struct {
-	request  *llm.Request
+	request  *request
 	context  string   // tells one customer's conversation from an identical one
-	prefixes []string // by message
+	prefixes []string // by message; empty until it is known
 	whole    string
 }
 
@@ -56,25 +57,52 @@ func (ds *digests) ofTurn(index int, shown llm.Content) string {
 // prefix stands for all that comes before an assistant message, or before the end. The signatures
 // of thinking hold only while that is unchanged.
 func (ds *digests) prefix(index int) string {
-	if ds.prefixes != nil {
+	ds.makeRoom()
+	if ds.prefixes[index] != "" {
 		return ds.prefixes[index]
 	}
-	opening := slices.Clip(ds.request.System)
-	for _, tool := range ds.request.Tools {
-		if !rawjson.Value(tool).Get("defer_loading").IsTrue() { // Claude Code adds these as the model finds them
-			opening = append(opening, llm.Block(tool))
-		}
+	from := index
+	for from > 0 && ds.prefixes[from] == "" {
+		from--
 	}
 	messages, d := ds.request.Messages, newDigest()
-	ds.prefixes = make([]string, len(messages)+1)
-	prefix, from := d.chain("", []llm.Message{{Content: opening}}), 0
-	for i := range ds.prefixes {
+	prefix, next := ds.prefixes[from], from+1
+	if prefix == "" {
+		prefix, next = d.chain("", []llm.Message{{Content: openingOf(ds.request.Request)}}), 0
+	}
+	for i := next; i <= index; i++ {
 		if i == len(messages) || messages[i].Role == llm.Assistant {
 			prefix, from = d.chain(prefix, messages[from:i]), i
 			ds.prefixes[i] = prefix
 		}
 	}
-	return ds.prefixes[index]
+	return prefix
+}
+
+func (ds *digests) makeRoom() {
+	if ds.prefixes == nil {
+		ds.prefixes = make([]string, len(ds.request.Messages)+1)
+	}
+}
+
+func openingOf(request *llm.Request) llm.Content {
+	opening := slices.Clip(request.System)
+	for _, tool := range request.Tools {
+		if !rawjson.Value(tool).Get("defer_loading").IsTrue() { // Claude Code adds these as the model finds them
+			opening = append(opening, llm.Block(tool))
+		}
+	}
+	return opening
+}
+
+// fitsAt reports whether a stored turn came after what is now before that assistant message. Most
+// clients send that part again as it was. The checksum shows it, and then the stored digest holds.
+func (ds *digests) fitsAt(stored *journal.Turn, index int) bool {
+	ds.makeRoom()
+	if ds.prefixes[index] == "" && stored.Checksum != 0 && stored.Checksum == ds.request.checksums().before(index) {
+		ds.prefixes[index] = stored.Prefix
+	}
+	return stored.Prefix == ds.prefix(index)
 }
 
 // requestDigest is shared by a request and the same one sent again. Where the request has a call

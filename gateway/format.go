@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/internal/sse"
 	"github.com/toolgate/toolgate/internal/upstream"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
@@ -64,8 +65,9 @@ type request struct {
 	askedModel string // before any alias
 	model      string
 	stream     bool
-	declared   []llm.Tool // with the schemas to enforce
-	resources  []string   // the ids of the containers and files that it names
+	outlines   []outline.Outline // one for each message
+	declared   []llm.Tool        // with the schemas to enforce
+	resources  []string          // the ids of the containers and files that it names
 
 	// translated says that the client speaks another format than the API. It sends no thinking back,
 	// and nothing reaches it byte for byte.
@@ -86,8 +88,7 @@ type request struct {
 
 	answeredBy *string // the model that a translated answer names
 	cache      cachePlan
-
-	outlined [][]outline // see [request.outlines]
+	sums       *checksums // see [request.checksums]
 
 	changed []rawjson.Member // the members that we have set
 	removed []string

@@ -12,6 +12,9 @@ import (
 // relabelImages gives each image the media type that its bytes have, since the API refuses any other.
 func (x *exchange) relabelImages() {
 	for i, message := range x.outgoing.messages {
+		if x.outgoing.outlineOf(i, x.request).Plain {
+			continue
+		}
 		if content, changed := relabelEach(message.Content, relabelBlock); changed {
 			x.outgoing.edit(i, content)
 		}

@@ -51,6 +51,7 @@ func (x *exchange) translatedRequest(asked *completions.Request) *request {
 	asked.UseModel(r.model)
 	r.answeredBy = &asked.Model
 	x.settings.withholdStrays(r)
+	r.outlines = asked.Outlines()
 	return r
 }
 

@@ -62,7 +62,7 @@ func (x *exchange) openRun(ctx context.Context) *failure {
 	if failed != nil {
 		return failed
 	}
-	x.run = &run{context: values, steps: external.Steps(x.request.Messages), digests: digests{request: x.request.Request, context: contextHeader(header)}}
+	x.run = &run{context: values, steps: external.Steps(x.request.Messages), digests: digests{request: x.request, context: contextHeader(header)}}
 	if err := x.findRun(ctx, name); err != nil {
 		return storeFailure(err)
 	}

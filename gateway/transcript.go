@@ -6,6 +6,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
@@ -24,6 +25,7 @@ type transcript struct {
 type origin struct {
 	index  int // in the client's request, or -1 if it is ours
 	edited bool
+	plain  bool // what an edit put there is plain, as an [outline.Outline] means it
 }
 
 // own makes t safe to change.
@@ -36,9 +38,21 @@ func (t *transcript) own() {
 	}
 }
 
+// outlineOf returns what is known of a message without reading it.
+func (t *transcript) outlineOf(i int, sent *request) outline.Outline {
+	switch {
+	case t.origins == nil:
+		return sent.outlines[i]
+	case t.origins[i].index < 0 || t.origins[i].edited:
+		return outline.Outline{Plain: t.origins[i].plain}
+	}
+	return sent.outlines[t.origins[i].index]
+}
+
 func (t *transcript) edit(i int, content llm.Content) {
 	t.own()
-	t.messages[i].Content, t.origins[i].edited = content, true
+	t.messages[i].Content = content
+	t.origins[i] = origin{index: t.origins[i].index, edited: true}
 }
 
 func (t *transcript) add(message llm.Message, from origin) {
@@ -163,6 +177,7 @@ func (x *exchange) restoreTurns() {
 			continue
 		}
 		x.outgoing.edit(i, final)
+		x.outgoing.origins[i].plain = stored.Plain && !x.request.outlines[i].Marked
 		if len(hidden) > 0 {
 			hiddenBefore[i] = hidden
 		}
@@ -185,13 +200,17 @@ func (x *exchange) restoreTurns() {
 // storedTurns returns the turns that have messages to put back: by the id of their first call or,
 // if they have none, by their anchor.
 func storedTurns(records []journal.Record) (byCall, byText map[string]*journal.Turn) {
-	byCall, byText = map[string]*journal.Turn{}, map[string]*journal.Turn{}
+	var turns []*journal.Turn
 	for i := range records {
-		switch turn := records[i].Turn; {
-		case turn == nil || len(turn.Messages) == 0:
-		case len(turn.Calls) > 0:
+		if turn := records[i].Turn; turn != nil && len(turn.Messages) > 0 {
+			turns = append(turns, turn)
+		}
+	}
+	byCall, byText = make(map[string]*journal.Turn, len(turns)), map[string]*journal.Turn{}
+	for _, turn := range turns {
+		if len(turn.Calls) > 0 {
 			byCall[turn.Calls[0]] = turn
-		default:
+		} else {
 			byText[turn.Anchor] = turn
 		}
 	}
@@ -209,9 +228,13 @@ func countIn(steps []external.Step, message int) (n int) {
 // fit returns a stored answer as the API made it, to stand in place of the client's message at that
 // index. It returns nil if the client has changed the answer's calls, or what came before it.
 func (x *exchange) fit(stored *journal.Turn, index int, calls []external.Step) llm.Content {
-	final := slices.Clone(stored.Messages[len(stored.Messages)-1].Content)
-	if len(final) == 0 || stored.Prefix != x.run.digests.prefix(index) {
+	final := stored.Messages[len(stored.Messages)-1].Content
+	if len(final) == 0 || !x.run.digests.fitsAt(stored, index) {
 		return nil
+	}
+	isMarked := x.request.outlines[index].Marked
+	if isMarked || x.request.withoutIDs {
+		final = slices.Clone(final)
 	}
 	for i, block := range final {
 		if !isCall(block) {
@@ -222,7 +245,7 @@ func (x *exchange) fit(stored *journal.Turn, index int, calls []external.Step) l
 			return nil
 		case x.request.withoutIDs:
 			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: encodeJSON(calls[0].Use.ID)}))
-		case rawjson.Value(block).Get("id").Text() != calls[0].Use.ID:
+		case string(rawjson.Value(block).Get("id").Bytes()) != calls[0].Use.ID:
 			return nil
 		}
 		calls = calls[1:]
@@ -230,8 +253,9 @@ func (x *exchange) fit(stored *journal.Turn, index int, calls []external.Step) l
 	if len(calls) > 0 {
 		return nil
 	}
-	last := len(final) - 1
-	final[last] = markedLike(final[last], x.request.Messages[index].Content...)
+	if last := len(final) - 1; isMarked {
+		final[last] = markedLike(final[last], x.request.Messages[index].Content...)
+	}
 	return final
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/internal/redact"
 	"github.com/toolgate/toolgate/internal/sse"
 	"github.com/toolgate/toolgate/internal/upstream"
@@ -67,6 +68,11 @@ type upstreamCall struct {
 }
 
 func (c *upstreamCall) Name() string { return c.routes[0].Name() }
+
+// OutlineOf spares the meter the reading of plain messages.
+func (c *upstreamCall) OutlineOf(message int) outline.Outline {
+	return c.outgoing.outlineOf(message, c.x.request)
+}
 
 // CountTokens lets the meter hold less for a request whose rough bound does not fit.
 func (c *upstreamCall) CountTokens(ctx context.Context, request *llm.Request) (int64, error) {

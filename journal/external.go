@@ -59,6 +59,10 @@ type Turn struct {
 	// only after a conversation whose digest is Prefix.
 	Messages []llm.Message `json:"messages,omitempty"`
 	Prefix   string        `json:"prefix,omitempty"`
+	// Checksum is a quick sum of that conversation as it was sent, or 0 if none was taken.
+	Checksum uint32 `json:"checksum,omitempty"`
+	// Plain says that the answer in Messages is known to hold only words and calls.
+	Plain bool `json:"plain,omitempty"`
 	// Response is set if later requests may give an id in place of the answer.
 	Response *Response `json:"response,omitempty"`
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/llm"
 )
 
@@ -47,7 +48,8 @@ func (a *Account) Send(ctx context.Context, model llm.Model, req *llm.Request, p
 		return reply, charge, nil
 	}
 	counter, _ := model.(llm.TokenCounter)
-	attempt, err := a.Hold(ctx, Call{Model: model.Name(), Request: req, Prior: prior, Counter: counter})
+	outlines, _ := model.(outline.Source)
+	attempt, err := a.Hold(ctx, Call{Model: model.Name(), Request: req, Prior: prior, Counter: counter, outlines: outlines})
 	if err != nil {
 		return nil, Charge{}, err
 	}
@@ -77,6 +79,8 @@ type Call struct {
 	Request *llm.Request // must not change until the attempt is settled
 	Prior   Prior
 	Counter llm.TokenCounter // optional: asked about PDFs, and when the rough bound does not fit
+
+	outlines outline.Source // nil unless the messages have been read already
 }
 
 // An Attempt is the hold for one request. The caller must end it with [Attempt.Finish].

@@ -86,8 +86,12 @@ func (a *Account) bound(call *Call, read depth) bound {
 		b.tokens += requestTokens
 		b.addMessage(req.System, read)
 	}
-	for _, message := range req.Messages[prior.Messages:] {
-		b.addMessage(message.Content, read)
+	for i := prior.Messages; i < len(req.Messages); i++ {
+		if call.outlines != nil && call.outlines.OutlineOf(i).Plain {
+			b.addLengths(req.Messages[i].Content)
+		} else {
+			b.addMessage(req.Messages[i].Content, read)
+		}
 	}
 	b.tokens += b.references * b.largestTool
 	if b.resumed {
@@ -116,12 +120,17 @@ func (b *bound) addTools(tools []llm.Tool, read depth) {
 }
 
 func (b *bound) addMessage(content llm.Content, read depth) {
-	b.tokens += messageTokens
-	if read > lengthsOnly {
-		b.addContent(content)
+	if read == lengthsOnly {
+		b.cache = cache1h
+		b.addLengths(content)
 		return
 	}
-	b.cache = cache1h
+	b.tokens += messageTokens
+	b.addContent(content)
+}
+
+func (b *bound) addLengths(content llm.Content) {
+	b.tokens += messageTokens
 	for _, block := range content {
 		b.tokens += int64(len(block))
 	}

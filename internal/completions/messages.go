@@ -19,37 +19,85 @@ var errNoMessages = errors.New("messages: must be an array")
 // with a tool_result block. Calls get unique ids, and each result has the id of the latest call that it can answer.
 type decoder struct {
 	lists     llm.Content // room for the messages' lists of blocks
+	calls     []toolCall  // room for a message's calls
 	ids       callIDs
 	assistant string // the first name that an assistant message had
 }
 
 // A message holds the members of one message, unread.
 type message struct {
-	role, name, content, refusal, calls, legacyCall, callID, responses rawjson.Value
+	role, name, content, refusal, legacyCall, callID, responses rawjson.Value
+
+	calls    []toolCall // valid until the decoder reads another message
+	badCalls bool       // tool_calls is not an array
 }
 
-func readMessage(c *rawjson.Cursor) (m message) {
+// A toolCall holds the members of one of a message's tool_calls.
+type toolCall struct {
+	id, custom rawjson.Value
+	isFunction bool
+	function   function
+}
+
+type function struct{ name, arguments rawjson.Value }
+
+func (d *decoder) readMessage(c *rawjson.Cursor) (m message) {
 	for name := range c.Members() {
-		switch value := c.Value(); string(name) {
+		switch string(name) {
 		case "role":
-			m.role = value
+			m.role = c.Value()
 		case "name":
-			m.name = value
+			m.name = c.Value()
 		case "content":
-			m.content = value
+			m.content = c.Value()
 		case "refusal":
-			m.refusal = value
+			m.refusal = c.Value()
 		case "tool_calls":
-			m.calls = value
+			m.calls, m.badCalls = d.readCalls(c)
 		case "function_call":
-			m.legacyCall = value
+			m.legacyCall = c.Value()
 		case "tool_call_id":
-			m.callID = value
+			m.callID = c.Value()
 		case "tool_responses":
-			m.responses = value
+			m.responses = c.Value()
 		}
 	}
 	return m
+}
+
+func (d *decoder) readCalls(c *rawjson.Cursor) (calls []toolCall, bad bool) {
+	if !c.AtArray() {
+		return nil, !c.Value().IsNull()
+	}
+	d.calls = d.calls[:0]
+	for range c.Elements() {
+		var call toolCall
+		for name := range c.Members() {
+			switch string(name) {
+			case "id":
+				call.id = c.Value()
+			case "custom":
+				call.custom = c.Value()
+			case "function":
+				call.isFunction = c.AtObject()
+				call.function = readFunction(c)
+			}
+		}
+		d.calls = append(d.calls, call)
+	}
+	return d.calls, false
+}
+
+func readFunction(c *rawjson.Cursor) (f function) {
+	for name := range c.Members() {
+		switch string(name) {
+		case "name":
+			f.name = c.Value()
+		case "arguments":
+			f.arguments = c.Value()
+		}
+	}
+	return f
 }
 
 // messages reads to the end of the array, even after a fault.
@@ -63,7 +111,7 @@ func (d *decoder) messages(c *rawjson.Cursor) (all []llm.Message, err error) {
 		if err != nil {
 			continue
 		}
-		m, fault := d.message(readMessage(c), leading)
+		m, fault := d.message(d.readMessage(c), leading)
 		all = append(all, m)
 		leading = leading && m.Role == llm.System
 		if fault != nil {
@@ -98,7 +146,7 @@ func (d *decoder) message(m message, leading bool) (llm.Message, error) {
 	}
 	name := m.name.Text()
 	switch {
-	case string(role) == "assistant", m.calls.IsArray() && len(m.calls) > len("[]"), m.legacyCall.IsObject():
+	case string(role) == "assistant", len(m.calls) > 0, m.legacyCall.IsObject():
 		// A label on the model's own words would teach it to write one, so only other speakers get it.
 		d.assistant = cmp.Or(d.assistant, name)
 		if name != d.assistant {
@@ -119,31 +167,28 @@ func (d *decoder) message(m message, leading bool) (llm.Message, error) {
 }
 
 func (d *decoder) appendCalls(content llm.Content, m message) (llm.Content, error) {
-	if !m.calls.IsNull() && !m.calls.IsArray() {
+	if m.badCalls {
 		return nil, errors.New("tool_calls must be an array")
 	}
 	d.ids.turn++
-	for call := range m.calls.Elements() {
-		id, function := pair(call, "id", "function")
-		if function.IsObject() {
-			content = append(content, d.call(idText(id), function))
-			continue
-		}
-		custom := call.Get("custom")
-		if !custom.IsObject() {
+	for _, call := range m.calls {
+		switch id := idText(call.id); {
+		case call.isFunction:
+			content = append(content, d.call(id, call.function))
+		case call.custom.IsObject():
+			content = append(content, d.customCall(id, call.custom.Get("name"), call.custom.Get("input")))
+		default:
 			return nil, errors.New("each of tool_calls must have a function, or be a call to a custom tool")
 		}
-		content = append(content, d.customCall(idText(id), custom.Get("name"), custom.Get("input")))
 	}
 	if m.legacyCall.IsObject() {
-		content = append(content, d.call("", m.legacyCall))
+		content = append(content, d.call("", readFunction(rawjson.NewCursor(m.legacyCall))))
 	}
 	return content, nil
 }
 
-func (d *decoder) call(id string, function rawjson.Value) llm.Block {
-	given, input := pair(function, "name", "arguments")
-	return d.toolUse(id, given, arguments(input))
+func (d *decoder) call(id string, f function) llm.Block {
+	return d.toolUse(id, f.name, arguments(f.arguments))
 }
 
 func (d *decoder) customCall(id string, name, input rawjson.Value) llm.Block {
@@ -153,18 +198,6 @@ func (d *decoder) customCall(id string, name, input rawjson.Value) llm.Block {
 func (d *decoder) toolUse(id string, givenName rawjson.Value, input []byte) llm.Block {
 	name := cmp.Or(givenName.Text(), "unnamed")
 	return llm.ToolUse{ID: d.ids.call(id, name), Name: name, Input: input}.Block()
-}
-
-// pair is [rawjson.Value.Get] for two members, in one pass.
-func pair(object rawjson.Value, first, second string) (a, b rawjson.Value) {
-	for name, value := range object.Members() {
-		if a == nil && string(name) == first {
-			a = value
-		} else if b == nil && string(name) == second {
-			b = value
-		}
-	}
-	return a, b
 }
 
 // arguments returns a call's input, which is JSON in a string, or in some logs the JSON itself.
@@ -191,7 +224,7 @@ func (d *decoder) results(m message) (llm.Content, error) {
 	var all llm.Content // AutoGen's history holds a turn's results in one message
 	responses := rawjson.NewCursor(m.responses)
 	for range responses.Elements() {
-		result, err := d.result(readMessage(responses))
+		result, err := d.result(d.readMessage(responses))
 		if err != nil {
 			return nil, err
 		}

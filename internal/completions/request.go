@@ -48,20 +48,11 @@ type members map[string]rawjson.Value
 // without it. The rest are left out: seed, the penalties, prediction, store, metadata, and members
 // that are not OpenAI's.
 func ParseRequest(body []byte) (*Request, error) {
-	r, err := parseRequest(body)
-	if err != nil {
-		if mended := rawjson.Mend(body); mended != nil { // the API refuses bad Unicode
-			return parseRequest(mended)
-		}
-	}
-	return r, err
-}
-
-func parseRequest(body []byte) (*Request, error) {
 	m := members{}
 	var messages []llm.Message
 	messagesErr := errNoMessages
-	err := wire.EachMember(rawjson.NewStrictCursor(body), func(name string, c *rawjson.Cursor) error {
+	// The body is mended because the API refuses bad Unicode.
+	_, err := wire.EachMember(body, rawjson.ParseMended, func(name string, c *rawjson.Cursor) error {
 		if name == "messages" {
 			messages, messagesErr = (&decoder{}).messages(c)
 			return nil

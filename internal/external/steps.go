@@ -37,8 +37,14 @@ func IsInterim(result llm.Block) bool { return rawjson.Value(result).Get("status
 // Steps returns the calls in messages, in order. A result answers the latest call with its id, so
 // ids may repeat.
 func Steps(messages []llm.Message) []Step {
-	steps := make([]Step, 0, len(messages)/3)
-	latest := make(map[string]int, len(messages)/3)
+	turns := 0
+	for _, message := range messages {
+		if message.Role == llm.Assistant {
+			turns++
+		}
+	}
+	steps := make([]Step, 0, turns)
+	latest := make(map[string]int, turns)
 	for i, message := range messages {
 		for j, block := range message.Content {
 			switch block.Type() {

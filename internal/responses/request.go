@@ -36,13 +36,7 @@ type members map[string]rawjson.Value
 // and items that the request names from the archive. The error is the archive's, a [*NotStoredError],
 // or else describes a fault of the request.
 func ParseRequest(body []byte, archive Archive) (*Request, error) {
-	m, items, err := readBody(body)
-	if err != nil {
-		if mended := rawjson.Mend(body); mended != nil { // the API refuses bad Unicode
-			body = mended
-			m, items, err = readBody(body)
-		}
-	}
+	body, m, items, err := readBody(body)
 	if err = cmp.Or(err, m.check()); err != nil {
 		return nil, err
 	}
@@ -68,10 +62,11 @@ func ParseRequest(body []byte, archive Archive) (*Request, error) {
 	return &Request{Request: translated, Stores: string(m["store"]) != "false", Follows: stored.latest, body: body, members: m, secret: rand.Text()}, nil
 }
 
-func readBody(body []byte) (m members, items []item, err error) {
+// readBody also returns the body, mended, because the API refuses bad Unicode.
+func readBody(body []byte) (mended rawjson.Value, m members, items []item, err error) {
 	m = members{}
 	var itemsErr error
-	err = wire.EachMember(rawjson.NewStrictCursor(body), func(name string, c *rawjson.Cursor) error {
+	mended, err = wire.EachMember(body, rawjson.ParseMended, func(name string, c *rawjson.Cursor) error {
 		if name == "input" && (c.AtArray() || c.AtString()) {
 			items, itemsErr = readItems(c)
 		} else if value := c.Value(); !value.IsNull() {
@@ -79,7 +74,7 @@ func readBody(body []byte) (m members, items []item, err error) {
 		}
 		return nil
 	})
-	return m, items, cmp.Or(err, itemsErr)
+	return mended, m, items, cmp.Or(err, itemsErr)
 }
 
 // check refuses what this API has beyond Chat Completions, where the answer would be wrong without it.

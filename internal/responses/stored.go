@@ -207,7 +207,6 @@ func unseal(secret string, sealed []byte) *storedResponse {
 		return nil
 	}
 	response, c := &storedResponse{}, rawjson.NewCursor(data)
-	defer c.End()
 	for name := range c.Members() {
 		switch string(name) {
 		case "previous":

@@ -62,7 +62,7 @@ func WithoutTopLevelMarker(body rawjson.Value) rawjson.Value {
 		return body
 	}
 	last := &messages[len(messages)-1]
-	content, err := appendContent(nil, rawjson.NewCursor(last.Get("content")))
+	content, _, err := appendContent(nil, rawjson.NewCursor(last.Get("content")))
 	if err != nil { // the API will say what is wrong
 		return body
 	}

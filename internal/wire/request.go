@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -24,44 +25,42 @@ type Request struct {
 	llm.Request
 	// Members has every member of the body as it was written, in order.
 	Members []rawjson.Member
+	// Outlines has one for each message.
+	Outlines []outline.Outline
 }
 
 // ParseRequest reads a request's body. The blocks, tools and fields are slices of it. A name that
 // is repeated in the body or in a message is refused, since the API might read the other value.
 // Members of a message other than role and content are not kept.
 func ParseRequest(body []byte) (*Request, error) {
-	r, c := &Request{}, rawjson.NewCursor(body)
-	if err := EachMember(c, r.read); err != nil {
+	r := &Request{}
+	if _, err := EachMember(body, rawjson.Parse, r.read); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
-// EachMember visits the members of a request's body, and refuses a name that is repeated.
-func EachMember(c *rawjson.Cursor, visit func(name string, value *rawjson.Cursor) error) error {
-	err := visitMembers(c, visit)
-	if invalid := c.End(); invalid != nil {
-		return fmt.Errorf("the request body is %w", invalid)
+// EachMember parses a request's body and visits its members. It refuses a name that is repeated.
+func EachMember(body []byte, parse func([]byte) (rawjson.Value, error), visit func(name string, value *rawjson.Cursor) error) (rawjson.Value, error) {
+	object, err := parse(body)
+	if err != nil {
+		return nil, fmt.Errorf("the request body is %w", err)
 	}
-	return err
-}
-
-func visitMembers(c *rawjson.Cursor, visit func(name string, value *rawjson.Cursor) error) error {
-	if !c.AtObject() {
-		return errors.New("the request body is not a JSON object")
+	if !object.IsObject() {
+		return nil, errors.New("the request body is not a JSON object")
 	}
-	seen := map[string]bool{}
+	c, seen := rawjson.NewCursor(object), map[string]bool{}
 	for key := range c.Members() {
 		name := string(key)
 		if seen[name] {
-			return fmt.Errorf("%.100s: appears twice in the request body", name)
+			return nil, fmt.Errorf("%.100s: appears twice in the request body", name)
 		}
 		seen[name] = true
 		if err := visit(name, c); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return nil
+	return object, nil
 }
 
 func (r *Request) read(name string, c *rawjson.Cursor) (err error) {
@@ -73,11 +72,11 @@ func (r *Request) read(name string, c *rawjson.Cursor) (err error) {
 func (r *Request) readMember(name string, c *rawjson.Cursor) (err error) {
 	switch name {
 	case "system":
-		r.System, err = appendContent(nil, c)
+		r.System, _, err = appendContent(nil, c)
 	case "tools":
-		r.Tools, err = appendObjects[llm.Tool](nil, c)
+		r.Tools, _, err = appendObjects[llm.Tool](nil, c)
 	case "messages":
-		r.Messages, err = readMessages(c)
+		err = r.readMessages(c)
 	default:
 		err = r.set(name, c.Value())
 	}
@@ -111,26 +110,28 @@ func (r *Request) set(name string, value rawjson.Value) error {
 	return nil
 }
 
-func readMessages(c *rawjson.Cursor) ([]llm.Message, error) {
+func (r *Request) readMessages(c *rawjson.Cursor) error {
 	if !c.AtArray() {
-		return nil, errors.New("must be an array")
+		return errors.New("must be an array")
 	}
-	messages := RoomForMessages(c)
+	r.Messages = RoomForMessages(c)
+	r.Outlines = make([]outline.Outline, 0, cap(r.Messages))
 	// The messages' lists of blocks are parts of one list, which saves an allocation for each.
-	blocks := make(llm.Content, 0, cap(messages))
+	blocks := make(llm.Content, 0, cap(r.Messages)*3/2)
 	for i := range c.Elements() {
 		start := len(blocks)
-		role, err := readTurn(c, &blocks)
+		role, content, err := readTurn(c, &blocks)
 		if err != nil {
-			return nil, fmt.Errorf("message %d: %w", i, err)
+			return fmt.Errorf("message %d: %w", i, err)
 		}
 		m := llm.Message{Role: role}
 		if len(blocks) > start {
 			m.Content = slices.Clip(blocks[start:])
 		}
-		messages = append(messages, m)
+		r.Messages = append(r.Messages, m)
+		r.Outlines = append(r.Outlines, outline.OfRole(role).Then(content))
 	}
-	return messages, nil
+	return nil
 }
 
 // RoomForMessages returns an empty list that will mostly hold the messages at a cursor without growing.
@@ -139,8 +140,8 @@ func RoomForMessages(c *rawjson.Cursor) []llm.Message {
 	return make([]llm.Message, 0, min(c.Left()/usualBytes+2, most))
 }
 
-// readTurn returns a message's role, and appends its content to blocks.
-func readTurn(c *rawjson.Cursor, blocks *llm.Content) (_ llm.Role, err error) {
+// readTurn returns a message's role and the outline of its content, which it appends to blocks.
+func readTurn(c *rawjson.Cursor, blocks *llm.Content) (_ llm.Role, content outline.Outline, err error) {
 	var role rawjson.Value
 	hasContent := false
 	for name := range c.Members() {
@@ -149,28 +150,30 @@ func readTurn(c *rawjson.Cursor, blocks *llm.Content) (_ llm.Role, err error) {
 			role = c.Value()
 		case string(name) == "content" && !hasContent:
 			hasContent = true
-			*blocks, err = appendContent(*blocks, c)
+			*blocks, content, err = appendContent(*blocks, c)
 			if err != nil {
-				return "", fmt.Errorf("content %w", err)
+				return "", content, fmt.Errorf("content %w", err)
 			}
 		case string(name) == "role", string(name) == "content":
-			return "", fmt.Errorf("%s appears twice", name)
+			return "", content, fmt.Errorf("%s appears twice", name)
 		}
 	}
 	switch {
 	case string(role) == `"user"`:
-		return llm.User, nil
+		return llm.User, content, nil
 	case string(role) == `"assistant"`:
-		return llm.Assistant, nil
+		return llm.Assistant, content, nil
 	case role.IsString():
-		return llm.Role(role.Text()), nil
+		return llm.Role(role.Text()), content, nil
 	}
-	return "", errors.New("must be an object with a role")
+	return "", content, errors.New("must be an object with a role")
 }
 
-func appendContent(content llm.Content, c *rawjson.Cursor) (llm.Content, error) {
+// appendContent also returns the outline of what it appends.
+func appendContent(content llm.Content, c *rawjson.Cursor) (llm.Content, outline.Outline, error) {
 	if c.AtString() {
-		return append(content, TextBlock(c.Value())), nil
+		text := c.Value()
+		return append(content, TextBlock(text)), outline.OfText(text), nil
 	}
 	return appendObjects(content, c)
 }
@@ -180,20 +183,24 @@ func TextBlock(text rawjson.Value) llm.Block {
 	return slices.Concat(llm.Block(`{"type":"text","text":`), llm.Block(text), llm.Block("}"))
 }
 
-func appendObjects[T ~[]byte](items []T, c *rawjson.Cursor) ([]T, error) {
-	valid := true
-	if c.AtArray() {
-		for range c.Elements() {
-			item := c.Value()
-			items, valid = append(items, T(item)), valid && item.IsObject()
+var errNotObjects = errors.New("must be an array of objects")
+
+func appendObjects[T ~[]byte](items []T, c *rawjson.Cursor) ([]T, outline.Outline, error) {
+	all := outline.Outline{Plain: true}
+	if !c.AtArray() {
+		if !c.Value().IsNull() {
+			return nil, all, errNotObjects
 		}
-	} else {
-		valid = c.Value().IsNull()
+		return items, all, nil
 	}
-	if !valid {
-		return nil, errors.New("must be an array of objects")
+	for range c.Elements() {
+		if !c.AtObject() {
+			return nil, all, errNotObjects
+		}
+		item := c.Span(func() { all = all.Then(outline.Read(c)) })
+		items = append(items, T(item))
 	}
-	return items, nil
+	return items, all, nil
 }
 
 // CheckField refuses an extra field of a request that is not JSON, or that would replace a member

@@ -1,116 +1,116 @@
 package rawjson
 
-import (
-	"bytes"
-	"iter"
+import "iter"
 
-	"github.com/go-json-experiment/json/jsontext"
-)
-
-// A Cursor checks a text as it reads it from start to end. Walking a [Value] passes over a part
-// once for each level that it is nested in; a Cursor does so once in all, which suits a large text.
+// A Cursor reads a value from start to end. Walking a [Value] passes over a part once for each level
+// that it is nested in; a Cursor does so once in all, which suits a large one.
 type Cursor struct {
-	data    []byte
-	options []jsontext.Options
-	decoder *jsontext.Decoder
-	failed  bool
+	rest []byte // it begins with a value, a name or a closing bracket
 }
 
-// NewCursor returns a cursor before the value of data. What it reads counts only if [Cursor.End]
-// then returns nil.
-func NewCursor(data []byte) *Cursor {
-	return newCursor(data, lenient)
-}
+// NewCursor returns a cursor before v.
+func NewCursor(v Value) *Cursor { return &Cursor{rest: v} }
 
-// NewStrictCursor is [NewCursor] for a text that must also be well-formed Unicode. See [Mend].
-func NewStrictCursor(data []byte) *Cursor { return newCursor(data, strict) }
-
-func newCursor(data []byte, options []jsontext.Options) *Cursor {
-	return &Cursor{data: data, options: options, decoder: jsontext.NewDecoder(bytes.NewBuffer(data), options...)}
-}
-
-// End says what is wrong with the text, however much of it has been read.
-func (c *Cursor) End() error {
-	read := c.offset()
-	if !c.failed && read > 0 && c.decoder.StackDepth() == 0 && len(bytes.TrimLeft(c.data[read:], " \t\r\n")) == 0 {
-		return nil
-	}
-	return check(c.data, c.options)
-}
-
-// Left returns how many bytes of the text have not been read.
-func (c *Cursor) Left() int { return len(c.data) - c.offset() }
+// Left returns how many bytes have not been read.
+func (c *Cursor) Left() int { return len(c.rest) }
 
 // AtObject reports whether the next value is an object.
-func (c *Cursor) AtObject() bool { return c.decoder.PeekKind() == '{' }
+func (c *Cursor) AtObject() bool { return Value(c.rest).IsObject() }
 
 // AtArray reports whether the next value is an array.
-func (c *Cursor) AtArray() bool { return c.decoder.PeekKind() == '[' }
+func (c *Cursor) AtArray() bool { return Value(c.rest).IsArray() }
 
 // AtString reports whether the next value is a string.
-func (c *Cursor) AtString() bool { return c.decoder.PeekKind() == '"' }
+func (c *Cursor) AtString() bool { return Value(c.rest).IsString() }
 
-// Value reads the next value whole. It is a slice of the text, or nil if the text is not valid.
+// Value reads the next value whole.
 func (c *Cursor) Value() Value {
-	value, err := c.decoder.ReadValue()
-	c.failed = c.failed || err != nil
-	if c.failed {
-		return nil
-	}
-	end := c.offset()
-	return c.data[end-len(value) : end : end]
+	value, rest := next(c.rest)
+	c.rest = skipSeparators(rest)
+	return value
 }
 
 // Span calls read, which must read the next value to its end, and returns that value.
 func (c *Cursor) Span(read func()) Value {
-	start := c.offset()
+	start := c.rest
 	read()
-	return bytes.TrimLeft(c.data[start:c.offset()], ":, \t\r\n")
+	end := len(start) - len(c.rest)
+	for end > 0 && isSeparator(start[end-1]) {
+		end--
+	}
+	return start[:end:end]
 }
 
 // Members enters the next value if it is an object, and yields each name with the cursor before
 // its value. A value that the loop does not read is skipped. To leave the loop is to stop reading.
 func (c *Cursor) Members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		c.each('{', '}', func() bool {
-			name := c.Value()
-			return name != nil && c.visit(func() bool { return yield(name.Bytes()) })
-		})
+		if !c.enter('{') {
+			return
+		}
+		for !c.leave() {
+			name := c.name()
+			before := c.Left()
+			if !yield(name) {
+				return
+			}
+			c.skipIfAt(before)
+		}
 	}
 }
 
 // Elements is [Cursor.Members] for an array, and yields each index.
 func (c *Cursor) Elements() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		i := -1
-		c.each('[', ']', func() bool { return c.visit(func() bool { i++; return yield(i) }) })
+		if !c.enter('[') {
+			return
+		}
+		for i := 0; !c.leave(); i++ {
+			before := c.Left()
+			if !yield(i) {
+				return
+			}
+			c.skipIfAt(before)
+		}
 	}
 }
 
-func (c *Cursor) each(opening, closing jsontext.Kind, item func() bool) {
-	if c.decoder.PeekKind() != opening {
+// name reads a member's name. Most are too short to repay a search for their end.
+func (c *Cursor) name() []byte {
+	for i := 1; i < len(c.rest) && c.rest[i] != '\\'; i++ {
+		if c.rest[i] == '"' {
+			name := c.rest[1:i:i]
+			c.rest = skipSeparators(c.rest[i+1:])
+			return name
+		}
+	}
+	return c.Value().Bytes()
+}
+
+// enter steps over an opening bracket, or else over the whole value.
+func (c *Cursor) enter(bracket byte) (entered bool) {
+	if len(c.rest) == 0 || c.rest[0] != bracket {
 		c.Value()
-		return
+		return false
 	}
-	c.bracket()
-	for !c.failed && c.decoder.PeekKind() != closing {
-		c.failed = !item() || c.failed
-	}
-	c.bracket()
+	c.rest = skipSeparators(c.rest[1:])
+	return true
 }
 
-func (c *Cursor) visit(read func() bool) (more bool) {
-	before := c.offset()
-	more = read()
-	if more && c.offset() == before {
+// leave steps over a closing bracket if that comes next.
+func (c *Cursor) leave() (left bool) {
+	if len(c.rest) == 0 {
+		return true
+	}
+	if !isClosing(c.rest[0]) {
+		return false
+	}
+	c.rest = skipSeparators(c.rest[1:])
+	return true
+}
+
+func (c *Cursor) skipIfAt(left int) {
+	if c.Left() == left {
 		c.Value()
 	}
-	return more
 }
-
-func (c *Cursor) bracket() {
-	_, err := c.decoder.ReadToken()
-	c.failed = c.failed || err != nil
-}
-
-func (c *Cursor) offset() int { return int(c.decoder.InputOffset()) }

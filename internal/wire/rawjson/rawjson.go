@@ -24,17 +24,28 @@ var (
 
 // Parse checks that data is one JSON value.
 func Parse(data []byte) (Value, error) {
-	if err := check(data, lenient); err != nil {
+	if err := check(data); err != nil {
 		return nil, err
 	}
 	return bytes.TrimSpace(data), nil
 }
 
-func check(data []byte, options []jsontext.Options) error {
-	if jsontext.Value(data).IsValid(options...) {
+// ParseMended is [Parse] for a text that must be well-formed Unicode. If it is not, the value is from [Mend].
+func ParseMended(data []byte) (Value, error) {
+	if jsontext.Value(data).IsValid(strict...) {
+		return bytes.TrimSpace(data), nil
+	}
+	if mended := Mend(data); mended != nil {
+		return Parse(mended)
+	}
+	return Parse(data)
+}
+
+func check(data []byte) error {
+	if jsontext.Value(data).IsValid(lenient...) {
 		return nil
 	}
-	_, err := jsontext.NewDecoder(bytes.NewReader(data), options...).ReadValue()
+	_, err := jsontext.NewDecoder(bytes.NewReader(data), lenient...).ReadValue()
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return fmt.Errorf("not valid JSON: %v at byte %d", e.Err, e.ByteOffset)
 	}
@@ -146,10 +157,8 @@ func (v Value) Elements() iter.Seq[Value] {
 
 // next returns the value that follows any space and separator, or nil at a closing bracket.
 func next(b []byte) (value Value, rest []byte) {
-	for len(b) > 0 && (b[0] <= ' ' || b[0] == ',' || b[0] == ':') {
-		b = b[1:]
-	}
-	if len(b) == 0 || b[0] == '}' || b[0] == ']' {
+	b = skipSeparators(b)
+	if len(b) == 0 || isClosing(b[0]) {
 		return nil, nil
 	}
 	end := 1
@@ -159,12 +168,23 @@ func next(b []byte) (value Value, rest []byte) {
 	case '{', '[':
 		end = containerEnd(b)
 	default:
-		for end < len(b) && b[end] > ' ' && b[end] != ',' && b[end] != '}' && b[end] != ']' {
+		for end < len(b) && !isSeparator(b[end]) && !isClosing(b[end]) {
 			end++
 		}
 	}
 	return b[:end:end], b[end:]
 }
+
+func skipSeparators(b []byte) []byte {
+	for len(b) > 0 && isSeparator(b[0]) {
+		b = b[1:]
+	}
+	return b
+}
+
+func isSeparator(c byte) bool { return c <= ' ' || c == ',' || c == ':' }
+
+func isClosing(c byte) bool { return c == '}' || c == ']' }
 
 func containerEnd(b []byte) int {
 	for i, depth := 0, 0; i < len(b); i++ {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 )
 
@@ -57,7 +59,7 @@ func follow(c *rawjson.Cursor) any {
 	return decode(c.Value())
 }
 
-func TestCursorAgreesWithParseOnDamagedTexts(t *testing.T) {
+func TestCursorAgreesWithAWalkOfEveryValidText(t *testing.T) {
 	const text = ` {"a\"" : [1 , -2e3,"\\",{"":null}] ,"skip":[{"x":"\n"}],"b":"]}","\u0061":true,"a":{ },"c":[[]]} `
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 20000 {
@@ -72,18 +74,22 @@ func TestCursorAgreesWithParseOnDamagedTexts(t *testing.T) {
 		if random.IntN(8) == 0 {
 			data = data[:random.IntN(len(data))]
 		}
-		v, want := rawjson.Parse(bytes.Clone(data))
-		c := rawjson.NewCursor(data)
-		got := follow(c)
-		if err := c.End(); fmt.Sprint(err) != fmt.Sprint(want) {
-			t.Fatalf("%q: got %v, want %v", data, err, want)
+		v, err := rawjson.Parse(data)
+		if (err == nil) != json.Valid(data) {
+			t.Fatalf("%q: got %v", data, err)
 		}
+		if err != nil {
+			continue
+		}
+		var got any
+		c := rawjson.NewCursor(v)
+		span := c.Span(func() { got = follow(c) })
 		whole := decode(v)
 		if object, ok := whole.(map[string]any); ok {
 			delete(object, "skip")
 		}
-		if want == nil && !reflect.DeepEqual(got, whole) {
-			t.Fatalf("%q: got %v, want %v", data, got, whole)
+		if !reflect.DeepEqual(got, whole) || !bytes.Equal(span, v) || c.Left() > 0 {
+			t.Fatalf("%q: got %v from %q, want %v", data, got, span, whole)
 		}
 	}
 }
@@ -136,9 +142,8 @@ func TestMendChangesBadUnicodeAndNothingElse(t *testing.T) {
 	pieces := []string{`\ud83d`, `\ude00`, "\xff", "\xf0\x9f", "😀", `\\`, `\"`, "u", "<", `\u0000`, "{"}
 	random := rand.New(rand.NewPCG(1, 2))
 	strictly := func(data []byte) error {
-		c := rawjson.NewStrictCursor(data)
-		follow(c)
-		return c.End()
+		_, err := jsontext.AppendFormat(nil, data, jsontext.AllowDuplicateNames(true))
+		return err
 	}
 	for range 2000 {
 		var text string
@@ -149,6 +154,13 @@ func TestMendChangesBadUnicodeAndNothingElse(t *testing.T) {
 		mended := rawjson.Mend(data)
 		if (mended == nil) != (strictly(data) == nil) || rawjson.Mend(append(data, ',')) != nil {
 			t.Fatalf("%q was mended to %q", data, mended)
+		}
+		want := data
+		if mended != nil {
+			want = mended
+		}
+		if got, err := rawjson.ParseMended(data); err != nil || !bytes.Equal(got, want) {
+			t.Fatalf("%q was parsed as %q: %v", data, got, err)
 		}
 		if mended == nil {
 			continue
