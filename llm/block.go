@@ -93,7 +93,7 @@ func (b Block) Type() string {
 			}
 		}
 	}
-	return gjson.GetBytes(b, "type").Str
+	return object(b).Get("type").Text()
 }
 
 // Text returns the text of a text block, or the text parts of a tool result joined by newlines.

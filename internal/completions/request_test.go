@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/claude"
 	"github.com/toolgate/toolgate/internal/completions"
+	"github.com/toolgate/toolgate/internal/outline"
 	"github.com/toolgate/toolgate/internal/testkit/testenv"
 	"github.com/toolgate/toolgate/internal/testkit/wiretest"
 	"github.com/toolgate/toolgate/llm"
@@ -33,6 +34,11 @@ func strict(t *testing.T) func(*completions.Request) {
 	srv := toolgatetest.NewFunc(t, func(*toolgatetest.Request) toolgatetest.Reply { return toolgatetest.Text("ok") })
 	return func(r *completions.Request) {
 		t.Helper()
+		for i, o := range r.Outlines() {
+			if o.Plain && !outline.OfAll(r.Messages[i].Content).Plain {
+				t.Errorf("taken for plain: %s", r.Messages[i].Content)
+			}
+		}
 		if _, err := claude.New(r.Model, srv.Options()...).Send(t.Context(), &r.Request, func(llm.Chunk) {}); err != nil {
 			body, _ := wiretest.EncodeRequest(r.Model, false, &r.Request)
 			t.Fatalf("%v\n%s", err, body)
@@ -66,8 +72,8 @@ func TestAutoGenRequestsAreAccepted(t *testing.T) {
 	}
 }
 
-// outline shows a conversation as one line a turn.
-func outline(messages []llm.Message) []string {
+// turnLines shows a conversation as one line a turn.
+func turnLines(messages []llm.Message) []string {
 	var lines []string
 	for _, m := range messages {
 		line := string(m.Role)
@@ -126,7 +132,7 @@ func TestTurns(t *testing.T) {
 		},
 	} {
 		r := parse(t, `"temperature":0.2,"messages":[`+strings.Join(c.messages, ",")+`]`)
-		wiretest.Equal(t, map[string]any{name: outline(r.Messages)}, map[string]any{name: c.want})
+		wiretest.Equal(t, map[string]any{name: turnLines(r.Messages)}, map[string]any{name: c.want})
 		send(r)
 	}
 }

@@ -2,6 +2,7 @@ package external
 
 import (
 	"bytes"
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -32,7 +33,9 @@ type keptConversation struct {
 
 type keptStep struct {
 	anchor   string
-	recorded *journal.Call
+	recorded *journal.Call // nil if the call came from elsewhere
+	tool     string
+	imported *journal.Call // such a call as it is in the history, if it is
 
 	isRead  bool // some rule may read the result; otherwise the rest are not set
 	outcome *journal.Result
@@ -43,12 +46,12 @@ type keptStep struct {
 // from these steps and this run alone, and must have all of the run's first length records. The caller
 // must not use it again.
 func (r *Run) Keep(c *Conversation, steps []Step, length int64) {
-	if c.policy.ReadsOrigin() || c.policy.resultVerdictsVary || c.imported > 0 {
+	if c.policy.ReadsOrigin() || c.policy.resultVerdictsVary {
 		return
 	}
 	kept := &keptConversation{conversation: c, length: length, steps: c.continued}
 	for _, step := range steps[len(kept.steps):] {
-		if step.Recorded == nil || c.State.Direct(step.Recorded.ID).Result == nil {
+		if call := cmp.Or(step.Recorded, step.imported); call != nil && c.State.Direct(call.ID).Result == nil {
 			return
 		}
 		kept.steps = append(kept.steps, c.detach(step))
@@ -56,6 +59,9 @@ func (r *Run) Keep(c *Conversation, steps []Step, length int64) {
 	const stepBytes, copies = 1 << 10, 3 // a result is held as it was sent, as text, and decoded
 	for _, step := range kept.steps {
 		kept.size += stepBytes + copies*len(step.result)
+		if step.imported != nil {
+			kept.size += copies * len(step.imported.Input)
+		}
 	}
 	c.BeginRequest(nil, c.shared) // so that the request is not kept in memory
 
@@ -69,9 +75,9 @@ func (r *Run) Keep(c *Conversation, steps []Step, length int64) {
 
 // detach copies what a step needs of its request, which the conversation would otherwise keep in memory.
 func (c *Conversation) detach(step Step) keptStep {
-	kept := keptStep{anchor: step.Anchor, recorded: step.Recorded}
+	kept := keptStep{anchor: step.Anchor, recorded: step.Recorded, tool: step.Use.Name, imported: step.imported}
 	switch {
-	case c.policy.readsResultsOf(step.Recorded.Tool):
+	case step.imported != nil, step.Recorded != nil && c.policy.readsResultsOf(step.Recorded.Tool):
 		kept.isRead, kept.outcome, kept.result = true, step.Outcome, bytes.Clone(step.Result)
 		if step.Outcome != nil && step.Outcome.Status != journal.StatusInvalid {
 			step.Outcome.Block = kept.result
@@ -103,6 +109,7 @@ func (r *Run) Continue(p *Policy, definitions []llm.Tool, shared toolgate.Call, 
 	c.continued = kept.steps
 	for i, step := range kept.steps {
 		steps[i].Recorded, steps[i].Outcome, steps[i].IsNews = step.recorded, step.outcome, false
+		steps[i].imported = step.imported
 	}
 	l := loader{Conversation: c, steps: steps, stepOf: map[string]int{}, next: old}
 	for i, slot := range delivered {
@@ -115,6 +122,10 @@ func (r *Run) Continue(p *Policy, definitions []llm.Tool, shared toolgate.Call, 
 func isUnchanged(step Step, kept keptStep) bool {
 	switch {
 	case step.Anchor != kept.anchor:
+		return false
+	case kept.recorded == nil && step.Use.Name != kept.tool: // only the client says what such a call was
+		return false
+	case kept.imported != nil && !bytes.Equal(step.Use.Input, kept.imported.Input):
 		return false
 	case !kept.isRead, bytes.Equal(step.Result, kept.result):
 		return true

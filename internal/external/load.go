@@ -129,13 +129,13 @@ func (l *loader) finish(at int) {
 	call := step.Recorded
 	switch {
 	case call == nil && l.policy.readsResultsOf(step.Use.Name):
-		call = &journal.Call{ID: "imported " + strconv.Itoa(at), Tool: step.Use.Name, Input: step.Use.Input,
+		// The input is copied because the conversation may outlive the request.
+		call = &journal.Call{ID: "imported " + strconv.Itoa(at), Tool: step.Use.Name, Input: slices.Clone(step.Use.Input),
 			Effect: l.tool(step.Use.Name).effect, Verdict: journal.Admitted, Direct: true}
 		l.Apply(journal.Record{Kind: journal.KindCall, Call: call})
 		l.State.Direct(call.ID).Entry().ClientID = step.Use.ID
 		l.imported++
-		calls := l.State.History.Calls(call.Tool)
-		step.imported = calls[len(calls)-1]
+		step.imported = call
 	case !step.IsNews:
 		return
 	}

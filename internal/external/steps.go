@@ -25,7 +25,7 @@ type Step struct {
 	Outcome  *journal.Result // the verdict on Result; nil if there is none, or no rule has a use for it
 	IsNews   bool            // the journal has the call and lacks its result
 
-	imported *journal.Entry // the call in the history, if it came from elsewhere
+	imported *journal.Call // the call in the history, if it came from elsewhere
 }
 
 // A Place is where a block stands in a list of messages.

@@ -127,7 +127,7 @@ func (t *Transcript) setImportedTurns(steps []Step, placeOf []int) {
 			}
 		}
 		if step.imported != nil {
-			step.imported.Turn = turn
+			t.conversation.State.Direct(step.imported.ID).Entry().Turn = turn
 		}
 	}
 }
