@@ -67,15 +67,16 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 	}
 	d.hear(t.content)
 	x.judge(ctx, d, t)
-	switch {
+	switch repeated := x.repeatedAnswer(t.uses); {
 	case t.callless || t.has(journal.Refused):
 		t.outcome = refused
 		t.noteUndeliveredSiblings()
 		d.addRefused(t)
 		return nil, nil
-	case t.from == nil && repeatsAny(t.uses, earlier.suspects()):
+	case t.from == nil && repeated.record != nil:
 		t.outcome, t.verdicts = held, nil
-		return x.holdRepeat(d, earlier), nil
+		x.closeDenied(d)
+		return x.holdRepeat(d, repeated), nil
 	case t.has(journal.Pending):
 		t.outcome = held
 		t.noteUndeliveredSiblings()
@@ -274,6 +275,9 @@ func (x *exchange) addDelivered(d *draft, t *turn, earlier earlierAnswer) {
 	}
 	if x.mayHoldTurns() && (mustNotRepeat || earlier.record != nil) {
 		record.Request, record.Opening = x.requestDigest(), x.run.opening
+	}
+	if record.Opening {
+		record.Suspects = x.suspectAnchors(t.uses)
 	}
 	thinkingUnseen := x.request.translated && len(t.uses) > 0 && slices.ContainsFunc(t.content, llm.Block.IsThinking)
 	if len(x.hidden) > 0 || thinkingUnseen || len(x.responder.shown(nil)) > 0 {

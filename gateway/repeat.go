@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"encoding/json"
-	"reflect"
 	"slices"
 	"strings"
 	"unicode"
@@ -39,27 +38,50 @@ func (e earlierAnswer) mayHaveRun() bool {
 	return e.record != nil && !e.record.Held && slices.ContainsFunc(e.slots(), isKnown)
 }
 
-// suspects returns the suspected writes that were delivered in the answer, and whose results have not come.
-func (e earlierAnswer) suspects() (uses []llm.ToolUse) {
-	for _, slot := range e.slots() {
-		if !e.record.Held && slot.Started() && isOnlySuspected(slot) {
-			uses = append(uses, slot.Call.Use())
+// repeatedAnswer returns the latest answer to the very same request that has a suspected write which one
+// of the calls repeats, and whose result has not come. Other answers may have followed it.
+func (x *exchange) repeatedAnswer(uses []llm.ToolUse) earlierAnswer {
+	isRepeated := func(slot *journal.Slot) bool {
+		return slot.Started() && isOnlySuspected(slot) && slices.ContainsFunc(uses, func(use llm.ToolUse) bool {
+			return x.suspectAnchor(use) == x.suspectAnchor(slot.Call.Use())
+		})
+	}
+	if len(uses) == 0 || !x.mayHoldTurns() {
+		return earlierAnswer{}
+	}
+	for i := len(x.run.log.Records) - 1; i >= 0; i-- {
+		turn := x.run.log.Records[i].Turn
+		if turn == nil || turn.Request == "" || turn.Held || turn.Request != x.requestDigest() {
+			continue
+		}
+		if answer := (earlierAnswer{turn, &x.run.conversation.State}); slices.ContainsFunc(answer.slots(), isRepeated) {
+			return answer
 		}
 	}
-	return uses
+	return earlierAnswer{}
 }
 
-// repeatsAny reports whether a call is the same as an earlier one, apart from the wording of its prose.
-func repeatsAny(uses, earlier []llm.ToolUse) bool {
-	return slices.ContainsFunc(earlier, func(first llm.ToolUse) bool {
-		return slices.ContainsFunc(uses, func(use llm.ToolUse) bool {
-			return use.Name == first.Name && reflect.DeepEqual(withoutProse(use.Input), withoutProse(first.Input))
-		})
-	})
+// suspectAnchors returns those of the calls that are suspected writes. Each new answer to an opening request
+// begins a run, and the request's digest leads only to the latest. These lead to the others.
+func (x *exchange) suspectAnchors(uses []llm.ToolUse) (anchors []string) {
+	for _, use := range uses {
+		if x.settings.policy.MayWrite(use.Name) {
+			anchors = append(anchors, x.suspectAnchor(use))
+		}
+	}
+	return anchors
 }
 
-// withoutProse returns an input, less the members that are texts of several words.
-func withoutProse(input []byte) (value any) {
+// suspectAnchor is shared by the calls that answer one request and differ only in the wording of their prose.
+func (x *exchange) suspectAnchor(use llm.ToolUse) string {
+	d := newDigest()
+	d.add([]byte(x.requestDigest()), []byte(use.Name), withoutProse(use.Input))
+	return requestMark + d.sum()
+}
+
+// withoutProse returns an input in one spelling, less the members that are texts of several words.
+func withoutProse(input []byte) []byte {
+	var value any
 	var drop func(any)
 	drop = func(value any) {
 		switch value := value.(type) {
@@ -78,7 +100,8 @@ func withoutProse(input []byte) (value any) {
 	}
 	json.Unmarshal(input, &value) // an input that is not JSON has been refused
 	drop(value)
-	return value
+	spelled, _ := json.Marshal(value) // which sorts the members
+	return spelled
 }
 
 // isSuspectedRepeat reports whether a call waits only because it repeats a suspected write.

@@ -3,8 +3,10 @@ package gateway_test
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -174,4 +176,88 @@ func TestASuspectedWriteIsHeldOnlyIfTheModelRepeatsIt(t *testing.T) {
 			})
 		}
 	}
+}
+
+// eachSuspectedWrite tests a refund that only a plain contract or a rule covers, in a first request and a later one.
+func eachSuspectedWrite(t *testing.T, test func(*testing.T, *rig, *chat)) {
+	for _, head := range []string{"task refund", "rule on refund"} {
+		for _, isOpening := range []bool{true, false} {
+			t.Run(fmt.Sprint(head, ", opening=", isOpening), func(t *testing.T) {
+				storetest.Each(t, func(t *testing.T, location string) {
+					r := newRig(t, underRules(t, head+":\n    inputs: amount: Decimal\n    constraints: amount <= 50"),
+						func(c *gateway.Config) { c.Store = storetest.Open(t, location) })
+					c := r.chat(plainClaude)
+					if !isOpening {
+						c.lookUp()
+					}
+					test(t, r, c)
+				})
+			})
+		}
+	}
+}
+
+func TestASuspectedWriteIsNotForgottenAfterAnotherAnswer(t *testing.T) {
+	for name, other := range map[string]tt.Reply{"words": done, "another write": tt.Call("refund", `{"id":"A","amount":20}`)} {
+		t.Run(name, func(t *testing.T) {
+			eachSuspectedWrite(t, func(t *testing.T, r *rig, c *chat) {
+				r.api.Add(tt.Call("refund", `{"id":"A","amount":30,"why":"It leaks."}`), other, tt.Call("refund", `{"id":"A","amount":30,"why":"A leak."}`))
+				c.try().want(t, 200, "It leaks.")
+				c.try().want(t, 200)
+				c.try().want(t, http.StatusConflict, "may have run")
+				c.try().isPending(t)
+				r.decidePending(true)
+				c.try().want(t, 200, "It leaks.")
+			})
+		})
+	}
+}
+
+func TestTheModelCannotRepeatASuspectedWriteThatWasJustDenied(t *testing.T) {
+	eachSuspectedWrite(t, func(t *testing.T, r *rig, c *chat) {
+		r.api.Respond(func(*tt.Request) tt.Reply { return tt.Call("refund", refund30) })
+		c.try().want(t, 200, "tool_use")
+		c.try().isPending(t)
+		for range 2 {
+			r.decidePending(false)
+			c.try().isPending(t)
+		}
+		r.decidePending(true)
+		c.try().want(t, 200, "tool_use")
+	})
+}
+
+func TestCopiesOfAnOpeningRequestWithDifferentAnswersRepeatNoSuspectedWrite(t *testing.T) {
+	const copies, amounts, rounds = 8, 4, 20
+	storetest.Each(t, func(t *testing.T, location string) {
+		r := newRig(t, underRules(t, "rule on refund:\n    inputs: amount: Decimal\n    constraints: amount <= 50"),
+			func(c *gateway.Config) { c.Store = storetest.Open(t, location) })
+		r.key = r.newKey(store.Key{Name: "open"})
+		next := *r
+		next.config.Store = storetest.Open(t, location)
+		fleet := []*rig{r, next.another()}
+		var answers atomic.Int64
+		r.api.Respond(func(*tt.Request) tt.Reply {
+			return tt.Call("refund", fmt.Sprintf(`{"id":"A","amount":%d}`, 1+answers.Add(1)%amounts)).Pace(2 * time.Millisecond)
+		})
+		amountIn := regexp.MustCompile(`"amount":\d`)
+		for round := range rounds {
+			var waits []func() response
+			for i := range copies {
+				waits = append(waits, fleet[i%len(fleet)].chat(plainClaude).say(strconv.Itoa(round)).inBackground())
+			}
+			delivered := map[string]bool{}
+			for _, wait := range waits {
+				res := wait()
+				switch amount := amountIn.FindString(res.text); {
+				case amount == "":
+					res.isPending(t)
+				case delivered[amount]:
+					t.Errorf("the refund with %s was delivered twice", amount)
+				default:
+					delivered[amount] = true
+				}
+			}
+		}
+	})
 }

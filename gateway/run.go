@@ -19,7 +19,7 @@ import (
 //     is its id. A turn that has no call id is known by a digest of its text and all that came before,
 //     or by the id of its stored response.
 //  3. The very same request came before, and its answer is still held, or has a write that was never
-//     answered or whose outcome is unknown.
+//     answered or whose outcome is unknown. For a write that is only suspected, see repeat.go.
 //
 // Otherwise it begins a run. Anchors that lead to other runs of the key make those part of its
 // history, and its run's Start record lists them from then on.
@@ -31,11 +31,10 @@ const via = "gateway"
 type run struct {
 	journal     *external.Run
 	context     toolgate.Context
-	earlier     []string         // the other runs that the conversation draws on
-	past        []journal.Record // their delivered calls, results and turns
-	opening     bool             // neither a name nor an anchor leads to the run
-	sameRequest string           // the run that the same opening request last had, if any
-	suspects    []llm.ToolUse    // of that request's answer; see [earlierAnswer.suspects]
+	earlier     []string          // the other runs that the conversation draws on
+	past        []journal.Record  // their delivered calls, results and turns
+	opening     bool              // neither a name nor an anchor leads to the run
+	sameRequest map[string]string // the runs that the same opening request has had, by [exchange.openingAnchors]
 
 	steps    []external.Step
 	digests  digests
@@ -171,19 +170,29 @@ func (x *exchange) followSameRequest(ctx context.Context, uses []llm.ToolUse) er
 	if !x.mayHoldTurns() {
 		return nil
 	}
-	heads, err := x.gateway.store.External().Find(ctx, x.key.Name, []string{x.requestDigest()})
-	x.run.sameRequest = ""
-	if err != nil || len(heads) == 0 {
+	anchors := x.openingAnchors(uses)
+	heads, err := x.gateway.store.External().Find(ctx, x.key.Name, anchors)
+	if err != nil {
 		return err
 	}
-	x.run.sameRequest = heads[0].Run
-	if err := x.join(ctx, heads[0].Run, &heads[0]); err != nil {
-		return err
+	x.run.sameRequest = map[string]string{}
+	for _, head := range heads {
+		x.run.sameRequest[head.Anchor] = head.Run
 	}
-	x.load(x.run.log)
-	earlier := x.earlierAnswer()
-	x.run.suspects = earlier.suspects()
-	if !earlier.isHeld() && !earlier.mayHaveRun() && !repeatsAny(uses, x.run.suspects) && !x.lastWriteIsUnknown() {
+	read := map[string]bool{}
+	for _, anchor := range anchors {
+		at := slices.IndexFunc(heads, func(head journal.Head) bool { return head.Anchor == anchor })
+		if at < 0 || read[heads[at].Run] {
+			continue
+		}
+		read[heads[at].Run] = true
+		if err := x.join(ctx, heads[at].Run, &heads[at]); err != nil {
+			return err
+		}
+		x.load(x.run.log)
+		if earlier := x.earlierAnswer(); earlier.isHeld() || earlier.mayHaveRun() || x.repeatedAnswer(uses).record != nil || x.lastWriteIsUnknown() {
+			return nil
+		}
 		x.run.journal = nil
 	}
 	return nil

@@ -49,6 +49,8 @@ type Turn struct {
 	Request string `json:"request,omitempty"`
 	// Opening says that the request names no call of the run, so only Request can lead to the run.
 	Opening bool `json:"opening,omitempty"`
+	// Suspects has an anchor for each call with [External.MayWrite] in the answer to an opening request.
+	Suspects []string `json:"suspects,omitempty"`
 	// Held says that the answer was not delivered, because a call of it waits for approval.
 	Held bool `json:"held,omitempty"`
 	// Calls has the ids of the answer's calls, in order.
@@ -105,7 +107,7 @@ func (r *Record) Anchors() (anchors []string) {
 	if r.Turn.Opening {
 		anchors = append(anchors, r.Turn.Request)
 	}
-	return anchors
+	return append(anchors, r.Turn.Suspects...)
 }
 
 // A Log is an external run as far as it has been read. With only the summary's Run and Owner set,

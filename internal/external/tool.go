@@ -21,8 +21,13 @@ const (
 )
 
 // Checker returns the checker of a client's tool whose own schema is not at hand, and was passed.
-func (p *Policy) Checker(tool string) *toolgate.Checker {
-	return p.bind(tool, []byte(`{"type":"object"}`), true).checker
+func (p *Policy) Checker(tool string) *toolgate.Checker { return p.bindByName(tool).checker }
+
+// MayWrite reports whether the calls of a tool have [journal.External.MayWrite].
+func (p *Policy) MayWrite(tool string) bool { return p.bindByName(tool).mayWrite }
+
+func (p *Policy) bindByName(tool string) *boundTool {
+	return p.bind(tool, []byte(`{"type":"object"}`), true)
 }
 
 // A boundTool is one tool of a client, with all that the policy says of it.
