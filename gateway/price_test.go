@@ -96,3 +96,12 @@ func TestTheCallsAPIGivesAPriceBack(t *testing.T) {
 	p.report("3", "not_run", `""`).want(t, 200)
 	p.wantCharged(toolPrice)
 }
+
+func TestACallWhosePriceWasGivenBackIsNotAdmittedAgainForNothing(t *testing.T) {
+	p := program{newPricedRig(t, storetest.SQLite(t)).withKey(store.Key{Name: "desk"}), "r"}
+	p.ask("1", "get_order", orderA).want(t, 200, isAdmitted)
+	p.report("1", "failed", `""`).want(t, 200)
+	p.ask("1", "get_order", orderA).want(t, 200, `"verdict":"refused"`, `"finished"`, "new id")
+	p.complete("2", "get_order", orderA, `"An order."`)
+	p.wantCharged(toolPrice)
+}

@@ -205,6 +205,9 @@ func presentVerdict(slot *journal.Slot) Answer {
 		answer.Faults = result.Faults
 	case result.Status == journal.StatusDenied:
 		answer.Faults = []journal.Fault{{Rule: RuleDenied, Message: answer.Message}}
+	case result.Status == journal.StatusFailed && external.IsRefunded(call, result.Status): // another try must be paid for
+		answer.Message = "The call of this id failed, and its price was given back. Try it again under a new id."
+		answer.Faults = []journal.Fault{{Rule: RuleFinished, Message: answer.Message}}
 	case result.Status != journal.StatusNotRun && mayRepeat:
 		answer.Verdict, answer.Message = journal.Admitted, ""
 	default:
