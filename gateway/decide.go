@@ -29,6 +29,8 @@ func (x *exchange) decide(ctx context.Context, t *turn) *failure {
 	var failed *failure
 	if x.run.opening && x.mayHoldTurns() && t.from == nil && x.denied == nil {
 		failed = x.recordOpening(ctx, t, plan)
+	} else if err := x.findAbandoned(ctx, t); err != nil {
+		failed = storeFailure(err)
 	} else {
 		failed = x.record(ctx, plan)
 	}
@@ -108,6 +110,9 @@ func (x *exchange) judge(ctx context.Context, d *draft, t *turn) {
 		if wanted := x.request.mustCallTool; wanted != "" && verdict.Tool != wanted {
 			external.Refuse(verdict, external.RuleToolChoice, "the tool to call is "+wanted)
 		}
+	}
+	if t.from == nil && x.mayHoldTurns() {
+		x.holdRepeatsOfAbandoned(d, t)
 	}
 	observing := x.settings.Policy.Observe
 	if observing || !t.has(journal.Refused) && !t.has(journal.Pending) {
@@ -279,11 +284,14 @@ func (x *exchange) addDelivered(d *draft, t *turn, earlier earlierAnswer) {
 	if record.Opening {
 		record.Suspects = x.suspectAnchors(t.uses)
 	}
+	if x.run.opening && len(x.run.sameRequest) > 0 && len(t.uses) > 0 {
+		record.Resent = x.requestDigest()
+	}
 	thinkingUnseen := x.request.translated && len(t.uses) > 0 && slices.ContainsFunc(t.content, llm.Block.IsThinking)
 	if len(x.hidden) > 0 || thinkingUnseen || len(x.responder.shown(nil)) > 0 {
 		x.keepMessages(record, sendable(t.content), shown)
 	}
-	if record.Request != "" || record.Messages != nil || record.Response != nil {
+	if record.Request != "" || record.Resent != "" || record.Messages != nil || record.Response != nil {
 		d.add(journal.Record{Kind: journal.KindTurn, Turn: record})
 	}
 	if t.from != nil {

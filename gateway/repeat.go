@@ -1,10 +1,7 @@
 package gateway
 
 import (
-	"encoding/json"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
@@ -15,10 +12,6 @@ import (
 // A client sends the same request again if it never got the answer, and also if it ran the answer's
 // calls and then crashed. The gateway cannot tell which. So where the answer had a write, the model
 // is not asked again: the same calls are held, and a person says whether to deliver them once more.
-//
-// A call may also be only suspected to be a write: see [journal.External.MayWrite]. People send one request
-// again and again while they try out such a tool. So the model is asked again, the earlier calls are held
-// only if it repeats one, and the response says so at once.
 
 func isWrite(slot *journal.Slot) bool {
 	return slot.Call.Effect == journal.Write || slot.Call.External.MayWrite
@@ -28,85 +21,10 @@ func needsPersonToRepeat(slot *journal.Slot) bool {
 	return slot.Started() && (isWrite(slot) || slot.Decision != nil)
 }
 
-func isOnlySuspected(slot *journal.Slot) bool {
-	return slot.Call.External.MayWrite && slot.Decision == nil
-}
-
 // mayHaveRun reports whether the answer was delivered, with a known write whose result has not come.
 func (e earlierAnswer) mayHaveRun() bool {
 	isKnown := func(slot *journal.Slot) bool { return needsPersonToRepeat(slot) && !isOnlySuspected(slot) }
 	return e.record != nil && !e.record.Held && slices.ContainsFunc(e.slots(), isKnown)
-}
-
-// repeatedAnswer returns the latest answer to the very same request that has a suspected write which one
-// of the calls repeats, and whose result has not come. Other answers may have followed it.
-func (x *exchange) repeatedAnswer(uses []llm.ToolUse) earlierAnswer {
-	isRepeated := func(slot *journal.Slot) bool {
-		return slot.Started() && isOnlySuspected(slot) && slices.ContainsFunc(uses, func(use llm.ToolUse) bool {
-			return x.suspectAnchor(use) == x.suspectAnchor(slot.Call.Use())
-		})
-	}
-	if len(uses) == 0 || !x.mayHoldTurns() {
-		return earlierAnswer{}
-	}
-	for i := len(x.run.log.Records) - 1; i >= 0; i-- {
-		turn := x.run.log.Records[i].Turn
-		if turn == nil || turn.Request == "" || turn.Held || turn.Request != x.requestDigest() {
-			continue
-		}
-		if answer := (earlierAnswer{turn, &x.run.conversation.State}); slices.ContainsFunc(answer.slots(), isRepeated) {
-			return answer
-		}
-	}
-	return earlierAnswer{}
-}
-
-// suspectAnchors returns those of the calls that are suspected writes. Each new answer to an opening request
-// begins a run, and the request's digest leads only to the latest. These lead to the others.
-func (x *exchange) suspectAnchors(uses []llm.ToolUse) (anchors []string) {
-	for _, use := range uses {
-		if x.settings.policy.MayWrite(use.Name) {
-			anchors = append(anchors, x.suspectAnchor(use))
-		}
-	}
-	return anchors
-}
-
-// suspectAnchor is shared by the calls that answer one request and differ only in the wording of their prose.
-func (x *exchange) suspectAnchor(use llm.ToolUse) string {
-	d := newDigest()
-	d.add([]byte(x.requestDigest()), []byte(use.Name), withoutProse(use.Input))
-	return requestMark + d.sum()
-}
-
-// withoutProse returns an input in one spelling, less the members that are texts of several words.
-func withoutProse(input []byte) []byte {
-	var value any
-	var drop func(any)
-	drop = func(value any) {
-		switch value := value.(type) {
-		case []any:
-			for _, element := range value {
-				drop(element)
-			}
-		case map[string]any:
-			for name, member := range value {
-				if text, _ := member.(string); strings.ContainsFunc(text, unicode.IsSpace) {
-					delete(value, name)
-				}
-				drop(member)
-			}
-		}
-	}
-	json.Unmarshal(input, &value) // an input that is not JSON has been refused
-	drop(value)
-	spelled, _ := json.Marshal(value) // which sorts the members
-	return spelled
-}
-
-// isSuspectedRepeat reports whether a call waits only because it repeats a suspected write.
-func isSuspectedRepeat(call *journal.Call) bool {
-	return call.External.Repeats != "" && call.External.MayWrite
 }
 
 // lastWriteIsUnknown reports whether the last write that was delivered for the very same request has

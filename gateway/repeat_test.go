@@ -261,3 +261,48 @@ func TestCopiesOfAnOpeningRequestWithDifferentAnswersRepeatNoSuspectedWrite(t *t
 		}
 	})
 }
+
+func TestASuspectedWriteIsNotRepeatedInALaterTurn(t *testing.T) {
+	eachSuspectedWrite(t, func(t *testing.T, r *rig, c *chat) {
+		reworded := tt.Call("refund", `{"id":"A","amount":30,"why":"A leak."}`)
+		r.api.Add(tt.Call("refund", `{"id":"A","amount":30,"why":"It leaks."}`))
+		c.try().want(t, 200, "It leaks.")
+		c.lookUp()
+		r.api.Add(reworded, reworded)
+		c.try().want(t, http.StatusConflict, "may have run")
+		r.decidePending(false)
+		c.try().want(t, http.StatusConflict, "may have run")
+		r.decidePending(true)
+		c.try().want(t, 200, "tool_use")
+	})
+}
+
+func TestOtherCallsGoOnAfterAnAbandonedWrite(t *testing.T) {
+	for _, inputs := range [][2]string{
+		{`{"id":"A","amount":30}`, `{"id":"A","amount":20}`},
+		{`{"id":"order A"}`, `{"id":"order B"}`},
+	} {
+		r := newRig(t, underRules(t, "rule on refund:\n    constraints: true"))
+		c := r.chat(plainClaude)
+		c.fields["tools.1.input_schema.required"] = `["id"]`
+		r.api.Add(tt.Call("refund", inputs[0]))
+		c.try().want(t, 200, "tool_use")
+		c.lookUp()
+		r.api.Add(tt.Call("refund", inputs[1]))
+		c.try().want(t, 200, "tool_use")
+	}
+}
+
+func TestADeniedRepeatIsNotFollowedByTheRepeatOfAnotherAnswer(t *testing.T) {
+	eachSuspectedWrite(t, func(t *testing.T, r *rig, c *chat) {
+		a, b := tt.Call("refund", `{"id":"A","amount":30}`), tt.Call("refund", `{"id":"B","amount":30}`)
+		r.api.Add(a, b, b, a)
+		c.try().want(t, 200, "tool_use")
+		c.try().want(t, 200, "tool_use")
+		c.try().isPending(t)
+		r.decidePending(false)
+		c.try().isPending(t)
+		r.decidePending(true)
+		c.try().want(t, 200, `"id":"A"`)
+	})
+}

@@ -19,7 +19,7 @@ import (
 //     is its id. A turn that has no call id is known by a digest of its text and all that came before,
 //     or by the id of its stored response.
 //  3. The very same request came before, and its answer is still held, or has a write that was never
-//     answered or whose outcome is unknown. For a write that is only suspected, see repeat.go.
+//     answered or whose outcome is unknown. For a write that is only suspected, see suspected.go.
 //
 // Otherwise it begins a run. Anchors that lead to other runs of the key make those part of its
 // history, and its run's Start record lists them from then on.
@@ -35,6 +35,7 @@ type run struct {
 	past        []journal.Record  // their delivered calls, results and turns
 	opening     bool              // neither a name nor an anchor leads to the run
 	sameRequest map[string]string // the runs that the same opening request has had, by [exchange.openingAnchors]
+	abandoned   []*journal.Call   // see [exchange.findAbandoned]
 
 	steps    []external.Step
 	digests  digests

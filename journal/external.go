@@ -51,6 +51,8 @@ type Turn struct {
 	Opening bool `json:"opening,omitempty"`
 	// Suspects has an anchor for each call with [External.MayWrite] in the answer to an opening request.
 	Suspects []string `json:"suspects,omitempty"`
+	// Resent is the digest of an opening request that had been answered with a write before.
+	Resent string `json:"resent,omitempty"`
 	// Held says that the answer was not delivered, because a call of it waits for approval.
 	Held bool `json:"held,omitempty"`
 	// Calls has the ids of the answer's calls, in order.

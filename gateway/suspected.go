@@ -1,0 +1,218 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/toolgate/toolgate/internal/external"
+	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/llm"
+)
+
+// A call may be only suspected to be a write: see [journal.External.MayWrite]. People send one request
+// again and again while they try out such a tool. So the model is asked again, the earlier calls are held
+// only if it repeats one, and the response says so at once.
+//
+// If the model answers otherwise, the earlier write is abandoned: the conversation goes on without it, and
+// no result is to be expected. It may have run all the same, so its repeat in a later turn waits too.
+
+func isOnlySuspected(slot *journal.Slot) bool {
+	return slot.Call.External.MayWrite && slot.Decision == nil
+}
+
+// repeatedAnswer returns the latest answer to the very same request that has a suspected write which one
+// of the calls repeats, and whose result has not come. Other answers may have followed it.
+func (x *exchange) repeatedAnswer(uses []llm.ToolUse) earlierAnswer {
+	isRepeated := func(slot *journal.Slot) bool {
+		return slot.Started() && isOnlySuspected(slot) && slices.ContainsFunc(uses, func(use llm.ToolUse) bool {
+			return areAlike(use, slot.Call.Use())
+		})
+	}
+	if len(uses) == 0 || !x.mayHoldTurns() {
+		return earlierAnswer{}
+	}
+	for i := len(x.run.log.Records) - 1; i >= 0; i-- {
+		turn := x.run.log.Records[i].Turn
+		if turn == nil || turn.Request == "" || turn.Held || turn.Request != x.requestDigest() {
+			continue
+		}
+		if answer := (earlierAnswer{turn, &x.run.conversation.State}); slices.ContainsFunc(answer.slots(), isRepeated) {
+			return answer
+		}
+	}
+	return earlierAnswer{}
+}
+
+// suspectAnchors returns those of the calls that are suspected writes. Each new answer to an opening request
+// begins a run, and the request's digest leads only to the latest. These lead to the others.
+func (x *exchange) suspectAnchors(uses []llm.ToolUse) (anchors []string) {
+	for _, use := range uses {
+		if x.settings.policy.MayWrite(use.Name) {
+			anchors = append(anchors, suspectAnchor(x.requestDigest(), use))
+		}
+	}
+	return anchors
+}
+
+// suspectAnchor is shared by the calls that answer one request and differ only in the wording of their prose.
+func suspectAnchor(requestDigest string, use llm.ToolUse) string {
+	d := newDigest()
+	d.add([]byte(requestDigest), []byte(use.Name), withoutProse(use.Input))
+	return requestMark + d.sum()
+}
+
+// areAlike reports whether two calls differ at most in the wording of their prose.
+func areAlike(a, b llm.ToolUse) bool {
+	return a.Name == b.Name && bytes.Equal(withoutProse(a.Input), withoutProse(b.Input))
+}
+
+// withoutProse returns an input in one spelling, less the members that are texts of several words.
+func withoutProse(input []byte) []byte {
+	var value any
+	var drop func(any)
+	drop = func(value any) {
+		switch value := value.(type) {
+		case []any:
+			for _, element := range value {
+				drop(element)
+			}
+		case map[string]any:
+			for name, member := range value {
+				if text, _ := member.(string); strings.ContainsFunc(text, unicode.IsSpace) {
+					delete(value, name)
+				}
+				drop(member)
+			}
+		}
+	}
+	json.Unmarshal(input, &value) // an input that is not JSON has been refused
+	drop(value)
+	spelled, _ := json.Marshal(value) // which sorts the members
+	return spelled
+}
+
+// isSuspectedRepeat reports whether a call waits only because it repeats a suspected write.
+func isSuspectedRepeat(call *journal.Call) bool {
+	return call.External.Repeats != "" && call.External.MayWrite
+}
+
+// findAbandoned reads the abandoned writes of other runs that a turn may repeat. Those runs had the same
+// opening request as this one.
+func (x *exchange) findAbandoned(ctx context.Context, t *turn) error {
+	r := x.run
+	r.abandoned = nil
+	mayWrite := func(use llm.ToolUse) bool { return x.settings.policy.MayWrite(use.Name) }
+	if t.from != nil || !x.mayHoldTurns() || !slices.ContainsFunc(t.uses, mayWrite) {
+		return nil
+	}
+	opening := x.resentOpening()
+	if opening == "" {
+		return nil
+	}
+	var anchors []string
+	for _, use := range t.uses {
+		anchors = append(anchors, suspectAnchor(opening, use))
+	}
+	heads, err := x.gateway.store.External().Find(ctx, x.key.Name, anchors)
+	if err != nil {
+		return err
+	}
+	for _, head := range heads {
+		if head.Run == r.journal.ID {
+			continue
+		}
+		log, err := x.gateway.runs.Open(x.key.Name, head.Run).Read(ctx, &head)
+		if err != nil {
+			return err
+		}
+		other := x.settings.policy.Begin(nil, x.sharedByCalls())
+		other.Load(log.Records, nil, false)
+		r.abandoned = append(r.abandoned, unansweredSuspects(&other.State)...)
+	}
+	return nil
+}
+
+// resentOpening returns the digest of the run's opening request, if another run has answered it with a write.
+func (x *exchange) resentOpening() string {
+	if x.run.opening {
+		return x.requestDigest()
+	}
+	for i := range x.run.log.Records {
+		if turn := x.run.log.Records[i].Turn; turn != nil && turn.Resent != "" {
+			return turn.Resent
+		}
+	}
+	return ""
+}
+
+func unansweredSuspects(state *journal.State) (calls []*journal.Call) {
+	for _, slot := range state.Unfinished() {
+		if slot.Started() && slot.Call.External != nil && isOnlySuspected(slot) {
+			calls = append(calls, slot.Call)
+		}
+	}
+	return calls
+}
+
+// holdRepeatsOfAbandoned makes pending each call of a turn that repeats an abandoned write.
+func (x *exchange) holdRepeatsOfAbandoned(d *draft, t *turn) {
+	for i := range t.verdicts {
+		verdict := &t.verdicts[i]
+		if verdict.Verdict == journal.Refused || !verdict.External.MayWrite {
+			continue
+		}
+		if first := x.abandonedAs(d, verdict); first != nil {
+			verdict.Verdict, verdict.External.Repeats = journal.Pending, first.ID
+			verdict.Reason = feedback.WhyPending(external.MayHaveRun(verdict.Tool), verdict.Faults)
+		}
+	}
+}
+
+// abandonedAs returns the abandoned write that a call repeats, if there is one.
+func (x *exchange) abandonedAs(d *draft, call *journal.Call) *journal.Call {
+	for _, first := range unansweredSuspects(&d.conversation.State) {
+		if repeatsLater(call, first) && x.wasAnsweredAgain(first) {
+			return first
+		}
+	}
+	for _, first := range x.run.abandoned {
+		// This run cannot end a call of another. But once it has delivered the repeat, a person has had their say.
+		isDeliveredRepeat := func(r journal.Record) bool {
+			return r.Call != nil && r.Call.External.Anchor != "" && repeatsLater(r.Call, first)
+		}
+		if repeatsLater(call, first) && !slices.ContainsFunc(x.run.log.Records, isDeliveredRepeat) {
+			return first
+		}
+	}
+	return nil
+}
+
+// repeatsLater is [areAlike] for calls of different turns. There, inputs that are all prose, such as two
+// shell commands, are the same only word for word.
+func repeatsLater(call, first *journal.Call) bool {
+	if string(withoutProse(call.Input)) == "{}" {
+		return (&journal.Slot{Use: first.Use()}).Is(call.Use())
+	}
+	return areAlike(call.Use(), first.Use())
+}
+
+// wasAnsweredAgain reports whether the request that a call answered has had another answer since. Otherwise
+// its result may be on its way, as when the sub-agents of one run work side by side.
+func (x *exchange) wasAnsweredAgain(call *journal.Call) bool {
+	request := ""
+	for i := range x.run.log.Records {
+		switch turn := x.run.log.Records[i].Turn; {
+		case turn == nil:
+		case slices.Contains(turn.Calls, call.ID):
+			request = turn.Request
+		case request != "" && turn.Request == request:
+			return true
+		}
+	}
+	return false
+}
