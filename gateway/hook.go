@@ -60,13 +60,16 @@ func (x *exchange) serveHook(ctx context.Context) *failure {
 
 // AnswerHook answers one event of Claude Code's hooks as a gateway would, but with no server and no key.
 // It needs no APIKey. The output is empty if the action may go on; after an error, it must not.
-func AnswerHook(ctx context.Context, config Config, input []byte) (output []byte, err error) {
+//
+// The secret stands in for a key's: it keeps those who read the store from testing guesses against the
+// digests of text that is not kept. Give the same one for each event, and keep it apart from the store.
+func AnswerHook(ctx context.Context, config Config, secret string, input []byte) (output []byte, err error) {
 	event, err := hook.Parse(input)
 	if err != nil {
 		return nil, err
 	}
-	if config.Store == nil {
-		return nil, errors.New("the hook needs a store")
+	if config.Store == nil || secret == "" {
+		return nil, errors.New("the hook needs a store and a secret")
 	}
 	config.NoModel = true
 	s, err := newSettings(config, config.Store, nil)
@@ -79,7 +82,7 @@ func AnswerHook(ctx context.Context, config Config, input []byte) (output []byte
 	}
 	runs := external.NewRuns(config.Store.External())
 	run := s.callsRun(runs.Open("", event.RunName()), budgets)
-	run.Via, run.Checkpoints, run.Log = hook.Via, true, cmp.Or(config.Logger, slog.Default())
+	run.Via, run.Secret, run.Checkpoints, run.Log = hook.Via, secret, true, cmp.Or(config.Logger, slog.Default())
 	if event.Name == hook.UserPromptSubmit { // no server does it, and a prompt is not hurt by a short wait
 		if err := s.sweep(ctx, runs); err != nil {
 			run.Log.Warn("expired runs were not erased", "error", err)

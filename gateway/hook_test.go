@@ -105,7 +105,7 @@ func TestTheLocalHookAnswersAsTheGatewayDoes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	compare := func(event string) {
 		t.Helper()
-		local, err := gateway.AnswerHook(t.Context(), r.config, []byte(event))
+		local, err := gateway.AnswerHook(t.Context(), r.config, "a secret", []byte(event))
 		ok(t, err)
 		if served := r.send(gateway.HookPath, event).text; string(local) != strings.TrimPrefix(served, "{}") {
 			t.Fatalf("for %s\nthe local hook gave %s\nand the gateway %s", event, local, served)

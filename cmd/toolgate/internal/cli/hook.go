@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 
 	"github.com/spf13/cobra"
@@ -83,7 +84,11 @@ func (a *app) answerHook(ctx context.Context, flags hookFlags, input []byte) ([]
 	if err != nil {
 		return nil, err
 	}
-	return gateway.AnswerHook(ctx, settings, input)
+	secret, err := hookSecret()
+	if err != nil {
+		return nil, fmt.Errorf("the hook keeps a secret in your configuration folder: %w", err)
+	}
+	return gateway.AnswerHook(ctx, settings, secret, input)
 }
 
 // hookConfig refuses to go on with no rules, since a config that is missing or empty would pass every call.

@@ -4,10 +4,12 @@ package cli_test
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -15,18 +17,19 @@ import (
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/testkit/testenv"
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/store"
 	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
 // A hookProject is a folder with a config, whose contracts are those of examples/python.
 type hookProject struct {
-	t   testing.TB
-	dir string
+	t         testing.TB
+	dir, home string
 }
 
 func newHookProject(t testing.TB, files map[string]string) hookProject {
-	p := hookProject{t, filepath.Join(t.TempDir(), "my shop")}
+	p := hookProject{t, filepath.Join(t.TempDir(), "my shop"), t.TempDir()}
 	p.check(os.CopyFS(p.dir, os.DirFS(filepath.Join(testenv.Root(), "examples", "python"))))
 	for name, text := range files {
 		p.check(os.WriteFile(filepath.Join(p.dir, name), []byte(text), 0o600))
@@ -44,7 +47,7 @@ func (p hookProject) check(err error) {
 func (p hookProject) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(p.t.Context(), "toolgate", args...)
 	cmd.Dir = p.dir
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "ANTHROPIC_API_KEY=dummy", "ANTHROPIC_BASE_URL=http://127.0.0.1:9", quickExit}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + p.home, "ANTHROPIC_API_KEY=dummy", "ANTHROPIC_BASE_URL=http://127.0.0.1:9", quickExit}
 	return cmd
 }
 
@@ -163,6 +166,32 @@ tools:
 	}
 }
 
+func TestTheDigestsOfALocalHookNeedItsUsersSecret(t *testing.T) {
+	p := newHookProject(t, map[string]string{"toolgate.yaml": "redact: [pin]\ntools: [{name: card, effect: read}]\n"})
+	digests := regexp.MustCompile(`"whole": ?"[^"]+"`)
+	digestIn := func(session string) string {
+		for _, name := range []string{"PreToolUse", "PostToolUse"} {
+			cmd := p.command("hook")
+			cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"hook_event_name":%q,"session_id":%q,"tool_use_id":"a","tool_name":"card",
+				"tool_input":{},"tool_response":{"pin":"48151623"}}`, name, session))
+			p.output(cmd)
+		}
+		db, err := store.Open(t.Context(), config.DefaultStore(filepath.Join(p.dir, config.DefaultPath)))
+		p.check(err)
+		defer db.Close()
+		log := journal.Log{Summary: journal.Summary{Run: "claude-code:" + session}}
+		p.check(db.External().Refresh(t.Context(), &log))
+		records, err := json.Marshal(log.Records)
+		p.check(err)
+		return digests.FindString(string(records))
+	}
+	first, again := digestIn("1"), digestIn("2")
+	p.home = t.TempDir()
+	if anothers := digestIn("3"); first == "" || again != first || anothers == first {
+		t.Errorf("one user's digests are %s and %s, and another's is %s", first, again, anothers)
+	}
+}
+
 // hookInProcess does for each event what "toolgate hook" does, but more quickly.
 func (p hookProject) hookInProcess(events []string) {
 	path := filepath.Join(p.dir, config.DefaultPath)
@@ -174,7 +203,7 @@ func (p hookProject) hookInProcess(events []string) {
 	p.check(err)
 	defer settings.Store.Close()
 	for _, event := range events {
-		_, err = gateway.AnswerHook(p.t.Context(), settings, []byte(event))
+		_, err = gateway.AnswerHook(p.t.Context(), settings, "a secret", []byte(event))
 		p.check(err)
 	}
 }

@@ -53,7 +53,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 				return err
 			}
 			env.Values[serverKey{}], env.Values[jobKey{}] = server, &job{}
-			env.Vars = append(append(env.Vars, server.Env()...), "ANTHROPIC_CONFIG_DIR="+env.WorkDir+"/no-profiles")
+			env.Vars = append(append(env.Vars, server.Env()...), "ANTHROPIC_CONFIG_DIR="+env.WorkDir+"/no-profiles", "HOME="+env.WorkDir+"/.home")
 			env.Vars = append(env.Vars, variables...)
 			addReceiver(t, env)
 			env.Defer(func() {
