@@ -229,34 +229,29 @@ func countIn(steps []external.Step, message int) (n int) {
 // index. It returns nil if the client has changed the answer's calls, or what came before it.
 func (x *exchange) fit(stored *journal.Turn, index int, calls []external.Step) llm.Content {
 	final := stored.Messages[len(stored.Messages)-1].Content
-	if len(final) == 0 || !x.run.digests.fitsAt(stored, index) {
+	isSameCall := func(id string, call external.Step) bool { return x.request.withoutIDs || apiID(id) == call.Use.ID }
+	if len(final) == 0 || !slices.EqualFunc(stored.Calls, calls, isSameCall) || !x.run.digests.fitsAt(stored, index) {
 		return nil
 	}
-	isMarked := x.request.outlines[index].Marked
-	if isMarked || x.request.withoutIDs {
-		final = slices.Clone(final)
+	if x.request.withoutIDs {
+		final = withIDsOf(calls, final)
 	}
-	for i, block := range final {
-		if !isCall(block) {
-			continue
-		}
-		switch {
-		case len(calls) == 0:
-			return nil
-		case x.request.withoutIDs:
-			final[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: encodeJSON(calls[0].Use.ID)}))
-		case string(rawjson.Value(block).Get("id").Bytes()) != calls[0].Use.ID:
-			return nil
-		}
-		calls = calls[1:]
-	}
-	if len(calls) > 0 {
-		return nil
-	}
-	if last := len(final) - 1; isMarked {
-		final[last] = markedLike(final[last], x.request.Messages[index].Content...)
+	if last := len(final) - 1; x.request.outlines[index].Marked {
+		final = append(final[:last:last], markedLike(final[last], x.request.Messages[index].Content...))
 	}
 	return final
+}
+
+// withIDsOf returns a copy of an answer whose calls have the ids of the steps.
+func withIDsOf(steps []external.Step, answer llm.Content) llm.Content {
+	answer = slices.Clone(answer)
+	for i, block := range answer {
+		if isCall(block) && len(steps) > 0 {
+			answer[i] = llm.Block(rawjson.Value(block).With(rawjson.Member{Name: "id", Value: encodeJSON(steps[0].Use.ID)}))
+			steps = steps[1:]
+		}
+	}
+	return answer
 }
 
 func isCall(b llm.Block) bool { return b.Type() == "tool_use" }

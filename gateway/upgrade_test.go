@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"github.com/toolgate/toolgate/gateway"
 	"github.com/toolgate/toolgate/internal/testkit/storetest"
@@ -19,6 +20,21 @@ import (
 func TestAConversationOfAFormatTwoStoreGoesOn(t *testing.T) {
 	fixture, err := os.ReadFile("testdata/format2.json")
 	ok(t, err)
+	t.Run("as stored", func(t *testing.T) { goOnFromFormatTwo(t, fixture) })
+
+	for path, value := range map[string]string{
+		"messages.3.tool_calls.-1": `{"id":"toolu_old5","type":"function","function":{"name":"get_order","arguments":"{\"id\":\"A\"}"}}`,
+		"messages.-1":              `{"role":"tool","tool_call_id":"toolu_old5","content":` + quoted(ownOrder) + `}`,
+		"deliveries.1.data.turn.messages.2.content.-1": `{"id":"toolu_old5","input":{"id":"A"},"name":"get_order","type":"tool_use"}`,
+		"deliveries.-1": `{"run":"gw_myejwneyIPZUPFSWS5V3U4UQ","seq":3,"anchor":"toolu_old5","data":{"tool":"get_order","input":{"id":"A"}}}`,
+	} {
+		fixture, err = sjson.SetRawBytes(fixture, path, []byte(value))
+		ok(t, err)
+	}
+	t.Run("with two calls in the last turn", func(t *testing.T) { goOnFromFormatTwo(t, fixture) })
+}
+
+func goOnFromFormatTwo(t *testing.T, fixture []byte) {
 	storetest.Each(t, func(t *testing.T, location string) {
 		writeFormatTwo(t, location, gjson.GetBytes(fixture, "deliveries").Array())
 		r := &rig{t: t, api: tt.New(t), store: storetest.Open(t, location), key: "tg_UEUNETHIZEADT6SKH3PGAONLKT"}

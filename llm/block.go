@@ -86,14 +86,21 @@ func encode(value any) []byte {
 // Type returns the block's kind, such as "text" or "tool_use".
 func (b Block) Type() string {
 	// The common kinds are answered without parsing: this is asked of every block, often.
-	if rest, ok := bytes.CutPrefix(b, []byte(`{"type":"`)); ok {
-		for _, kind := range [...]string{"text", "tool_use", "tool_result", "thinking"} {
-			if len(rest) > len(kind) && rest[len(kind)] == '"' && string(rest[:len(kind)]) == kind {
-				return kind
-			}
-		}
+	switch {
+	case b.begins(`{"type":"text"`):
+		return "text"
+	case b.begins(`{"type":"tool_use"`):
+		return "tool_use"
+	case b.begins(`{"type":"tool_result"`):
+		return "tool_result"
+	case b.begins(`{"type":"thinking"`):
+		return "thinking"
 	}
 	return object(b).Get("type").Text()
+}
+
+func (b Block) begins(prefix string) bool {
+	return len(b) >= len(prefix) && string(b[:len(prefix)]) == prefix
 }
 
 // Text returns the text of a text block, or the text parts of a tool result joined by newlines.

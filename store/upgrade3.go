@@ -137,9 +137,23 @@ func (d *delivery) records(id, anchor string) (records []journal.Record) {
 	}
 	if d.Turn != nil {
 		turn.Prefix, turn.Messages = d.Turn.Prefix, d.Turn.Messages
+		turn.Calls = append(turn.Calls, laterCallIDs(turn.Messages)...)
 		records = append(records, journal.Record{Kind: journal.KindTurn, Turn: &turn})
 	}
 	return records
+}
+
+// laterCallIDs returns those of an answer's calls after the first, whose delivery has the turn.
+func laterCallIDs(messages []llm.Message) (ids []string) {
+	if len(messages) == 0 {
+		return nil
+	}
+	for i, use := range messages[len(messages)-1].Content.ToolUses() {
+		if i > 0 {
+			ids = append(ids, use.ID)
+		}
+	}
+	return ids
 }
 
 func costInLedger(t *tx, run string) (cost spend.Cost, err error) {
