@@ -306,3 +306,24 @@ func TestADeniedRepeatIsNotFollowedByTheRepeatOfAnotherAnswer(t *testing.T) {
 		c.try().want(t, 200, `"id":"A"`)
 	})
 }
+
+func TestAnAbandonedShellCallIsKnownByItsCommand(t *testing.T) {
+	for name, trial := range map[string]struct {
+		first, later string
+		status       int
+	}{
+		"another command":     {`{"command":"npm test","timeout":60000}`, `{"command":"git status","timeout":60000}`, 200},
+		"another description": {`{"command":"git push","description":"Push it"}`, `{"command":"git push","description":"Push all"}`, http.StatusConflict},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, underRules(t, "rule on Bash:\n    constraints: true"))
+			c := r.chat(plainClaude)
+			c.fields["tools.1"] = `{"name":"Bash","input_schema":{"type":"object"}}`
+			r.api.Add(tt.Call("Bash", trial.first))
+			c.try().want(t, 200, "tool_use")
+			c.lookUp()
+			r.api.Add(tt.Call("Bash", trial.later))
+			c.try().want(t, trial.status)
+		})
+	}
+}

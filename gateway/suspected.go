@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
+	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -192,10 +193,14 @@ func (x *exchange) abandonedAs(d *draft, call *journal.Call) *journal.Call {
 	return nil
 }
 
-// repeatsLater is [areAlike] for calls of different turns. There, inputs that are all prose, such as two
-// shell commands, are the same only word for word.
+// repeatsLater is [areAlike] for calls of different turns. There, shell commands and inputs that are all
+// prose are the same only word for word.
 func repeatsLater(call, first *journal.Call) bool {
-	if string(withoutProse(call.Input)) == "{}" {
+	command := rawjson.Value(call.Input).Get("command").Text()
+	if command != rawjson.Value(first.Input).Get("command").Text() {
+		return false
+	}
+	if command == "" && string(withoutProse(call.Input)) == "{}" {
 		return (&journal.Slot{Use: first.Use()}).Is(call.Use())
 	}
 	return areAlike(call.Use(), first.Use())
