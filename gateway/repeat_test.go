@@ -327,3 +327,22 @@ func TestAnAbandonedShellCallIsKnownByItsCommand(t *testing.T) {
 		})
 	}
 }
+
+func TestADeniedRepeatIsNotRewordedInALaterTurn(t *testing.T) {
+	eachSuspectedWrite(t, func(t *testing.T, r *rig, c *chat) {
+		reworded := tt.Call("refund", `{"id":"A","amount":30,"why":"A leak."}`)
+		r.api.Add(tt.Call("refund", `{"id":"A","amount":30,"why":"It leaks."}`))
+		c.try().want(t, 200, "It leaks.")
+		c.lookUp()
+		r.api.Add(reworded)
+		c.try().isPending(t)
+		r.decidePending(false)
+		c.lookUp()
+		r.api.Add(reworded)
+		c.try().isPending(t)
+		r.decidePending(true)
+		c.next()
+		r.api.Add(reworded)
+		contains(t, c.answer("Refunded.").try().text, "!never answered")
+	})
+}

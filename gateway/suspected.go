@@ -181,16 +181,36 @@ func (x *exchange) abandonedAs(d *draft, call *journal.Call) *journal.Call {
 			return first
 		}
 	}
-	for _, first := range x.run.abandoned {
-		// This run cannot end a call of another. But once it has delivered the repeat, a person has had their say.
-		isDeliveredRepeat := func(r journal.Record) bool {
-			return r.Call != nil && r.Call.External.Anchor != "" && repeatsLater(r.Call, first)
-		}
-		if repeatsLater(call, first) && !slices.ContainsFunc(x.run.log.Records, isDeliveredRepeat) {
+	// An approval cannot withdraw these calls. But once the run has delivered the repeat, a person has had their say.
+	for _, first := range slices.Concat(x.run.abandoned, x.suspectsWithDeniedRepeats(d)) {
+		if repeatsLater(call, first) && !x.hasDeliveredRepeatOf(first) {
 			return first
 		}
 	}
 	return nil
+}
+
+// suspectsWithDeniedRepeats returns the run's suspected writes that [exchange.closeDenied] has ended as unknown.
+func (x *exchange) suspectsWithDeniedRepeats(d *draft) (calls []*journal.Call) {
+	for i := range x.run.log.Records {
+		result := x.run.log.Records[i].Result
+		if result == nil || result.Status != journal.StatusUnknown || result.Failure != journal.FailedUnconfined {
+			continue
+		}
+		if slot := d.conversation.State.Direct(result.ID); slot != nil && isOnlySuspected(slot) {
+			calls = append(calls, slot.Call)
+		}
+	}
+	return calls
+}
+
+func (x *exchange) hasDeliveredRepeatOf(first *journal.Call) bool {
+	for _, record := range slices.Backward(x.run.log.Records) {
+		if call := record.Call; call != nil && call.External.Anchor != "" && repeatsLater(call, first) {
+			return call.ID != first.ID
+		}
+	}
+	return false
 }
 
 // repeatsLater is [areAlike] for calls of different turns. There, shell commands and inputs that are all
