@@ -3,6 +3,7 @@ package gateway
 import (
 	"slices"
 
+	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
 )
@@ -13,11 +14,12 @@ func (x *exchange) withMasked(records []journal.Record) []journal.Record {
 }
 
 // unkeptTexts returns what is new in the request, and may not be recorded. For the usual credentials
-// alone, it is not worth reading more than the latest results.
+// alone, it is not worth reading more than the latest results. Once the key is rotated, the older text is read again.
 func (x *exchange) unkeptTexts() (texts []string) {
 	readsAll := x.settings.policy.MasksFields()
 	messages := afterLastTurn(x.request.Messages)
-	if readsAll && x.run.log.Length == 0 { // the conversation may have begun elsewhere
+	mayHaveBegunElsewhere := readsAll && x.run.log.Length == 0
+	if mayHaveBegunElsewhere || external.MaskedUnderAnother(x.run.records(), x.keySecret) {
 		messages = slices.Concat([]llm.Message{{Content: x.request.System}}, x.request.Messages)
 	}
 	for _, message := range messages {

@@ -80,6 +80,8 @@ type Response struct {
 // Masked stands for the values of masked fields in text that a client sent and the run does not keep.
 type Masked struct {
 	Digests []ValueDigest `json:"digests,omitempty"`
+	// Key tells the secret of the digests from another, such as the key has after a rotation.
+	Key string `json:"key,omitempty"`
 	// Values are those that the run's records repeat, as when a model copies one into a call.
 	Values []string `json:"values,omitempty"`
 }

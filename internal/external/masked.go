@@ -40,11 +40,30 @@ func (p *Policy) WithMasked(records, earlier []journal.Record, unkept []string, 
 	if len(m.news.Digests)+len(m.news.Values) == 0 {
 		return records
 	}
+	if len(m.news.Digests) > 0 {
+		m.news.Key = m.key.Digest("key")
+	}
 	at := 0 // before all that repeats a value, for those who read the run as it grows
 	if records[0].Start != nil {
 		at = 1
 	}
 	return slices.Insert(records, at, journal.Record{Kind: journal.KindMasked, Time: records[0].Time, Masked: &m.news})
+}
+
+// MaskedUnderAnother reports whether some records have digests of masked values that the secret cannot find.
+func MaskedUnderAnother(records []journal.Record, secret string) bool {
+	own := ""
+	for i := range records {
+		if masked := records[i].Masked; masked != nil && len(masked.Digests) > 0 {
+			if own == "" {
+				own = origin.NewKey(secret).Digest("key")
+			}
+			if masked.Key != own {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // A masker finds values by their digests, at the cost of one digest for each distinct word of a text.
