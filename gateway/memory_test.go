@@ -87,6 +87,8 @@ func TestACallThatHasExpiredLeadsToItsRunOnNoInstance(t *testing.T) {
 	const brief = 300 * time.Millisecond
 	r := newRig(t, func(c *gateway.Config) { c.Retention = brief })
 	c := r.chat(plainClaude).lookUp()
+	r.config.Retention = time.Hour // or the ledger's rows may be rolled up before they are read
+	ok(t, r.gate.Reload(r.config))
 	time.Sleep(2 * brief)
 	ok(t, r.store.External().Sweep(t.Context()))
 	r.api.Add(done, done)
@@ -103,6 +105,7 @@ func TestAnExpiredConversationDoesNotTakeThePlaceOfALiveOne(t *testing.T) {
 	r := newRig(t, func(c *gateway.Config) { c.Retention = time.Millisecond })
 	r.api.Add(wrongThenRight...).Add(wrongThenRight...).Add(done)
 	r.chat(styles["functions"]).next()
+	ok(t, r.gate.Close()) // or it may roll up the other instance's rows of the ledger
 	time.Sleep(10 * time.Millisecond)
 	ok(t, r.store.External().Sweep(t.Context()))
 
@@ -111,8 +114,9 @@ func TestAnExpiredConversationDoesNotTakeThePlaceOfALiveOne(t *testing.T) {
 	c.next()
 	c.answer(ownOrder).next()
 	contains(t, string(r.last().Body), "313.37", "signature")
-	if rows := r.rows(); rows[4].Run != rows[3].Run {
-		t.Errorf("the run %s went on as %s", rows[3].Run, rows[4].Run)
+	rows := r.rows()
+	if before, last := rows[len(rows)-2], rows[len(rows)-1]; last.Run != before.Run {
+		t.Errorf("the run %s went on as %s", before.Run, last.Run)
 	}
 }
 
