@@ -284,9 +284,7 @@ func (x *exchange) addDelivered(d *draft, t *turn, earlier earlierAnswer) {
 	if record.Opening {
 		record.Suspects = x.suspectAnchors(t.uses)
 	}
-	if x.run.opening && len(x.run.sameRequest) > 0 && len(t.uses) > 0 {
-		record.Resent = x.requestDigest()
-	}
+	x.noteResentOpening(record, shown)
 	thinkingUnseen := x.request.translated && len(t.uses) > 0 && slices.ContainsFunc(t.content, llm.Block.IsThinking)
 	if len(x.hidden) > 0 || thinkingUnseen || len(x.responder.shown(nil)) > 0 {
 		x.keepMessages(record, sendable(t.content), shown)

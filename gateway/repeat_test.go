@@ -346,3 +346,15 @@ func TestADeniedRepeatIsNotRewordedInALaterTurn(t *testing.T) {
 		contains(t, c.answer("Refunded.").try().text, "!never answered")
 	})
 }
+
+func TestASuspectedWriteIsNotRepeatedAfterAnswersInWords(t *testing.T) {
+	eachSuspectedWrite(t, func(t *testing.T, r *rig, c *chat) {
+		r.api.Add(tt.Call("refund", refund30), tt.Text("Shall I?"), tt.Text("All of it?"), tt.Call("refund", refund30))
+		c.try().want(t, 200, "tool_use")
+		c.next()
+		c.say("Yes.").next()
+		c.say("Go on.").try().want(t, http.StatusConflict, "may have run")
+		r.decidePending(true)
+		c.try().want(t, 200, "tool_use")
+	})
+}

@@ -35,7 +35,9 @@ type run struct {
 	past        []journal.Record  // their delivered calls, results and turns
 	opening     bool              // neither a name nor an anchor leads to the run
 	sameRequest map[string]string // the runs that the same opening request has had, by [exchange.openingAnchors]
-	abandoned   []*journal.Call   // see [exchange.findAbandoned]
+
+	followsUnanswered bool            // one of those runs has a suspected write with no result
+	abandoned         []*journal.Call // see [exchange.findAbandoned]
 
 	steps    []external.Step
 	digests  digests
@@ -194,6 +196,7 @@ func (x *exchange) followSameRequest(ctx context.Context, uses []llm.ToolUse) er
 		if earlier := x.earlierAnswer(); earlier.isHeld() || earlier.mayHaveRun() || x.repeatedAnswer(uses).record != nil || x.lastWriteIsUnknown() {
 			return nil
 		}
+		x.run.followsUnanswered = x.run.followsUnanswered || len(unansweredSuspects(&x.run.conversation.State)) > 0
 		x.run.journal = nil
 	}
 	return nil
