@@ -78,23 +78,16 @@ func (x *exchange) noteCached(reply *llm.Reply) *journal.Prefix {
 
 // earlierPrefixes returns those of the requests that this one may follow. A run can hold several
 // conversations, such as those of sub-agents, so they are all since the one that made the request's last call.
-func (r *run) earlierPrefixes() (prefixes []*journal.Prefix) {
+func (r *run) earlierPrefixes() []*journal.Prefix {
 	var lastCall *journal.Call
 	for _, step := range slices.Backward(r.steps) {
 		if lastCall = step.Recorded; lastCall != nil {
 			break
 		}
 	}
-	passed := false
-	for i := len(r.log.Records) - 1; i >= 0; i-- {
-		switch record := &r.log.Records[i]; {
-		case record.Call != nil && lastCall != nil:
-			passed = passed || record.Call.ID == lastCall.ID
-		case record.Attempt != nil && passed:
-			return append(prefixes, record.Attempt.Prefix)
-		case record.Attempt != nil:
-			prefixes = append(prefixes, record.Attempt.Prefix)
-		}
+	at := len(r.log.Records) - 1
+	for at >= 0 && (lastCall == nil || r.log.Records[at].Call == nil || r.log.Records[at].Call.ID != lastCall.ID) {
+		at--
 	}
-	return prefixes
+	return r.journal.PrefixesFrom(at)
 }

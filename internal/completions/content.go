@@ -23,17 +23,15 @@ func (d *decoder) content(value rawjson.Value, mediaAllowed bool) (llm.Content, 
 	if !value.IsArray() {
 		return nil, errors.New("content must be a string or an array of parts")
 	}
-	var blocks llm.Content
-	for part := range value.Elements() {
-		switch kind := part.Get("type").Text(); {
-		case part.IsString():
-			blocks = d.appendText(blocks, part)
-		case kind == "text", kind == "refusal":
-			blocks = d.appendText(blocks, part.Get(kind))
-		case kind == "input_text", kind == "output_text": // as the Responses API has it
-			blocks = d.appendText(blocks, part.Get("text"))
+	blocks, parts := d.newList(), rawjson.NewCursor(value)
+	for range parts.Elements() {
+		switch part := readPart(parts); string(part.kind) {
+		case "text", "input_text", "output_text": // the last two are the Responses API's
+			blocks = d.appendText(blocks, part.text)
+		case "refusal":
+			blocks = d.appendText(blocks, part.whole.Get("refusal"))
 		default:
-			block, err := media(kind, part)
+			block, err := media(string(part.kind), part.whole)
 			if err == nil && !mediaAllowed {
 				err = errors.New("only user and tool messages can hold images and files")
 			}
@@ -44,6 +42,32 @@ func (d *decoder) content(value rawjson.Value, mediaAllowed bool) (llm.Content, 
 		}
 	}
 	return blocks, nil
+}
+
+// A part is one element of a message's content.
+type part struct {
+	kind        []byte
+	text, whole rawjson.Value
+}
+
+// readPart takes a string for a part of text. The first of a repeated name counts.
+func readPart(c *rawjson.Cursor) (p part) {
+	if c.AtString() {
+		return part{kind: []byte("text"), text: c.Value()}
+	}
+	var kind rawjson.Value
+	p.whole = c.Span(func() {
+		for name := range c.Members() {
+			switch {
+			case kind == nil && string(name) == "type":
+				kind = c.Value()
+			case p.text == nil && string(name) == "text":
+				p.text = c.Value()
+			}
+		}
+	})
+	p.kind = kind.Bytes()
+	return p
 }
 
 // isParts tells an array of content parts from a tool's own array.

@@ -14,10 +14,15 @@ const EmptyUserTurn = "(no message)"
 // ending with the user, and each call answered at the start of the next turn.
 type turns struct {
 	done    []llm.Message
-	calls   []string             // the ids of the last assistant turn
-	results map[string]llm.Block // by those ids; nil until answered
-	said    llm.Content          // all else since that turn
-	heard   bool                 // a message has come since that turn
+	calls   []openCall     // of the last assistant turn
+	placeOf map[string]int // in calls, by id
+	said    llm.Content    // all else since that turn
+	heard   bool           // a message has come since that turn
+}
+
+type openCall struct {
+	id     string
+	result llm.Block // nil until it is answered
 }
 
 // arrange splits off the leading system messages. Later ones stay in place as user text, because
@@ -26,7 +31,7 @@ func arrange(messages []llm.Message) (system llm.Content, conversation []llm.Mes
 	for len(messages) > 0 && messages[0].Role == llm.System {
 		system, messages = append(system, messages[0].Content...), messages[1:]
 	}
-	t := turns{done: make([]llm.Message, 0, len(messages)+2), results: map[string]llm.Block{}}
+	t := turns{done: make([]llm.Message, 0, len(messages)+2), placeOf: map[string]int{}}
 	for _, m := range messages {
 		if m.Role == llm.Assistant {
 			t.assistant(m.Content)
@@ -52,7 +57,8 @@ func (t *turns) assistant(content llm.Content) {
 	for _, b := range content {
 		if b.Type() == "tool_use" {
 			id := rawjson.Value(b).Get("id").Text()
-			t.calls, t.results[id] = append(t.calls, id), nil
+			t.placeOf[id] = len(t.calls)
+			t.calls = append(t.calls, openCall{id: id})
 		}
 	}
 }
@@ -64,9 +70,9 @@ func (t *turns) user(content llm.Content) {
 			t.said = append(t.said, b)
 			continue
 		}
-		id := rawjson.Value(b).Get("tool_use_id").Text()
-		if earlier, open := t.results[id]; open && earlier == nil {
-			t.results[id] = b
+		id := rawjson.Value(b).Get("tool_use_id").Bytes()
+		if at, open := t.placeOf[string(id)]; open && t.calls[at].result == nil {
+			t.calls[at].result = b
 			continue
 		}
 		// Its call was trimmed away or answered already: the API would refuse it as a result.
@@ -77,13 +83,12 @@ func (t *turns) user(content llm.Content) {
 
 func (t *turns) endUserTurn() {
 	content := make(llm.Content, 0, len(t.calls)+len(t.said))
-	for _, id := range t.calls {
-		result := t.results[id]
-		if result == nil {
-			result = llm.ToolResult{ID: id, Text: feedback.NoResult, IsError: true}.Block()
+	for _, call := range t.calls {
+		if call.result == nil {
+			call.result = llm.ToolResult{ID: call.id, Text: feedback.NoResult, IsError: true}.Block()
 		}
-		content = append(content, result)
-		delete(t.results, id)
+		content = append(content, call.result)
+		delete(t.placeOf, call.id)
 	}
 	content = append(content, t.said...)
 	if len(content) == 0 {

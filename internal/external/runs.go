@@ -45,12 +45,13 @@ func (rs *Runs) Sweep(ctx context.Context) error {
 type Run struct {
 	ID, Owner string
 
-	runs   *Runs
-	mu     sync.Mutex // held from judging to recording, so that this process's requests take turns
-	log    journal.Log
-	size   int                 // of the log
-	kept   *keptConversation   // may be nil
-	folded *foldedConversation // may be nil
+	runs     *Runs
+	mu       sync.Mutex // held from judging to recording, so that this process's requests take turns
+	log      journal.Log
+	prefixes []sentPrefix
+	size     int                 // of the log
+	kept     *keptConversation   // may be nil
+	folded   *foldedConversation // may be nil
 }
 
 // Open returns a run without reading it.
@@ -175,7 +176,7 @@ func (r *Run) change(add func(*journal.Log) error) error {
 	}
 	kept := r.log.Records
 	if !log.Summary.Started.Equal(r.log.Summary.Started) { // it is another run of the same id
-		kept, r.size, r.folded = nil, 0, nil
+		kept, r.prefixes, r.size, r.folded = nil, nil, 0, nil
 	}
 	for _, record := range log.Records {
 		for _, anchor := range record.Anchors() {
@@ -186,10 +187,9 @@ func (r *Run) change(add func(*journal.Log) error) error {
 			kept = append(kept, record)
 			r.size += record.Size()
 		case journal.KindAttempt: // the next request's prompt is compared with this one's
-			if record.Attempt.Prefix != nil {
-				record.Attempt = &journal.Attempt{Prefix: record.Attempt.Prefix}
-				kept = append(kept, record)
-				r.size += record.Size()
+			if prefix := record.Attempt.Prefix; prefix != nil {
+				r.prefixes = append(r.prefixes, sentPrefix{*prefix, len(kept)})
+				r.size += sentPrefixBytes
 			}
 		}
 	}
@@ -211,4 +211,26 @@ func (r *Run) updateCache() {
 		size += (foldedCopies - 1) * r.size
 	}
 	r.runs.cache.Put([2]string{r.Owner, r.ID}, r, size)
+}
+
+// A sentPrefix is all that is kept of an attempt.
+type sentPrefix struct {
+	journal.Prefix
+	records int // how many of the log's came before it
+}
+
+const sentPrefixBytes = 100
+
+// PrefixesFrom returns, latest first, those of the attempt that led to the log's record at that index,
+// and of all later attempts.
+func (r *Run) PrefixesFrom(record int) (prefixes []*journal.Prefix) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, sent := range slices.Backward(r.prefixes) {
+		prefixes = append(prefixes, &sent.Prefix)
+		if sent.records <= record {
+			break
+		}
+	}
+	return prefixes
 }

@@ -133,10 +133,8 @@ func (v Value) Members() iter.Seq2[[]byte, Value] {
 		if !v.IsObject() {
 			return
 		}
-		for key, rest := next(v[1:]); key != nil; key, rest = next(rest) {
-			var value Value
-			value, rest = next(rest)
-			if !yield(key.Bytes(), value) {
+		for c := (Cursor{rest: skipSeparators(v[1:])}); !c.leave(); {
+			if name := c.name(); !yield(name, c.Value()) {
 				return
 			}
 		}
