@@ -5,40 +5,48 @@ import "iter"
 // A Cursor reads a value from start to end. Walking a [Value] passes over a part once for each level
 // that it is nested in; a Cursor does so once in all, which suits a large one.
 type Cursor struct {
-	rest []byte // it begins with a value, a name or a closing bracket
+	text []byte
+	at   int // the offset of a value, a name, a closing bracket or the end
 }
 
 // NewCursor returns a cursor before v.
-func NewCursor(v Value) *Cursor { return &Cursor{rest: v} }
+func NewCursor(v Value) *Cursor { return &Cursor{text: v} }
 
 // Left returns how many bytes have not been read.
-func (c *Cursor) Left() int { return len(c.rest) }
+func (c *Cursor) Left() int { return len(c.text) - c.at }
 
 // AtObject reports whether the next value is an object.
-func (c *Cursor) AtObject() bool { return Value(c.rest).IsObject() }
+func (c *Cursor) AtObject() bool { return c.isAt('{') }
 
 // AtArray reports whether the next value is an array.
-func (c *Cursor) AtArray() bool { return Value(c.rest).IsArray() }
+func (c *Cursor) AtArray() bool { return c.isAt('[') }
 
 // AtString reports whether the next value is a string.
-func (c *Cursor) AtString() bool { return Value(c.rest).IsString() }
+func (c *Cursor) AtString() bool { return c.isAt('"') }
+
+func (c *Cursor) isAt(first byte) bool { return c.at < len(c.text) && c.text[c.at] == first }
 
 // Value reads the next value whole.
 func (c *Cursor) Value() Value {
-	value, rest := next(c.rest)
-	c.rest = skipSeparators(rest)
-	return value
+	start := c.at
+	end := valueEnd(c.text, start)
+	if end == start {
+		c.at = len(c.text)
+		return nil
+	}
+	c.moveTo(end)
+	return c.text[start:end:end]
 }
 
 // Span calls read, which must read the next value to its end, and returns that value.
 func (c *Cursor) Span(read func()) Value {
-	start := c.rest
+	start := c.at
 	read()
-	end := len(start) - len(c.rest)
-	for end > 0 && isSeparator(start[end-1]) {
+	end := c.at
+	for end > start && isSeparator(c.text[end-1]) {
 		end--
 	}
-	return start[:end:end]
+	return c.text[start:end:end]
 }
 
 // Members enters the next value if it is an object, and yields each name with the cursor before
@@ -50,7 +58,7 @@ func (c *Cursor) Members() iter.Seq[[]byte] {
 		}
 		for !c.leave() {
 			name := c.name()
-			before := c.Left()
+			before := c.at
 			if !yield(name) {
 				return
 			}
@@ -66,7 +74,7 @@ func (c *Cursor) Elements() iter.Seq[int] {
 			return
 		}
 		for i := 0; !c.leave(); i++ {
-			before := c.Left()
+			before := c.at
 			if !yield(i) {
 				return
 			}
@@ -77,11 +85,11 @@ func (c *Cursor) Elements() iter.Seq[int] {
 
 // name reads a member's name. Most are too short to repay a search for their end.
 func (c *Cursor) name() []byte {
-	for i := 1; i < len(c.rest) && c.rest[i] != '\\'; i++ {
-		if c.rest[i] == '"' {
-			name := c.rest[1:i:i]
-			c.rest = skipSeparators(c.rest[i+1:])
-			return name
+	text, start := c.text, c.at+1
+	for i := start; i < len(text) && text[i] != '\\'; i++ {
+		if text[i] == '"' {
+			c.moveTo(i + 1)
+			return text[start:i:i]
 		}
 	}
 	return c.Value().Bytes()
@@ -89,28 +97,36 @@ func (c *Cursor) name() []byte {
 
 // enter steps over an opening bracket, or else over the whole value.
 func (c *Cursor) enter(bracket byte) (entered bool) {
-	if len(c.rest) == 0 || c.rest[0] != bracket {
+	if !c.isAt(bracket) {
 		c.Value()
 		return false
 	}
-	c.rest = skipSeparators(c.rest[1:])
+	c.moveTo(c.at + 1)
 	return true
 }
 
 // leave steps over a closing bracket if that comes next.
 func (c *Cursor) leave() (left bool) {
-	if len(c.rest) == 0 {
+	if c.at >= len(c.text) {
 		return true
 	}
-	if !isClosing(c.rest[0]) {
+	if !isClosing(c.text[c.at]) {
 		return false
 	}
-	c.rest = skipSeparators(c.rest[1:])
+	c.moveTo(c.at + 1)
 	return true
 }
 
-func (c *Cursor) skipIfAt(left int) {
-	if c.Left() == left {
+// moveTo puts the cursor at an offset, and past any separators there.
+func (c *Cursor) moveTo(at int) {
+	for at < len(c.text) && isSeparator(c.text[at]) {
+		at++
+	}
+	c.at = at
+}
+
+func (c *Cursor) skipIfAt(at int) {
+	if c.at == at {
 		c.Value()
 	}
 }

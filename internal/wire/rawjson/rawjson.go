@@ -130,10 +130,11 @@ func (v Value) Get(name string) Value {
 // Members yields the names and values of an object.
 func (v Value) Members() iter.Seq2[[]byte, Value] {
 	return func(yield func([]byte, Value) bool) {
+		c := Cursor{text: v}
 		if !v.IsObject() {
 			return
 		}
-		for c := (Cursor{rest: skipSeparators(v[1:])}); !c.leave(); {
+		for c.moveTo(1); !c.leave(); {
 			if name := c.name(); !yield(name, c.Value()) {
 				return
 			}
@@ -144,48 +145,41 @@ func (v Value) Members() iter.Seq2[[]byte, Value] {
 // Elements yields the values of an array.
 func (v Value) Elements() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
+		c := Cursor{text: v}
 		if !v.IsArray() {
 			return
 		}
-		for value, rest := next(v[1:]); value != nil && yield(value); {
-			value, rest = next(rest)
+		for c.moveTo(1); !c.leave(); {
+			if !yield(c.Value()) {
+				return
+			}
 		}
 	}
 }
 
-// next returns the value that follows any space and separator, or nil at a closing bracket.
-func next(b []byte) (value Value, rest []byte) {
-	b = skipSeparators(b)
-	if len(b) == 0 || isClosing(b[0]) {
-		return nil, nil
+// valueEnd returns the offset after the value that starts at i, or i if none does.
+func valueEnd(b []byte, i int) int {
+	if i == len(b) {
+		return i
 	}
-	end := 1
-	switch b[0] {
+	switch b[i] {
 	case '"':
-		end = stringEnd(b, 1)
+		return stringEnd(b, i+1)
 	case '{', '[':
-		end = containerEnd(b)
-	default:
-		for end < len(b) && !isSeparator(b[end]) && !isClosing(b[end]) {
-			end++
-		}
+		return containerEnd(b, i)
 	}
-	return b[:end:end], b[end:]
-}
-
-func skipSeparators(b []byte) []byte {
-	for len(b) > 0 && isSeparator(b[0]) {
-		b = b[1:]
+	for i < len(b) && !isSeparator(b[i]) && !isClosing(b[i]) {
+		i++
 	}
-	return b
+	return i
 }
 
 func isSeparator(c byte) bool { return c <= ' ' || c == ',' || c == ':' }
 
 func isClosing(c byte) bool { return c == '}' || c == ']' }
 
-func containerEnd(b []byte) int {
-	for i, depth := 0, 0; i < len(b); i++ {
+func containerEnd(b []byte, start int) int {
+	for i, depth := start, 0; i < len(b); i++ {
 		switch b[i] {
 		case '"':
 			i = stringEnd(b, i+1) - 1
