@@ -12,6 +12,9 @@ import (
 // largestGroup keeps a transaction short, and cheap to try again.
 const largestGroup = 512
 
+// busyCallers is how many must be waiting for a commit to be delayed. So many at once show that more are on their way.
+const busyCallers = 8
+
 // A grouper commits all the work that is waiting in one transaction, so that it shares a sync and a
 // round trip. It commits one group at a time: the busier it is, the larger they get.
 type grouper struct {
@@ -22,6 +25,8 @@ type grouper struct {
 	// takes no job if it would have to wait.
 	commitIfFree func(ctx context.Context, take func() []*job)
 	callers      atomic.Int64 // in [grouper.wait]
+	// busyDelay is how long a busy grouper lets more work join a group before it commits.
+	busyDelay time.Duration
 
 	wake    chan struct{}
 	stopped chan struct{}
@@ -155,6 +160,9 @@ func (g *grouper) serve() {
 		}
 		if g.idle() {
 			continue
+		}
+		if g.callers.Load() >= busyCallers {
+			time.Sleep(g.busyDelay)
 		}
 		g.commit(g.ctx, g.take)
 		runtime.Gosched() // those just answered often have more, which can then join the next group

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	sqlitedriver "modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -43,6 +44,7 @@ func openSQLite(ctx context.Context, path string) (*database, error) {
 	}
 	s.grouper = newGrouper(s.writer.commitGroup, errLocked)
 	s.commitIfFree = s.writer.commitIfFree
+	s.busyDelay = time.Millisecond // much of a commit's cost is the same for any size of group
 	return db, nil
 }
 
