@@ -119,9 +119,9 @@ func (s *sqlite) view(ctx context.Context, fn func(*conn) error) error {
 }
 
 // lookUp does not watch its context, which would cost more than running the statement does.
-// It borrows the writer's connection if that is idle: every commit empties the page cache of any other.
+// It borrows the writer's connection between commits: every commit empties the page cache of any other.
 func (s *sqlite) lookUp(_ context.Context, fn func(*conn) error) error {
-	if s.idle() && s.writer.inUse.TryLock() {
+	if s.writer.inUse.TryLock() {
 		defer s.writer.inUse.Unlock()
 		err := fn(&conn{sqliteReader{run: s.writer.query}})
 		if sqliteCode(err)&primaryCode != sqlite3.SQLITE_BUSY { // only the others wait for a lock
