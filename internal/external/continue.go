@@ -56,7 +56,9 @@ func (r *Run) Keep(c *Conversation, steps []Step, length int64) {
 		}
 		kept.steps = append(kept.steps, c.detach(step))
 	}
-	const stepBytes, copies = 1 << 10, 3 // a result is held as it was sent, as text, and decoded
+	const emptyBytes, stepBytes = 2 << 10, 1 << 10
+	const copies = 3 // a result is held as it was sent, as text, and decoded
+	kept.size = emptyBytes
 	for _, step := range kept.steps {
 		kept.size += stepBytes + copies*len(step.result)
 		if step.imported != nil {
