@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -106,10 +107,17 @@ func TestEventsOfCalls(t *testing.T) {
 		wantAll(t, refused.Body, `"type":"call.refused"`, `"faults":[{"rule":"limit","message":"Not to [redacted]."}]`)
 		wantAll(t, decided.Body, `"type":"approval.decided"`, `"tool":"refund"`, `"approved":false,"by":"ann@example.com"`, "was denied by `ann＠example․com`")
 		wantAll(t, deleted.Body, `"data":{"run":"deleted","owner":"shop","call":"c5"}`)
-		if all := pending.Body + refused.Body + decided.Body; strings.Contains(all, "4111") || len(all) > 4000 {
+		if all := pending.Body + refused.Body + decided.Body; showsCard(all) || len(all) > 4000 {
 			t.Errorf("the payloads are %.4000s", all)
 		}
 	})
+}
+
+var timeOfDay = regexp.MustCompile(`T\d\d:\d\d:\d\d\.\d+`)
+
+// showsCard leaves times out, because a fraction of a second can have the card's digits.
+func showsCard(payloads string) bool {
+	return strings.Contains(timeOfDay.ReplaceAllString(payloads, ""), "4111")
 }
 
 func TestEventsOfBudgets(t *testing.T) {
@@ -143,7 +151,7 @@ func TestEventsOfBudgets(t *testing.T) {
 			alert, exceeded := r.Next(t), r.Next(t)
 			wantAll(t, alert.Body, `"type":"budget.alert"`, c.want, `"cap_usd":"10`, `"spent_usd":"9`)
 			wantAll(t, exceeded.Body, `"type":"budget.exceeded"`, c.want)
-			if strings.Contains(alert.Body+exceeded.Body, "4111") {
+			if showsCard(alert.Body + exceeded.Body) {
 				t.Errorf("the card is in %s or %s", alert.Body, exceeded.Body)
 			}
 			pay(account) // a repeat would be the next event
