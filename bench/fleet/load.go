@@ -37,10 +37,9 @@ func (f *fleet) answer(w http.ResponseWriter, r *http.Request) {
 		serial.Add(1), modelName, rand.Uint64(), f.tool())
 }
 
-// load has every client send requests for a time, and returns their latencies.
-func (f *fleet) load(d time.Duration) []time.Duration {
+// load has every client send requests until a time. It returns the latencies of those that end between from and then.
+func (f *fleet) load(from, until time.Time) []time.Duration {
 	latencies, errs := make([][]time.Duration, f.clients), make([]error, f.clients)
-	until := time.Now().Add(d)
 	var clients sync.WaitGroup
 	for i := range f.clients {
 		clients.Go(func() {
@@ -52,7 +51,9 @@ func (f *fleet) load(d time.Duration) []time.Duration {
 				}
 				began := time.Now()
 				messages, errs[i] = f.takeTurn(f.urls[(i+n)%len(f.urls)], messages)
-				latencies[i] = append(latencies[i], time.Since(began))
+				if ended := time.Now(); ended.After(from) && ended.Before(until) {
+					latencies[i] = append(latencies[i], ended.Sub(began))
+				}
 			}
 		})
 	}

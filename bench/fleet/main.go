@@ -1,7 +1,7 @@
 // Command fleet puts the gateway under load, on SQLite and on a PostgreSQL server that is 2 ms away.
 // Run it in the bench folder, on Linux, with TOOLGATE_TEST_POSTGRES set to a server on the same machine:
 //
-//	go run ./fleet [-only REGEXP] [-time 10s] [-turns 5] [-toolgate BINARY]
+//	go run ./fleet [-only REGEXP] [-time 10s] [-warm-up 2s] [-turns 5] [-toolgate BINARY]
 //
 // Every client uses one key with one cap. It holds conversations in which the model calls a tool in
 // each turn, and sends each request to the next instance. The clients, the scripted model and the delay
@@ -22,6 +22,7 @@ import (
 var (
 	only     = flag.String("only", "", "run the trials whose name matches: rate, slow, lone or size")
 	duration = flag.Duration("time", 10*time.Second, "how long to measure each row")
+	warmUp   = flag.Duration("warm-up", 2*time.Second, "how long the load runs before each row is measured")
 	turns    = flag.Int("turns", 5, "the requests in a conversation")
 	binary   = flag.String("toolgate", "", "the binary to measure, instead of building one")
 )
@@ -89,7 +90,7 @@ func size() {
 		fmt.Print(map[bool]string{false: "SQLite", true: "PostgreSQL"}[postgres], ", KB:")
 		requests := 0
 		for range 10 {
-			requests += len(f.load(*duration))
+			requests += len(f.load(time.Now(), time.Now().Add(*duration)))
 			fmt.Print(" ", f.store.bytes()/1000)
 		}
 		fmt.Printf(" (%d requests)\n", requests)

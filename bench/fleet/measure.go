@@ -18,29 +18,24 @@ type counters struct {
 
 type measurement struct {
 	counters
-	clients   int
 	latencies []time.Duration // sorted
 }
 
-// rate follows from the latencies, since a client never rests. That leaves out the start and the end,
-// when only some clients are at work.
-func (m measurement) rate() float64 {
-	var sum time.Duration
-	for _, latency := range m.latencies {
-		sum += latency
-	}
-	return float64(m.clients) * float64(len(m.latencies)) / sum.Seconds()
-}
+func (m measurement) rate() float64 { return float64(len(m.latencies)) / duration.Seconds() }
 
 func (m measurement) median() time.Duration { return m.latencies[len(m.latencies)/2] }
 
+// measure counts only while every client is at work, and after the connections have been opened.
 func (f *fleet) measure() measurement {
-	f.load(2 * time.Second) // opens the connections
-	before := f.count()
-	latencies := f.load(*duration)
-	after := f.count()
+	from := time.Now().Add(*warmUp)
+	until := from.Add(*duration)
+	counted := make(chan counters, 2)
+	time.AfterFunc(time.Until(from), func() { counted <- f.count() })
+	time.AfterFunc(time.Until(until), func() { counted <- f.count() })
+	latencies := f.load(from, until)
+	before, after := <-counted, <-counted
 	slices.Sort(latencies)
-	return measurement{clients: f.clients, latencies: latencies, counters: counters{
+	return measurement{latencies: latencies, counters: counters{
 		after.roundTrips - before.roundTrips, after.gateways - before.gateways, after.database - before.database,
 		after.load - before.load, after.idle - before.idle, after.machine - before.machine}}
 }
