@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/journal"
-	"github.com/toolgate/toolgate/llm"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -37,9 +36,4 @@ func (r *assumingReader) isCheckedBy(log *journal.Log, records []journal.Record)
 		version, isChecked := basis[q.Key]
 		return !isChecked || version != 0
 	})
-}
-
-// hasLimitedTool reports whether admitting a turn takes something that a later refusal cannot give back.
-func (x *exchange) hasLimitedTool(t *turn) bool {
-	return slices.ContainsFunc(t.uses, func(use llm.ToolUse) bool { return x.settings.policy.HasRate(use.Name) })
 }

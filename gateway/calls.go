@@ -145,6 +145,7 @@ func (x *exchange) openCalls(via, name string, given toolgate.Context) (*calls.R
 	if err != nil {
 		return nil, refusal(http.StatusForbidden, "invalid_budget", "%v", err)
 	}
+	x.settings.readBalancesAhead(values)
 	run := x.settings.callsRun(x.gateway.runs.Open(x.key.Name, id), budgets)
 	run.Via, run.Context, run.Secret, run.Log, run.Scope.OnAlert = via, values, x.keySecret, x.gateway.log, x.gateway.logAlert
 	for _, field := range x.key.HeaderContext {

@@ -86,7 +86,7 @@ func (x *exchange) plan(ctx context.Context, d *draft, t *turn) (*heldTurn, *fai
 		return x.hold(d, t), nil
 	}
 	t.outcome = delivered
-	if failed := x.holdPrices(ctx, d, t); failed != nil {
+	if failed := x.takePrices(ctx, d, t); failed != nil {
 		return nil, failed
 	}
 	x.closeDenied(d)
@@ -101,7 +101,7 @@ func (x *exchange) judge(ctx context.Context, d *draft, t *turn) {
 	if t.from == nil {
 		x.carryApprovals(d, uses)
 	}
-	if x.hasLimitedTool(t) {
+	if takesRateNow := t.admission.BeginDraft(x.settings.policy, x.gateway.store, &d.Extension, d.isFirst, t.uses); takesRateNow {
 		d.allCalls.mayAssume = false
 	}
 	t.verdicts = d.conversation.JudgeTurn(uses, x.withdrawnBy(t)...)
@@ -174,50 +174,33 @@ func (x *exchange) declareToolsetCalls(t *turn) {
 
 // takeRates counts a turn's calls against their tools' rate limits, and refuses the first that is over.
 func (x *exchange) takeRates(ctx context.Context, t *turn) {
-	for ; t.ratesTaken < len(t.uses); t.ratesTaken++ {
-		err := x.settings.policy.TakeRate(ctx, x.gateway.store, t.uses[t.ratesTaken].Name)
-		if errors.Is(err, guard.ErrStartLog) {
-			x.gateway.log.Error("a rate limit was not checked", "run", x.run.journal.ID, "error", err)
-			err = guard.ErrStartLog // the store's own words are no business of the model's
-		}
-		if err != nil {
-			external.Refuse(&t.verdicts[t.ratesTaken], external.RuleRate, err.Error())
-			return
-		}
+	refused, err := t.admission.TakeRates(ctx, t.uses)
+	if errors.Is(err, guard.ErrStartLog) {
+		x.gateway.log.Error("a rate limit was not checked", "run", x.run.journal.ID, "error", err)
+		err = guard.ErrStartLog // the store's own words are no business of the model's
+	}
+	if err != nil {
+		external.Refuse(&t.verdicts[refused], external.RuleRate, err.Error())
 	}
 }
 
-// holdPrices sets aside the prices of a turn's calls.
-func (x *exchange) holdPrices(ctx context.Context, d *draft, t *turn) *failure {
+func (x *exchange) takePrices(ctx context.Context, d *draft, t *turn) *failure {
 	for i := range t.verdicts {
 		verdict := &t.verdicts[i]
-		verdict.External.Price = x.run.conversation.Price(verdict.Tool)
-		if i == len(t.prices) {
-			hold, err := x.account.HoldTool(ctx, verdict.Tool, verdict.External.Price)
-			if err != nil {
-				return meterFailure(err)
-			}
-			t.prices = append(t.prices, hold)
+		if err := t.admission.TakePrice(ctx, x.account, i, verdict, d.conversation.Price(verdict.Tool)); err != nil {
+			return meterFailure(err)
 		}
-		verdict.External.Charge = t.prices[i].ID()
-		d.Charges = append(d.Charges, t.prices[i].Charges()...)
 	}
 	return nil
 }
 
-// settlePrices charges for calls as they are delivered, since their results may never be reported.
 func (x *exchange) settlePrices(ctx context.Context, t *turn, isDelivered bool) {
-	for i, hold := range t.prices {
-		settle := hold.Release
-		if isDelivered {
-			settle = hold.Charge
-			x.run.chargedTools = x.run.chargedTools || t.verdicts[i].External.Price > 0
-		}
-		if err := settle(ctx); err != nil { // the hold goes on counting, and the meter tries again
-			x.gateway.log.Warn("a tool's price was not settled", "run", x.run.journal.ID, "error", err)
-		}
+	if err := t.admission.Settle(ctx, isDelivered); err != nil {
+		x.gateway.log.Warn("a tool's price was not settled", "run", x.run.journal.ID, "error", err)
 	}
-	t.prices = nil
+	if isDelivered && slices.ContainsFunc(t.verdicts, func(call journal.Call) bool { return call.External.Price > 0 }) {
+		x.run.chargedTools = true
+	}
 }
 
 // refundFirst records the request's results at once if the latest turn's give a price back, so that the

@@ -170,3 +170,14 @@ func (s *settings) budgetsFor(key *store.Key, run string) ([]spend.Budget, error
 	}
 	return budgets, checkEnforceable(key.Budget)
 }
+
+// readBalancesAhead is for the budgets of a request's customers, which this instance may not have used lately.
+func (s *settings) readBalancesAhead(values toolgate.Context) {
+	var names []string
+	for _, budget := range s.Budgets {
+		if name, ok := budget.NameIn(values); ok {
+			names = append(names, name)
+		}
+	}
+	s.Store.ReadBalancesAhead(names)
+}

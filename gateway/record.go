@@ -18,6 +18,7 @@ import (
 type draft struct {
 	journal.Extension
 	conversation *external.Conversation // with the draft's records applied
+	isFirst      bool                   // only a first draft assumes anything that the append must check
 	allCalls     *assumingReader
 	refunds      external.Refunds
 	stop         *journal.Stop // set if the run comes to rest
@@ -80,10 +81,10 @@ func (x *exchange) record(ctx context.Context, plan func(*draft) *failure) *fail
 }
 
 // draftOn has plan add to a new draft.
-func (x *exchange) draftOn(ctx context.Context, log journal.Log, plan func(*draft) *failure, mayAssume bool) (*draft, *failure) {
+func (x *exchange) draftOn(ctx context.Context, log journal.Log, plan func(*draft) *failure, isFirst bool) (*draft, *failure) {
 	x.catchUp(log)
 	d := x.newDraft()
-	d.allCalls = &assumingReader{store: x.gateway.store, mayAssume: mayAssume}
+	d.isFirst, d.allCalls = isFirst, &assumingReader{store: x.gateway.store, mayAssume: isFirst}
 	d.conversation.ReadAllCallsFrom(ctx, d.allCalls)
 	failed := plan(d)
 	if err := d.conversation.ReadErr; err != nil && ctx.Err() == nil {

@@ -65,6 +65,7 @@ func (x *exchange) openRun(ctx context.Context) *failure {
 		return failed
 	}
 	x.run = &run{context: values, steps: external.Steps(x.request.Messages), digests: digests{request: x.request, context: contextHeader(header)}}
+	x.settings.readBalancesAhead(values)
 	if err := x.findRun(ctx, name); err != nil {
 		return storeFailure(err)
 	}

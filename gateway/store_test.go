@@ -30,6 +30,16 @@ task refund:
 		tool.Name = "refund"
 		return func(c *gateway.Config) { c.Policy.Tools = []gateway.Tool{tool} }
 	}
+	priced := []toolgate.Option{toolgate.Price(spend.Cent)}
+	rate := &guard.RateLimit{Windows: []guard.Window{{Calls: 2, Per: time.Millisecond}, {Calls: 99, Per: time.Hour}}}
+	perCustomer := func(c *gateway.Config) { c.Budgets = []spend.Budget{{Per: "customer", Day: spend.Dollar}} }
+	newCustomers := func(c *chat, i int) { c.headers = []string{gateway.ContextHeader, fmt.Sprint("customer=c", i/2)} }
+	everything := func(c *gateway.Config) {
+		underRules(t, dailyRule)(c)
+		withTool(gateway.Tool{Options: priced, Rate: rate})(c)
+		perCustomer(c)
+	}
+	limitedKey := store.Key{PerMinute: 1000, HeaderContext: []string{"customer"}, Budget: spend.Budget{Run: spend.Dollar}}
 	for _, trial := range []struct {
 		name      string
 		want      int64
@@ -38,25 +48,23 @@ task refund:
 		key       store.Key
 		config    func(*gateway.Config)
 		each      func(c *chat, i int) // before each request
+		asks      bool                 // through the calls API
 	}{
 		{name: "one instance", want: 3, instances: 1, turns: 15},
 		{name: "first replies", want: 3, instances: 1, turns: 1},
 		{name: "instances in turn", want: 3, instances: 3, turns: 36},
 		{name: "instances that are new to the run", want: 3, instances: 3, turns: 3},
 		{name: "a cap on each run", want: 3, instances: 2, turns: 2, key: store.Key{Budget: spend.Budget{Run: spend.Dollar}}},
-		{name: "a key's rate limit", want: 4, instances: 1, turns: 15, key: store.Key{PerMinute: 1000}},
+		{name: "a key's rate limit", want: 3, instances: 1, turns: 15, key: store.Key{PerMinute: 1000}},
 		{name: "a rule that finds calls", want: 4, instances: 2, turns: 15, config: underRules(t, dailyRule)},
-		{name: "a tool's price", want: 4, instances: 2, turns: 15, config: withTool(gateway.Tool{Options: []toolgate.Option{toolgate.Price(spend.Cent)}})},
-		{name: "a tool's rate", want: 4, instances: 2, turns: 15, config: func(c *gateway.Config) {
-			c.Policy.Contracts = contractsOf(t, "task refund:\n    inputs: id: String, amount: Decimal")
-			withTool(gateway.Tool{Rate: &guard.RateLimit{Windows: []guard.Window{{Calls: 2, Per: time.Millisecond}, {Calls: 99, Per: time.Hour}}}})(c)
-		}},
+		{name: "a tool's price", want: 3, instances: 2, turns: 15, config: withTool(gateway.Tool{Options: priced})},
+		{name: "a tool's rate", want: 3, instances: 2, turns: 15, config: withTool(gateway.Tool{Rate: rate})},
 		{name: "new keys", want: 4, instances: 1, turns: 1, each: func(c *chat, i int) {
 			c.key = c.newKey(store.Key{Name: fmt.Sprint("key", i), Budget: spend.Budget{Total: spend.Dollar}})
 		}},
-		{name: "new customers", want: 4, instances: 2, turns: 1, key: store.Key{HeaderContext: []string{"customer"}},
-			config: func(c *gateway.Config) { c.Budgets = []spend.Budget{{Per: "customer", Day: spend.Dollar}} },
-			each:   func(c *chat, i int) { c.headers = []string{gateway.ContextHeader, fmt.Sprint("customer=c", i/2)} }},
+		{name: "new customers", want: 3, instances: 2, turns: 1, key: store.Key{HeaderContext: []string{"customer"}}, config: perCustomer, each: newCustomers},
+		{name: "everything at once", want: 4, instances: 2, turns: 5, key: limitedKey, config: everything, each: newCustomers},
+		{name: "everything at once, in the calls API", want: 4, instances: 2, turns: 5, key: limitedKey, config: everything, each: newCustomers, asks: true},
 	} {
 		t.Run(trial.name, func(t *testing.T) {
 			link, err := storetest.NewLink(storetest.Postgres(t), 0)
@@ -86,7 +94,12 @@ task refund:
 					trial.each(c, i)
 				}
 				before := link.RoundTrips()
-				c.delivers(tt.Call("refund", fmt.Sprintf(`{"id":"A%d","amount":1}`, i))).answer("Done.")
+				if input := fmt.Sprintf(`{"id":"A%d","amount":1}`, i); trial.asks {
+					body := fmt.Sprintf(`{"run":"r%d","id":"c%d","tool":"refund","input":%s}`, i/trial.turns, i, input)
+					c.rig.send("/v1/calls", body, c.headers...).want(t, http.StatusOK, "admitted")
+				} else {
+					c.delivers(tt.Call("refund", input)).answer("Done.")
+				}
 				counts = append(counts, link.RoundTrips()-before)
 			}
 			if slices.Sort(counts); counts[len(counts)*2/3] != trial.want {

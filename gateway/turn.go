@@ -3,11 +3,11 @@ package gateway
 import (
 	"slices"
 
+	"github.com/toolgate/toolgate/internal/external"
 	"github.com/toolgate/toolgate/internal/feedback"
 	"github.com/toolgate/toolgate/internal/wire/rawjson"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/llm"
-	"github.com/toolgate/toolgate/spend"
 )
 
 // A turn is a reply on its way to the client.
@@ -25,9 +25,7 @@ type turn struct {
 	verdicts []journal.Call // one for each of uses
 	callless bool           // it has no call, although tool_choice demands one
 
-	// What delivering it takes. These are taken once, however often it is judged.
-	ratesTaken int // for how many of uses
-	prices     []*spend.Hold
+	admission external.Admission
 }
 
 // An outcome is what becomes of a turn.

@@ -18,6 +18,7 @@ import (
 var (
 	ErrOvertaken   = errors.New("the run has records that the caller has not read")
 	ErrAnchorMoved = errors.New("an anchor leads to another run than the caller expected")
+	ErrNoRoom      = errors.New("a rate limit or a cap has no room for a call")
 	ErrExternal    = errors.New("the run's tools are run by a client, so only that client can go on with it")
 )
 
@@ -181,9 +182,16 @@ type Extension struct {
 	// Expects has, for some anchors, the run that each was last seen to lead to, or "" for none. If the
 	// records have such an anchor and another run has taken it since, Extend fails with [ErrAnchorMoved].
 	Expects map[string]string
-	// Charges are the prices of the calls, from [spend.Hold.Charges]. A store whose ledger has their holds
-	// settles them in the same transaction. The caller settles them afterwards all the same.
-	Charges []spend.Row
+	// Starts and Charges are what the calls take of their tools' rate limits and of the budgets. If there
+	// is no room for one of them just now, Extend fails with [ErrNoRoom].
+	Starts  []RateStart
+	Charges []*spend.ToolCharge
+}
+
+// A RateStart counts one call against the rate limit of that name.
+type RateStart struct {
+	Name    string
+	Windows map[int]time.Duration // each one's span, by how many calls it allows
 }
 
 // An ExternalStore is a [Store] that also keeps external runs.

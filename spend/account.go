@@ -180,16 +180,15 @@ func (a *Account) Remaining(ctx context.Context) (*USD, error) {
 // acquire holds row.Held against every cap, waiting while other holds are in the way. At each
 // shortfall, shrink may lower row.Held and report that it did.
 func (a *Account) acquire(ctx context.Context, row *Row, shrink func(*Shortfall) bool) error {
-	m, scope, now := a.run.meter, &a.run.scope, time.Now()
-	row.ID, row.State, row.Calls = m.newID(now), Held, 1
-	row.Run, row.Owner, row.Epoch, row.Part, row.Budgets = scope.Run, scope.Owner, scope.Epoch, a.part, a.names
-	claim, waiting := Claim{Budgets: a.shared}, wait{meter: m}
+	now := time.Now()
+	a.fillHold(row, now)
+	claim, waiting := Claim{Budgets: a.shared}, wait{meter: a.run.meter}
 	defer waiting.end()
 	for ; ; now = time.Now() {
 		if err := cmp.Or(a.fault, ctx.Err()); err != nil {
 			return err
 		}
-		row.Time = now.UTC().Truncate(time.Microsecond)
+		row.Time = rowTime(now)
 		claim.Row = *row
 		err := a.try(ctx, &claim)
 		flushed := a.flush(ctx) // as a rule, it has shared the hold's transaction
@@ -212,6 +211,15 @@ func (a *Account) acquire(ctx context.Context, row *Row, shrink func(*Shortfall)
 		}
 	}
 }
+
+// fillHold makes a row a new hold of the account's.
+func (a *Account) fillHold(row *Row, now time.Time) {
+	scope := &a.run.scope
+	row.ID, row.State, row.Calls = a.run.meter.newID(now), Held, 1
+	row.Run, row.Owner, row.Epoch, row.Part, row.Budgets = scope.Run, scope.Owner, scope.Epoch, a.part, a.names
+}
+
+func rowTime(now time.Time) time.Time { return now.UTC().Truncate(time.Microsecond) }
 
 func (a *Account) try(ctx context.Context, claim *Claim) error {
 	if err := a.run.reserve(&claim.Row, a.limits); err != nil {

@@ -39,6 +39,12 @@ func (b Budget) ValueOf(name string) (value string, ok bool) {
 	return strings.CutPrefix(name, b.valuePrefix())
 }
 
+// NameIn returns the name of the budget that b stands for in a context, if b has a Per and the context a value of it.
+func (b Budget) NameIn(context map[string]any) (name string, ok bool) {
+	own, err := b.forValueIn(context)
+	return own.Name, b.Per != "" && err == nil
+}
+
 // forValueIn returns the named budget of the context's value. It returns b if there is no Per, or an error.
 func (b Budget) forValueIn(context map[string]any) (Budget, error) {
 	if err := b.validatePer(); b.Per == "" || err != nil {

@@ -53,26 +53,17 @@ func (h *Hold) end(ctx context.Context, charge bool) (err error) {
 	if h == nil || h.account == nil {
 		return nil
 	}
-	h.once.Do(func() { err = h.account.settle(ctx, &h.row, h.outcome(charge)) })
+	h.once.Do(func() { err = h.account.settle(ctx, &h.row, []Row{h.row.toolOutcome(charge)}) })
 	return err
 }
 
-// Charges returns what Charge will settle, for a store that can do so along with the call's record. It
-// is nil if there is nothing. Call it before the hold ends.
-func (h *Hold) Charges() []Row {
-	if h == nil || h.account == nil {
-		return nil
-	}
-	return h.outcome(true)
-}
-
-func (h *Hold) outcome(charge bool) []Row {
-	outcome := h.row
-	outcome.State, outcome.Held = Settled, 0
+// toolOutcome returns what the hold of a tool's price settles as.
+func (r Row) toolOutcome(charge bool) Row {
 	if charge {
-		outcome.Cost.Exact = h.row.Held
+		r.Cost.Exact = r.Held
 	}
-	return []Row{outcome}
+	r.State, r.Held = Settled, 0
+	return r
 }
 
 // Refund gives back a tool's price after [Hold.Charge], in the day in which it was charged. Any process may do

@@ -112,7 +112,7 @@ func (t *tx) applyPostings() error {
 	if err := t.loadBalances(slices.Compact(names)); err != nil {
 		return err
 	}
-	defer func(current *job) { t.job = current }(t.job)
+	current := t.job
 	for _, p := range postings {
 		guesses := make([]*spend.Guess, len(p.row.Budgets))
 		for i, name := range p.row.Budgets {
@@ -122,9 +122,10 @@ func (t *tx) applyPostings() error {
 		}
 		t.job = p.job
 		if err := p.apply(guesses); err != nil {
-			return err
+			return err // and the job is the culprit
 		}
 	}
+	t.job = current
 	return nil
 }
 
@@ -174,47 +175,36 @@ func (db *database) readBalances(c *conn, names []string, into map[string]stored
 }
 
 func (db *database) selectBalances(c *conn, into map[string]storedBalance, from string, args ...any) error {
-	columns, visit := db.scanBalances(into)
-	return c.each(`SELECT `+balanceColumns+` FROM `+from, args, columns, visit)
+	var row balanceRow
+	return c.each(`SELECT `+balanceColumns+` FROM `+from, args, row.into(), func() (err error) {
+		if row.encoded != nil { // otherwise the row was made to be locked
+			into[row.name], err = db.decodeBalance(&row)
+		}
+		return err
+	})
 }
 
-// readBalanceWithNextLookup spares a budget's first hold a round trip. It is given SQL for the budget's name.
-// After the lookup, remember makes the balance this process's guess, unless that has one.
-func (db *database) readBalanceWithNextLookup(ctx context.Context, nameSQL string, args ...any) (remember func(name string)) {
-	server, isRemote := db.engine.(*postgres)
-	if !isRemote {
-		return func(string) {}
-	}
-	found := map[string]storedBalance{}
-	columns, visit := db.scanBalances(found)
-	wait := server.lookUpWithNext(`SELECT `+balanceColumns+` FROM toolgate_balances WHERE name = `+nameSQL, args, columns, visit)
-	return func(name string) {
-		if wait(ctx) == nil { // otherwise the hold reads it
-			db.balances.GetOrPut(name, 1, func() storedBalance { return found[name] })
-		}
-	}
+// A balanceRow has the values of balanceColumns.
+type balanceRow struct {
+	name                      string
+	encoded                   []byte
+	spent, held, heldForTools int64
 }
 
-// scanBalances returns the means to read rows of balanceColumns into a map.
-func (db *database) scanBalances(into map[string]storedBalance) (columns []any, visit func() error) {
-	var name string
-	var encoded []byte
-	var spent, held, heldForTools int64
-	return []any{&name, &encoded, &spent, &held, &heldForTools}, func() error {
-		if encoded == nil { // the row was made to be locked
-			return nil
+func (r *balanceRow) into() []any {
+	return []any{&r.name, &r.encoded, &r.spent, &r.held, &r.heldForTools}
+}
+
+func (db *database) decodeBalance(row *balanceRow) (storedBalance, error) {
+	stored, _ := db.balances.Get(row.name) // decoding takes longer than reading
+	if !bytes.Equal(stored.encoded, row.encoded) {
+		stored = storedBalance{encoded: row.encoded}
+		if err := json.Unmarshal(row.encoded, &stored.base); err != nil {
+			return stored, damaged(fmt.Sprintf("the balance of %q", row.name), err)
 		}
-		stored, _ := db.balances.Get(name) // decoding takes longer than reading
-		if !bytes.Equal(stored.encoded, encoded) {
-			stored = storedBalance{encoded: encoded}
-			if err := json.Unmarshal(encoded, &stored.base); err != nil {
-				return damaged(fmt.Sprintf("the balance of %q", name), err)
-			}
-		}
-		stored.drift = spend.Drift{Spent: spend.USD(spent), Held: spend.USD(held), HeldForTools: spend.USD(heldForTools)}
-		into[name] = stored
-		return nil
 	}
+	stored.drift = spend.Drift{Spent: spend.USD(row.spent), Held: spend.USD(row.held), HeldForTools: spend.USD(row.heldForTools)}
+	return stored, nil
 }
 
 func (t *tx) writeBalances() error {

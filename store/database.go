@@ -24,11 +24,13 @@ type database struct {
 	closed   atomic.Bool
 	balances lru.Cache[string, storedBalance] // as this process last wrote them
 	unfiled  filingCount
+
+	foundFull lru.Cache[string, time.Time] // see full.go
 }
 
 func newDatabase(e engine, name string) *database {
 	db := &database{engine: e, name: name, patience: defaultPatience}
-	db.balances.Limit = rememberedBalances
+	db.balances.Limit, db.foundFull.Limit = rememberedBalances, 10_000
 	return db
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/journal"
+	"github.com/toolgate/toolgate/spend"
 )
 
 // This file implements [journal.ExternalStore]. An append is one conditional update of the run's
@@ -88,11 +89,13 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 	if err != nil {
 		return err
 	}
-	log.State.Run, e.charges = log.Summary.Run, r.holds.settlementsOf(extension.Charges)
+	log.State.Run = log.Summary.Run
 	if err := r.indexes.append(ctx, log.State, extension.Records, e.write); err != nil {
 		return err
 	}
-	r.holds.noteCharged(e.charges)
+	for i, charge := range e.charges {
+		charge.Alerts = e.alerts[i]
+	}
 	log.Summary, log.Length, log.Number = e.summary, e.after, e.number
 	log.Records = append(log.Records, extension.Records...)
 	for i := range extension.Records {
@@ -113,11 +116,14 @@ type extension struct {
 	release  []string
 	anchors  []string
 	expects  map[string]string
-	charges  []*settlement
+	starts   []journal.RateStart
+	charges  []*spend.ToolCharge
+	alerts   [][]spend.Alert // of each charge
 }
 
 func newExtension(log *journal.Log, given journal.Extension) (*extension, error) {
-	e := &extension{hold: given.Hold, release: given.Release, expects: given.Expects}
+	e := &extension{hold: given.Hold, release: given.Release, expects: given.Expects, starts: given.Starts, charges: given.Charges}
+	e.alerts = make([][]spend.Alert, len(e.charges))
 	if log.Length > 0 {
 		e.number = log.Number
 	}
@@ -159,8 +165,13 @@ func (e *extension) write(t *tx) error {
 			return err
 		}
 	}
-	for _, charge := range e.charges {
-		if err := charge.write(t); err != nil {
+	for _, start := range e.starts {
+		if err := t.startNow(start); err != nil {
+			return err
+		}
+	}
+	for i, charge := range e.charges {
+		if err := t.charge(charge, &e.alerts[i]); err != nil {
 			return err
 		}
 	}

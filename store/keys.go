@@ -135,9 +135,9 @@ func (k *Keys) lastFound(hash string) decodedKey {
 
 func (k *Keys) find(ctx context.Context, hash string) (none decodedKey, _ error) {
 	var found decodedKey
-	known, rememberBalance := k.lastFound(hash), func(string) {}
+	known := k.lastFound(hash)
 	if known.key == nil {
-		rememberBalance = k.db.readBalanceWithNextLookup(ctx, `(SELECT 'key:' || name FROM toolgate_keys WHERE hash = ?)`, hash)
+		k.db.readBalancesAhead(`(SELECT 'key:' || name FROM toolgate_keys WHERE hash = ?) a(value)`, hash)
 	}
 	err := k.read(ctx, func(c *conn) error {
 		found = decodedKey{}
@@ -159,7 +159,6 @@ func (k *Keys) find(ctx context.Context, hash string) (none decodedKey, _ error)
 			return none, err
 		}
 	}
-	rememberBalance(found.key.BudgetName())
 	if found != known {
 		k.decoded.Store(hash, found)
 	}

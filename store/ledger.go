@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
 )
 
@@ -74,11 +75,7 @@ func (l ledger) SettleWithNextWrite(outcome []spend.Row) func(context.Context) (
 	if outcome[0].State == spend.Held { // which says nothing new
 		return func(context.Context) ([]spend.Alert, error) { return nil, nil }
 	}
-	own := l.own.take(outcome[0].ID)
-	if own.charged != nil && own.charged.outcome[0].Amounts == outcome[0].Amounts {
-		return func(context.Context) ([]spend.Alert, error) { return own.charged.alerts, nil }
-	}
-	s := &settlement{outcome: outcome, hold: own.row}
+	s := &settlement{outcome: outcome, hold: l.own.take(outcome[0].ID)}
 	wait := l.db.writeWithNext(s.write)
 	return func(ctx context.Context) ([]spend.Alert, error) {
 		if err := wait(ctx); err != nil {
@@ -108,6 +105,24 @@ func (s *settlement) write(t *tx) error {
 		var rows []spend.Row
 		rows, s.alerts = old.SettleIn(s.outcome, balances)
 		if err := t.queueAlerts(old, s.alerts); err != nil {
+			return err
+		}
+		return t.addFinished(rows...)
+	})
+}
+
+// charge takes a tool's price with no hold. It sets the alerts that this causes.
+func (t *tx) charge(c *spend.ToolCharge, alerts *[]spend.Alert) error {
+	if err := t.assumeBlank(&c.Claim); err != nil {
+		return err
+	}
+	return t.post(&c.Claim.Row, func(balances []*spend.Guess) error {
+		rows, raised, err := c.ApplyTo(balances)
+		if err != nil {
+			return journal.ErrNoRoom
+		}
+		*alerts = raised
+		if err := t.queueAlerts(&rows[0], raised); err != nil {
 			return err
 		}
 		return t.addFinished(rows...)

@@ -45,20 +45,27 @@ func (k *Keys) Pace(ctx context.Context, key *Key) (wait time.Duration, err erro
 
 // paceIf also returns a wait if the key's row does not meet a condition.
 func (k *Keys) paceIf(ctx context.Context, key *Key, condition string, args ...any) (wait time.Duration, err error) {
-	// The column paced is the time, in microseconds, by which the key will have regained all that it
-	// used. That is at most a minute ahead. If it is further, the clock was set back, and the key starts afresh.
-	gap, counted := time.Minute/time.Duration(key.PerMinute), false
-	tooFar := (time.Minute + clockSlack).Microseconds()
-	args = append([]any{gap.Microseconds(), tooFar, (time.Minute - gap).Microseconds() + 1, tooFar}, args...)
+	counted := false
+	query, args := pacing(key, condition, args)
 	err = k.db.writeGrouped(ctx, func(t *tx) error {
-		return t.inOrder("key "+key.Name, func() error {
-			return t.changeLater(&counted, `UPDATE toolgate_keys
-				SET paced = ? + CASE WHEN paced - {now} * 1000 BETWEEN 0 AND ? THEN paced ELSE {now} * 1000 END
-				WHERE paced - {now} * 1000 NOT BETWEEN ? AND ? AND `+condition, args...)
-		})
+		return t.inOrder(keyRow(key), func() error { return t.changeLater(&counted, query, args...) })
 	})
 	if err != nil || counted {
 		return 0, err
 	}
-	return max(gap, 1), nil
+	k.db.noteFull(keyRow(key))
+	return max(key.requestGap(), 1), nil
+}
+
+// requestGap is the time in which a key with a rate limit regains one request.
+func (k *Key) requestGap() time.Duration { return time.Minute / time.Duration(k.PerMinute) }
+
+// pacing returns a statement that counts a request, if the key has room for it and its row meets a condition.
+func pacing(key *Key, condition string, conditionArgs []any) (query string, args []any) {
+	// The column paced is the time, in microseconds, by which the key will have regained all that it
+	// used. That is at most a minute ahead. If it is further, the clock was set back, and the key starts afresh.
+	gap, tooFar := key.requestGap(), (time.Minute + clockSlack).Microseconds()
+	return `UPDATE toolgate_keys SET paced = ? + CASE WHEN paced - {now} * 1000 BETWEEN 0 AND ? THEN paced ELSE {now} * 1000 END
+		WHERE paced - {now} * 1000 NOT BETWEEN ? AND ? AND ` + condition,
+		append([]any{gap.Microseconds(), tooFar, (time.Minute - gap).Microseconds() + 1, tooFar}, conditionArgs...)
 }

@@ -33,6 +33,12 @@ func (l groupedLookups) each(query string, args, into []any, visit func() error)
 // lookUpWithNext has a query join the next group, but begins none until wait is called. The group's
 // goroutine scans the rows, unless the caller has stopped waiting. Wait may return [errAlone].
 func (p *postgres) lookUpWithNext(query string, args, into []any, visit func() error) (wait func(context.Context) error) {
+	return p.lockWithNextLookup("", query, args, into, visit)
+}
+
+// lockWithNextLookup is [postgres.lookUpWithNext] for a statement that may change a row, which it names as
+// for [tx.inOrder]. The server does a group as one transaction, so the change stands only if wait succeeds.
+func (p *postgres) lockWithNextLookup(row, query string, args, into []any, visit func() error) (wait func(context.Context) error) {
 	var mu sync.Mutex
 	var callerLeft bool
 	var visitErr error
@@ -51,8 +57,10 @@ func (p *postgres) lookUpWithNext(query string, args, into []any, visit func() e
 		})
 	}
 	finish := p.lookups.enqueue(work{patience: p.db.patience, do: func(t *tx) error {
-		t.statements.(*pipeline).add(query, args, read)
-		return nil
+		return t.inOrder(row, func() error {
+			t.statements.(*pipeline).add(query, args, read)
+			return nil
+		})
 	}})
 	return func(ctx context.Context) error {
 		err := finish(ctx)

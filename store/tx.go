@@ -78,10 +78,10 @@ type orderedStep struct {
 	do  func() error
 }
 
-// inOrder calls do, which locks a row that other processes may want too. A guessing transaction makes
-// these calls last, in the order of their rows' names, so what it expects in them must not matter to its caller.
+// inOrder calls do, which locks a row that other processes may want too. On PostgreSQL these calls come
+// last, in the order of their rows' names, so what they find must not matter to the rest of the work.
 func (t *tx) inOrder(row string, do func() error) error {
-	if t.guesses == nil {
+	if t.db.hasOneWriter() {
 		return do()
 	}
 	t.ordered = append(t.ordered, orderedStep{row, t.job, do})

@@ -54,7 +54,10 @@ func (r *Run) Ask(ctx context.Context, call Call) (Answer, error) {
 		}
 		return err
 	})
-	q.settlePrice(ctx, err == nil && len(records) > 0 && slot.Started())
+	isAdmitted := err == nil && len(records) > 0 && slot.Started()
+	if err := q.admission.Settle(ctx, isAdmitted); err != nil {
+		r.Log.Warn("a tool's price was not settled", "run", r.Journal.ID, "error", err)
+	}
 	if err != nil {
 		return Answer{}, err
 	}
@@ -67,11 +70,13 @@ func (r *Run) Ask(ctx context.Context, call Call) (Answer, error) {
 type question struct {
 	*Run
 	call      Call
-	rateTaken bool
-	price     *spend.Hold
+	drafts    int
+	admission external.Admission
 }
 
 func (q *question) plan(ctx context.Context, d *draft) error {
+	q.drafts++
+	q.admission.BeginDraft(q.Policy, q.Store, &d.Extension, q.drafts == 1, []llm.ToolUse{q.call.ToolUse})
 	switch slot := d.conversation.State.Direct(q.call.ID); {
 	case slot == nil:
 		q.hearNewMessages(d)
@@ -124,15 +129,13 @@ func (q *question) judge(ctx context.Context, d *draft) (*journal.Call, error) {
 	if verdict.Verdict != journal.Admitted {
 		return verdict, nil
 	}
-	price := d.conversation.Price(verdict.Tool)
-	err := q.holdPrice(ctx, d, price)
+	err := q.takePrice(ctx, d, verdict)
 	if errors.Is(err, spend.ErrBudget) {
 		verdict.External = &journal.External{}
 		external.Refuse(verdict, external.RuleBudget, err.Error())
 		return verdict, nil
 	}
-	verdict.External.Anchor, verdict.External.PromptID, verdict.External.Price = q.anchor(), q.call.PromptID, price
-	verdict.External.Charge, d.Charges = q.price.ID(), q.price.Charges()
+	verdict.External.Anchor, verdict.External.PromptID = q.anchor(), q.call.PromptID
 	return verdict, err
 }
 
@@ -141,22 +144,19 @@ func (q *question) anchor() string { return q.Journal.ID + " " + q.call.ID }
 
 // takeRate refuses a call that is over its tool's rate limit.
 func (q *question) takeRate(ctx context.Context, verdict *journal.Call) error {
-	if q.rateTaken {
-		return nil
-	}
-	err := q.Policy.TakeRate(ctx, q.Store, verdict.Tool)
+	_, err := q.admission.TakeRates(ctx, []llm.ToolUse{q.call.ToolUse})
 	if errors.Is(err, guard.ErrStartLog) {
 		return err
 	}
 	if err != nil {
 		external.Refuse(verdict, external.RuleRate, err.Error())
 	}
-	q.rateTaken = err == nil
 	return nil
 }
 
-func (q *question) holdPrice(ctx context.Context, d *draft, price spend.USD) error {
-	if price == 0 || q.price != nil {
+func (q *question) takePrice(ctx context.Context, d *draft, verdict *journal.Call) error {
+	price := d.conversation.Price(verdict.Tool)
+	if price == 0 {
 		return nil
 	}
 	scope := q.Scope
@@ -165,19 +165,7 @@ func (q *question) holdPrice(ctx context.Context, d *draft, price spend.USD) err
 	if err != nil {
 		return err
 	}
-	q.price, err = account.HoldTool(ctx, q.call.Name, price)
-	return err
-}
-
-// settlePrice charges for a call as it is admitted, since its result may never be reported.
-func (q *question) settlePrice(ctx context.Context, isAdmitted bool) {
-	settle := q.price.Release
-	if isAdmitted {
-		settle = q.price.Charge
-	}
-	if err := settle(ctx); err != nil { // the hold goes on counting
-		q.Log.Warn("a tool's price was not settled", "run", q.Journal.ID, "error", err)
-	}
+	return q.admission.TakePrice(ctx, account, 0, verdict, price)
 }
 
 // briefing returns what an approver needs to know, as far as the request and the run have it.

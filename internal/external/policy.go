@@ -11,12 +11,10 @@
 package external
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -223,19 +221,4 @@ func (p *Policy) CheckContext(values toolgate.Context) error {
 		return fmt.Errorf("the contracts read context that was not given: %s", strings.Join(missing, ", "))
 	}
 	return nil
-}
-
-// TakeRate counts a call against its tool's rate limit, which all that use the log share. An error
-// refuses the call; see [guard.RateLimit.TakeShared].
-func (p *Policy) TakeRate(ctx context.Context, log guard.StartLog, tool string) error {
-	matching := p.settingsFor(tool)
-	at := slices.IndexFunc(matching, func(t *Tool) bool { return t.Rate != nil })
-	if at < 0 || !matching[at].hasRate() {
-		return nil
-	}
-	settings, name := matching[at], toolname.Plain(p.HistoryName(tool))
-	if settings.RateGroup != "" {
-		name = strconv.Quote(settings.RateGroup)
-	}
-	return settings.Rate.TakeShared(ctx, log, strconv.Quote(p.name)+name)
 }

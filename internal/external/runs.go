@@ -133,6 +133,9 @@ func (r *Run) updateLocked(ctx context.Context, plan func(journal.Log) (journal.
 			return err
 		}
 		err = r.change(func(log *journal.Log) error { return r.runs.store.Extend(ctx, log, extension) })
+		if errors.Is(err, journal.ErrNoRoom) { // only a first draft assumes room; see [Admission]
+			continue
+		}
 		if !errors.Is(err, journal.ErrOvertaken) {
 			return err
 		}
