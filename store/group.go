@@ -26,7 +26,8 @@ type grouper struct {
 	commitIfFree func(ctx context.Context, take func() []*job)
 	callers      atomic.Int64 // in [grouper.wait]
 	// busyDelay is how long a busy grouper lets more work join a group before it commits.
-	busyDelay time.Duration
+	busyDelay    time.Duration
+	splitsBursts bool // see [grouper.groupSize]
 
 	wake    chan struct{}
 	stopped chan struct{}
@@ -137,11 +138,22 @@ func (g *grouper) take() []*job {
 	defer g.mu.Unlock()
 	jobs := g.waiting
 	g.waiting = nil
-	if len(jobs) > largestGroup {
-		jobs, g.waiting = jobs[:largestGroup], slices.Clone(jobs[largestGroup:])
+	if size := g.groupSize(len(jobs)); len(jobs) > size {
+		jobs, g.waiting = jobs[:size], slices.Clone(jobs[size:])
 		g.signal()
 	}
 	return jobs
+}
+
+// groupSize keeps the groups of a burst small, if that is wanted. Callers that are all answered at once tend
+// to come back at once, and then the process and the server take turns to be idle. A long queue still gets
+// larger groups, so that a distant server does not limit the rate.
+func (g *grouper) groupSize(waiting int) int {
+	const small, share = 48, 4
+	if !g.splitsBursts {
+		return largestGroup
+	}
+	return min(max(waiting/share, small), largestGroup)
 }
 
 func (g *grouper) idle() bool {

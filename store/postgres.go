@@ -67,6 +67,7 @@ func openPostgres(ctx context.Context, location string) (*database, error) {
 		return nil, err
 	}
 	p.writes, p.lookups = newGrouper(p.commitGroup, errNoAnswer), newGrouper(p.lookUpGroup, errNoAnswer)
+	p.writes.splitsBursts, p.lookups.splitsBursts = true, true
 	return p.db, nil
 }
 
