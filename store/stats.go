@@ -29,10 +29,10 @@ func (s *callSums) add(days journal.Days) {
 func (s *callSums) addToDays(c *conn) error {
 	for day, tally := range s.days {
 		for name, tool := range tally {
-			if err := addToolDay(c, day, name, *tool); err != nil {
+			if err := addToolDay(c, day, name, tool); err != nil {
 				return err
 			}
-			if err := addToolDay(c, allTime, name, *tool); err != nil {
+			if err := addToolDay(c, allTime, name, tool); err != nil {
 				return err
 			}
 		}
@@ -100,7 +100,7 @@ func takeRecentCalls(t *tx) (taken *callSums, rows int, err error) {
 }
 
 // addToolDay needs to be the only writer of the daily sums.
-func addToolDay(c *conn, day int64, name string, tool journal.ToolTally) error {
+func addToolDay(c *conn, day int64, name string, tool *journal.ToolTally) error {
 	err := c.exec(`INSERT INTO toolgate_tool_days AS d VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT (day, tool) DO UPDATE
 		SET calls = d.calls + excluded.calls, refused = d.refused + excluded.refused, errors = d.errors + excluded.errors`,
 		day, name, tool.Calls, tool.Refused, tool.Errors)
@@ -132,10 +132,12 @@ func addElapsed(c *conn, day int64, name string, added *histogram.Histogram) err
 	if _, err := c.get(`SELECT elapsed FROM toolgate_tool_days WHERE day = ? AND tool = ?`, []any{day, name}, &stored); err != nil {
 		return err
 	}
-	if err := added.MergeEncoded(stored); err != nil {
+	var sum histogram.Histogram
+	if err := sum.MergeEncoded(stored); err != nil {
 		return damaged("the statistics of "+name, err)
 	}
-	return c.exec(`UPDATE toolgate_tool_days SET elapsed = ? WHERE day = ? AND tool = ?`, added.Encode(), day, name)
+	sum.Merge(added, 1)
+	return c.exec(`UPDATE toolgate_tool_days SET elapsed = ? WHERE day = ? AND tool = ?`, sum.Encode(), day, name)
 }
 
 func (r runs) Stats(ctx context.Context, period journal.Period) (stats journal.Stats, err error) {

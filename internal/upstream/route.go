@@ -134,6 +134,10 @@ func (r Route) Post(attempt *wire.Attempt, req Request) (*http.Response, *llm.Er
 	return res, nil
 }
 
+// smallBody is the size up to which a body is copied into one piece. It then leaves in the same packet as
+// the headers, which net/http sends ahead of any body that it does not know to be in memory.
+const smallBody = 3 << 10
+
 // newRequest returns a POST of the body, or a GET if it is nil. The path is already escaped.
 func newRequest(base *url.URL, path string, body Payload) *http.Request {
 	target := *base
@@ -141,6 +145,9 @@ func newRequest(base *url.URL, path string, body Payload) *http.Request {
 	target.Path, _ = url.PathUnescape(target.RawPath) // we escaped it
 	req := &http.Request{Method: http.MethodGet, URL: &target, Header: http.Header{"User-Agent": {"toolgate"}}}
 	if body != nil {
+		if body.Len() <= smallBody {
+			body = Bytes(body.Bytes())
+		}
 		req.Method, req.ContentLength, req.Header["Content-Type"] = http.MethodPost, int64(body.Len()), []string{"application/json"}
 		req.GetBody = func() (io.ReadCloser, error) { return body.Reader(), nil }
 		req.Body = body.Reader()
