@@ -101,9 +101,7 @@ func (x *exchange) judge(ctx context.Context, d *draft, t *turn) {
 	if t.from == nil {
 		x.carryApprovals(d, uses)
 	}
-	if takesRateNow := t.admission.BeginDraft(x.settings.policy, x.gateway.store, &d.Extension, d.isFirst, t.uses); takesRateNow {
-		d.allCalls.mayAssume = false
-	}
+	t.admission.BeginDraft(x.settings.policy, &d.Extension, d.isFirst)
 	t.verdicts = d.conversation.JudgeTurn(uses, x.withdrawnBy(t)...)
 	for i := range t.verdicts {
 		verdict := &t.verdicts[i]
@@ -174,7 +172,7 @@ func (x *exchange) declareToolsetCalls(t *turn) {
 
 // takeRates counts a turn's calls against their tools' rate limits, and refuses the first that is over.
 func (x *exchange) takeRates(ctx context.Context, t *turn) {
-	refused, err := t.admission.TakeRates(ctx, t.uses)
+	refused, err := t.admission.TakeRates(ctx, x.gateway.store, t.uses)
 	if errors.Is(err, guard.ErrStartLog) {
 		x.gateway.log.Error("a rate limit was not checked", "run", x.run.journal.ID, "error", err)
 		err = guard.ErrStartLog // the store's own words are no business of the model's

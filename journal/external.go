@@ -183,7 +183,7 @@ type Extension struct {
 	// records have such an anchor and another run has taken it since, Extend fails with [ErrAnchorMoved].
 	Expects map[string]string
 	// Starts and Charges are what the calls take of their tools' rate limits and of the budgets. If there
-	// is no room for one of them just now, Extend fails with [ErrNoRoom].
+	// is no room for one of them, or there has lately been none, Extend fails with [ErrNoRoom].
 	Starts  []RateStart
 	Charges []*spend.ToolCharge
 }

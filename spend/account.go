@@ -234,6 +234,11 @@ func (a *Account) try(ctx context.Context, claim *Claim) error {
 
 // settle replaces a row by its outcome, in the run's own counts even if the ledger fails.
 func (a *Account) settle(ctx context.Context, row *Row, outcome []Row) error {
+	return a.settleThrough(ctx, row, outcome, nil)
+}
+
+// settleThrough is [Account.settle] for an outcome that the ledger may have already; see [settlement].
+func (a *Account) settleThrough(ctx context.Context, row *Row, outcome []Row, begun func(context.Context) ([]Alert, error)) error {
 	a.Flush(ctx) // an earlier outcome of the same row goes first
 	alerts := a.run.replace(row, outcome, a.limits)
 	*row = outcome[0]
@@ -241,7 +246,7 @@ func (a *Account) settle(ctx context.Context, row *Row, outcome []Row) error {
 	for _, alert := range alerts { // first, since a resumed run does not repeat an alert that a crash lost
 		a.run.notify(ctx, Notice{Alert: alert, Text: alert.String()})
 	}
-	s := settlement{outcome: outcome, run: a.run}
+	s := settlement{outcome: outcome, run: a.run, begun: begun}
 	ledger, batches := a.run.meter.ledger.(BatchingLedger)
 	if !batches || !a.run.scope.Flushes || row.Tool != "" {
 		return a.run.meter.settle(ctx, s)

@@ -45,7 +45,7 @@ type settlement struct {
 	outcome []Row
 	run     *run
 	tries   int
-	begun   func(context.Context) ([]Alert, error) // set if a [BatchingLedger] has it already
+	begun   func(context.Context) ([]Alert, error) // set if the ledger has it already
 }
 
 func (s settlement) finish(ctx context.Context, ledger Ledger) ([]Alert, error) {

@@ -61,6 +61,7 @@ type work struct {
 	patience time.Duration
 	urgent   bool // it does not queue for a connection
 	grouped  bool // it is short and reads nothing, so on PostgreSQL too it can share a transaction
+	locksRow bool // it is a lookup that also changes a row
 }
 
 // A refusal is an answer, not a failure: the transaction commits, and the caller gets the error as it is.

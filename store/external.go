@@ -89,12 +89,16 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 	if err != nil {
 		return err
 	}
+	if r.db.mayLackRoom(e) {
+		return journal.ErrNoRoom
+	}
 	log.State.Run = log.Summary.Run
 	if err := r.indexes.append(ctx, log.State, extension.Records, e.write); err != nil {
 		return err
 	}
 	for i, charge := range e.charges {
-		charge.Alerts = e.alerts[i]
+		r.holds.take(charge.Claim.Row.ID)
+		charge.Alerts = e.settled[i].alerts
 	}
 	log.Summary, log.Length, log.Number = e.summary, e.after, e.number
 	log.Records = append(log.Records, extension.Records...)
@@ -118,12 +122,12 @@ type extension struct {
 	expects  map[string]string
 	starts   []journal.RateStart
 	charges  []*spend.ToolCharge
-	alerts   [][]spend.Alert // of each charge
+	settled  []settlement // one for each charge
 }
 
 func newExtension(log *journal.Log, given journal.Extension) (*extension, error) {
 	e := &extension{hold: given.Hold, release: given.Release, expects: given.Expects, starts: given.Starts, charges: given.Charges}
-	e.alerts = make([][]spend.Alert, len(e.charges))
+	e.settled = make([]settlement, len(e.charges))
 	if log.Length > 0 {
 		e.number = log.Number
 	}
@@ -141,6 +145,12 @@ func newExtension(log *journal.Log, given journal.Extension) (*extension, error)
 }
 
 func (e *extension) write(t *tx) error {
+	if t.db.mayLackRoom(e) { // it was found full while this waited
+		return refuse(journal.ErrNoRoom)
+	}
+	if t.guesses != nil && !e.reserveAnchors(t) {
+		return errAlone
+	}
 	claimed, err := e.claim(t)
 	if err != nil {
 		return err
@@ -171,7 +181,7 @@ func (e *extension) write(t *tx) error {
 		}
 	}
 	for i, charge := range e.charges {
-		if err := t.charge(charge, &e.alerts[i]); err != nil {
+		if err := e.settled[i].writeCharge(t, charge); err != nil {
 			return err
 		}
 	}
@@ -187,6 +197,25 @@ func (e *extension) write(t *tx) error {
 		}
 	}
 	return nil
+}
+
+// reserveAnchors reports whether no earlier work of the group takes an anchor that this expects to take. Only
+// one of them can be right, and each wrong guess makes the whole group try again.
+func (e *extension) reserveAnchors(t *tx) bool {
+	for _, anchor := range e.anchors {
+		if _, isExpected := e.expects[anchor]; !isExpected {
+			continue
+		}
+		key := [2]string{e.summary.Owner, anchor}
+		if taker := t.anchorTakers[key]; taker != nil && taker != e {
+			return false
+		}
+		if t.anchorTakers == nil {
+			t.anchorTakers = map[[2]string]*extension{}
+		}
+		t.anchorTakers[key] = e
+	}
+	return true
 }
 
 // takeAnchor makes an anchor lead to the run.

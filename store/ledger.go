@@ -54,6 +54,7 @@ func (l ledger) Hold(ctx context.Context, claim spend.Claim) error {
 	if shortfall == nil {
 		l.own.add(&admitted)
 	}
+	l.db.noteShortfall(shortfall)
 	return shortfall
 }
 
@@ -101,31 +102,35 @@ func (s *settlement) write(t *tx) error {
 	if err != nil || old == nil {
 		return err
 	}
-	return t.post(old, func(balances []*spend.Guess) error {
-		var rows []spend.Row
-		rows, s.alerts = old.SettleIn(s.outcome, balances)
-		if err := t.queueAlerts(old, s.alerts); err != nil {
-			return err
-		}
-		return t.addFinished(rows...)
-	})
+	return t.post(old, func(balances []*spend.Guess) error { return s.apply(t, old, balances) })
 }
 
-// charge takes a tool's price with no hold. It sets the alerts that this causes.
-func (t *tx) charge(c *spend.ToolCharge, alerts *[]spend.Alert) error {
+func (s *settlement) apply(t *tx, old *spend.Row, balances []*spend.Guess) error {
+	var rows []spend.Row
+	rows, s.alerts = old.SettleIn(s.outcome, balances)
+	if err := t.queueAlerts(old, s.alerts); err != nil {
+		return err
+	}
+	return t.addFinished(rows...)
+}
+
+// writeCharge is [settlement.write] for a tool's price, which may have no hold.
+func (s *settlement) writeCharge(t *tx, c *spend.ToolCharge) error {
+	if c.IsHeld() {
+		s.outcome, s.hold = c.Outcome(), &c.Claim.Row
+		return s.write(t)
+	}
 	if err := t.assumeBlank(&c.Claim); err != nil {
 		return err
 	}
 	return t.post(&c.Claim.Row, func(balances []*spend.Guess) error {
-		rows, raised, err := c.ApplyTo(balances)
-		if err != nil {
+		claim := c.Claim // Admit may change it
+		if err := claim.AdmitTo(balances); err != nil {
+			t.db.noteShortfall(err)
 			return journal.ErrNoRoom
 		}
-		*alerts = raised
-		if err := t.queueAlerts(&rows[0], raised); err != nil {
-			return err
-		}
-		return t.addFinished(rows...)
+		s.outcome = c.Outcome()
+		return s.apply(t, &claim.Row, balances)
 	})
 }
 

@@ -30,6 +30,8 @@ type queued struct {
 	args []any
 	job  *job
 	read func(pgx.BatchResults) error // nil if only an error matters
+
+	onWrongGuess func() // may be nil
 }
 
 func (p *pipeline) add(query string, args []any, read func(pgx.BatchResults) error) {
@@ -46,6 +48,13 @@ func (p *pipeline) exec(query string, args []any) error {
 		return p.send()
 	}
 	return nil
+}
+
+// onWrongGuess applies to the last statement that was kept back.
+func (p *pipeline) onWrongGuess(do func()) {
+	if len(p.queue) > 0 {
+		p.queue[len(p.queue)-1].onWrongGuess = do
+	}
 }
 
 func (p *pipeline) queueChange(changed *bool, query string, args []any) {
@@ -137,6 +146,9 @@ func (p *pipeline) send() error {
 			_, err = results.Exec()
 		}
 		if err != nil {
+			if q.onWrongGuess != nil && postgresCode(err) == wrongGuess {
+				q.onWrongGuess()
+			}
 			p.culprit = q.job
 			p.mayHaveCommitted = commits && (i == len(queue)-1 || !stoppedTheServer(err))
 			results.Close()
@@ -171,14 +183,18 @@ func (p *pipeline) begin(db *database) *tx {
 }
 
 // beginGroup starts a transaction that may guess. It soon gives up on a row that one job needs, which
-// would keep all the others waiting, or deadlock with another process's group. Its plans are kept,
-// so they must not rely on a table's being small.
+// would keep all the others waiting, or deadlock with another process's group.
 func (p *pipeline) beginGroup(db *database) *tx {
 	p.prepares = true
 	p.begin(db).guesses = p
-	p.add(`SELECT set_config('lock_timeout', '50ms', true), set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)`, nil, nil)
+	p.add(`SELECT set_config('lock_timeout', '50ms', true), `+byIndexOnly, nil, nil)
 	return p.tx
 }
+
+// byIndexOnly is for grouped statements, each of which reads a few rows. Their plans are kept, so they
+// must not rely on a table's being small, or on the planner's guess at the length of a list.
+const byIndexOnly = `set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
+	set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`
 
 // waitForLocks ends a group's impatience, before the locks that everybody takes in the same order.
 func (p *pipeline) waitForLocks() { p.add(`SET LOCAL lock_timeout TO DEFAULT`, nil, nil) }

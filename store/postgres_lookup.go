@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -37,7 +38,7 @@ func (p *postgres) lookUpWithNext(query string, args, into []any, visit func() e
 }
 
 // lockWithNextLookup is [postgres.lookUpWithNext] for a statement that may change a row, which it names as
-// for [tx.inOrder]. The server does a group as one transaction, so the change stands only if wait succeeds.
+// for [tx.inOrder]. Its group is then one transaction, so the change stands only if wait succeeds.
 func (p *postgres) lockWithNextLookup(row, query string, args, into []any, visit func() error) (wait func(context.Context) error) {
 	var mu sync.Mutex
 	var callerLeft bool
@@ -56,7 +57,7 @@ func (p *postgres) lockWithNextLookup(row, query string, args, into []any, visit
 			return nil
 		})
 	}
-	finish := p.lookups.enqueue(work{patience: p.db.patience, do: func(t *tx) error {
+	finish := p.lookups.enqueue(work{patience: p.db.patience, locksRow: row != "", do: func(t *tx) error {
 		return t.inOrder(row, func() error {
 			t.statements.(*pipeline).add(query, args, read)
 			return nil
@@ -86,6 +87,12 @@ func (p *postgres) lookUpGroup(ctx context.Context, take func() []*job) {
 			return errAlone
 		}
 		sent, pipe.prepares = true, true
+		if slices.ContainsFunc(jobs, func(j *job) bool { return j.locksRow }) {
+			pipe.begin(p.db)
+			pipe.add(`SELECT `+byIndexOnly, nil, nil)
+			return pipe.commit(jobs)
+		}
+		pipe.add(`SELECT `+byIndexOnly, nil, nil) // it lasts to the end of the round trip
 		if err := newTx(p.db, pipe).run(jobs); err != nil {
 			return err
 		}

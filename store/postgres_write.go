@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"slices"
 )
 
 // errAlone tells the caller of grouped work that it was not done, and needs a transaction of its own.
@@ -51,6 +50,10 @@ func (p *postgres) commitGroup(ctx context.Context, take func() []*job) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, jobs[0].patience)
 	defer cancel()
+	// Jobs that stood aside for another stay out of later tries, or each might be the next to guess wrong.
+	// They go alone only at the end, so that they do not overtake the rest.
+	var aside []*job
+	defer func() { endAll(aside, errAlone) }()
 	for source := asRemembered; len(jobs) > 0; {
 		var culprit *job
 		var undone bool
@@ -65,8 +68,18 @@ func (p *postgres) commitGroup(ctx context.Context, take func() []*job) {
 			endAll(jobs, err)
 			return
 		case culprit != nil:
-			jobs = slices.DeleteFunc(jobs, func(j *job) bool { return j == culprit })
 			culprit.end(errAlone)
+			var rest []*job
+			for _, j := range jobs {
+				switch {
+				case j == culprit:
+				case j.err == errAlone:
+					aside = append(aside, j)
+				default:
+					rest = append(rest, j)
+				}
+			}
+			jobs = rest
 		case postgresCode(err) == wrongGuess && source != underLock:
 			source--
 		default:

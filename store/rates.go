@@ -60,6 +60,7 @@ func (t *tx) startNow(start journal.RateStart) error {
 			t.db.noteFull(row)
 			return journal.ErrNoRoom
 		}
+		t.ifGuessWasWrong(func() { t.db.noteFull(row) })
 		return limit.trim(t)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -117,28 +118,13 @@ func (w *sqliteWriter) hasHadItsTurn() bool {
 	return time.Since(w.turnBegan) > lockTurn
 }
 
-// commitBegun does jobs in the transaction that has begun, and ends them.
+// commitBegun does jobs in the transaction that has begun, and ends them. One job's failure is not the
+// others': those before it are then done as one group, and the rest as another.
 func (w *sqliteWriter) commitBegun(ctx context.Context, jobs []*job) {
-	spoiled, err := w.commit(jobs)
-	if !spoiled || len(jobs) == 1 {
-		endAll(jobs, err)
-	} else {
-		for _, j := range jobs { // one job's failure is not the others'
-			err := w.begin(ctx)
-			if err == nil {
-				_, err = w.commit([]*job{j})
-			}
-			j.end(err)
-		}
-	}
-	w.lastCommit = time.Now()
-}
-
-// commit reports whether a failure came of the work, and not of ending the transaction.
-func (w *sqliteWriter) commit(jobs []*job) (spoiled bool, err error) {
-	t := newTx(w.db, w)
+	defer func() { w.lastCommit = time.Now() }()
+	t, spoiled := newTx(w.db, w), false
 	t.filesLater = len(jobs) <= smallGroup
-	err = w.finish(func() error {
+	err := w.finish(func() error {
 		err := t.run(jobs)
 		spoiled = err != nil
 		return err
@@ -146,7 +132,21 @@ func (w *sqliteWriter) commit(jobs []*job) (spoiled bool, err error) {
 	if err == nil {
 		t.committed()
 	}
-	return spoiled, err
+	if !spoiled || len(jobs) == 1 {
+		endAll(jobs, err)
+		return
+	}
+	split := len(jobs) / 2 // if the failure came at the end, it is not known whose it was
+	if t.job != nil {
+		split = max(slices.Index(jobs, t.job), 1)
+	}
+	for _, part := range [][]*job{jobs[:split], jobs[split:]} {
+		if err := w.begin(ctx); err != nil {
+			endAll(part, err)
+		} else {
+			w.commitBegun(ctx, part)
+		}
+	}
 }
 
 const beginStatement = `BEGIN IMMEDIATE`

@@ -30,8 +30,9 @@ type tx struct {
 	spending spending
 	calls    callSums
 
-	confirmed *definitions         // the copy that is known to be up to date
-	addedKeys map[journal.Key]bool // the keys of indexes that a guessing transaction gives a call
+	confirmed    *definitions             // the copy that is known to be up to date
+	addedKeys    map[journal.Key]bool     // the keys of indexes that a guessing transaction gives a call
+	anchorTakers map[[2]string]*extension // by owner and anchor; see [extension.reserveAnchors]
 }
 
 func newTx(db *database, s statements) *tx { return &tx{conn: conn{s}, db: db} }
@@ -50,6 +51,13 @@ func (t *tx) expectTrue(condition string, args ...any) (bool, error) {
 		return t.get(`SELECT 1 WHERE `+condition, args, new(int))
 	}
 	return true, t.exec(`SELECT toolgate_wrong_guess() WHERE (`+condition+`) IS NOT TRUE`, args...)
+}
+
+// ifGuessWasWrong has do called if the server undoes the transaction because of the last expectation.
+func (t *tx) ifGuessWasWrong(do func()) {
+	if t.guesses != nil {
+		t.guesses.onWrongGuess(do)
+	}
 }
 
 // changeLater is [conn.change] for a caller that needs the answer only after the commit.

@@ -76,7 +76,7 @@ type question struct {
 
 func (q *question) plan(ctx context.Context, d *draft) error {
 	q.drafts++
-	q.admission.BeginDraft(q.Policy, q.Store, &d.Extension, q.drafts == 1, []llm.ToolUse{q.call.ToolUse})
+	q.admission.BeginDraft(q.Policy, &d.Extension, q.drafts == 1)
 	switch slot := d.conversation.State.Direct(q.call.ID); {
 	case slot == nil:
 		q.hearNewMessages(d)
@@ -144,7 +144,7 @@ func (q *question) anchor() string { return q.Journal.ID + " " + q.call.ID }
 
 // takeRate refuses a call that is over its tool's rate limit.
 func (q *question) takeRate(ctx context.Context, verdict *journal.Call) error {
-	_, err := q.admission.TakeRates(ctx, []llm.ToolUse{q.call.ToolUse})
+	_, err := q.admission.TakeRates(ctx, q.Store, []llm.ToolUse{q.call.ToolUse})
 	if errors.Is(err, guard.ErrStartLog) {
 		return err
 	}

@@ -21,7 +21,6 @@ import (
 // none. What was taken in that way is not taken again, however often the turn is judged.
 type Admission struct {
 	policy      *Policy
-	store       RateStore
 	draft       *journal.Extension
 	assumesRoom bool
 
@@ -29,30 +28,14 @@ type Admission struct {
 	holds      map[int]*spend.Hold // by the place of the call
 }
 
-// A RateStore keeps the rate limits that processes share.
-type RateStore interface {
-	guard.StartLog
-	LikelyHasRoom(name string) bool
-}
-
-// BeginDraft comes before each judging of the calls. It reports whether a rate may be taken at once,
-// which a later refusal cannot undo.
-func (a *Admission) BeginDraft(p *Policy, store RateStore, draft *journal.Extension, isFirst bool, calls []llm.ToolUse) (takesRateNow bool) {
-	a.policy, a.store, a.draft, a.assumesRoom = p, store, draft, isFirst
-	hasRate := false
-	for _, call := range calls {
-		if limit, name := p.rateOf(call.Name); limit != nil {
-			hasRate = true
-			a.assumesRoom = a.assumesRoom && store.LikelyHasRoom(name)
-		}
-	}
-	return hasRate && !a.assumesRoom
+// BeginDraft comes before each judging of the calls.
+func (a *Admission) BeginDraft(p *Policy, draft *journal.Extension, isFirst bool) {
+	a.policy, a.draft, a.assumesRoom = p, draft, isFirst
 }
 
 // TakeRates counts the calls against their tools' rate limits. An error refuses the call at the
 // returned place; see [guard.RateLimit.TakeShared].
-func (a *Admission) TakeRates(ctx context.Context, calls []llm.ToolUse) (refused int, err error) {
-	var log guard.StartLog = a.store
+func (a *Admission) TakeRates(ctx context.Context, log guard.StartLog, calls []llm.ToolUse) (refused int, err error) {
 	if a.assumesRoom {
 		log = assumedStarts{a.draft}
 	}
@@ -93,42 +76,50 @@ func (p *Policy) rateOf(tool string) (_ *guard.RateLimit, name string) {
 
 // TakePrice sets aside the price of the call at a place in the turn, and notes it in the verdict.
 func (a *Admission) TakePrice(ctx context.Context, account *spend.Account, place int, verdict *journal.Call, price spend.USD) error {
+	if price == 0 {
+		return nil
+	}
 	verdict.External.Price = price
-	if a.assumesRoom && len(a.holds) == 0 {
-		if charge := account.PrepareCharge(verdict.Tool, price); charge != nil {
-			a.draft.Charges, verdict.External.Charge = append(a.draft.Charges, charge), charge.Claim.Row.ID
-			return nil
-		}
+	charge, err := a.chargeFor(ctx, account, place, verdict.Tool, price)
+	if err != nil {
+		return err
 	}
-	if a.holds[place] == nil && account.MetersTool(price) {
-		hold, err := account.HoldTool(ctx, verdict.Tool, price)
-		if err != nil {
-			return err
-		}
-		if a.holds == nil {
-			a.holds = map[int]*spend.Hold{}
-		}
-		a.holds[place] = hold
-	}
-	verdict.External.Charge = a.holds[place].ID()
+	a.draft.Charges, verdict.External.Charge = append(a.draft.Charges, charge), charge.Claim.Row.ID
 	return nil
 }
 
-// Settle charges for the calls if the last draft was appended and admits them, since their results may never
-// be reported. Otherwise it gives back what is held. After an error a hold goes on counting, and the meter tries again.
+func (a *Admission) chargeFor(ctx context.Context, account *spend.Account, place int, tool string, price spend.USD) (*spend.ToolCharge, error) {
+	if hold := a.holds[place]; hold != nil {
+		return hold.AsCharge(), nil
+	}
+	if a.assumesRoom {
+		if charge := account.PrepareCharge(tool, price); charge != nil {
+			return charge, nil
+		}
+	}
+	hold, err := account.HoldTool(ctx, tool, price)
+	if err != nil {
+		return nil, err
+	}
+	if a.holds == nil {
+		a.holds = map[int]*spend.Hold{}
+	}
+	a.holds[place] = hold
+	return hold.AsCharge(), nil
+}
+
+// Settle ends the admission. If the last draft was appended and admits the calls, that has charged for them,
+// since their results may never be reported. Any other hold is given back. After an error it goes on
+// counting, and the meter tries again.
 func (a *Admission) Settle(ctx context.Context, isAdmitted bool) error {
 	if isAdmitted && a.draft != nil {
 		for _, charge := range a.draft.Charges {
-			charge.Count()
+			charge.Count(ctx)
 		}
 	}
 	var errs []error
 	for _, hold := range a.holds {
-		settle := hold.Release
-		if isAdmitted {
-			settle = hold.Charge
-		}
-		errs = append(errs, settle(ctx))
+		errs = append(errs, hold.Release(ctx)) // which does nothing once it is counted
 	}
 	a.draft, a.holds = nil, nil
 	return errors.Join(errs...)
