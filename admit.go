@@ -106,12 +106,17 @@ func (x *execution) launch(ctx context.Context, call *Call) (started bool, err e
 		x.skip("an earlier call that was given up on is still running; try again later")
 		return false, nil
 	}
-	hold, err := d.account.HoldTool(ctx, x.tool.Name, x.tool.Price)
+	account := d.account
+	if changes && x.tool.inner == nil { // its result is saved at once, and the price can go with that
+		account = account.Batched()
+	}
+	hold, err := account.HoldTool(ctx, x.tool.Name, x.tool.Price)
 	if err == nil && changes {
 		// The intent is durable before anything can change, so a crash is never taken for "not started".
 		err = d.run.save(ctx)
 		if err != nil {
-			hold.Release(ctx) // if this fails too, the hold expires
+			hold.Release(ctx)
+			account.Flush(ctx) // if this fails too, the hold expires
 		}
 	}
 	if err != nil {

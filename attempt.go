@@ -124,7 +124,8 @@ func (l *loop) attempt(ctx context.Context, route llm.Route, changes []Event) er
 		ctx = l.run.watcher.Asking(ctx, l.dispatcher.thread, route.Model.Name())
 	}
 	began := time.Now()
-	reply, charge, err := l.dispatcher.account.Send(ctx, route.Model, l.request.fill(transcript), prior, s.onChunk)
+	defer l.dispatcher.account.Flush(ctx) // the cost goes with the reply's records, as a rule
+	reply, charge, err := l.dispatcher.account.Batched().Send(ctx, route.Model, l.request.fill(transcript), prior, s.onChunk)
 	if charge.Model == "" {
 		return err
 	}

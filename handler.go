@@ -174,6 +174,7 @@ func (x *execution) finish(ctx context.Context, out Output, err error) {
 	x.recordResult(result, out)
 	if x.tool.Effect != Read { // so that a crash from here on does not make a known outcome unknown
 		stopErr = errors.Join(stopErr, x.dispatcher.run.save(lasting))
+		x.dispatcher.account.Flush(lasting)
 	}
 	x.end(stopErr)
 }

@@ -34,13 +34,13 @@ func (x *exchange) decide(ctx context.Context, t *turn) *failure {
 	} else {
 		failed = x.record(ctx, plan)
 	}
-	x.account.Flush(ctx) // the reply's cost has gone with its records, as a rule
 	if failed != nil && len(t.uses) == 0 && len(x.hidden) == 0 && t.outcome == delivered && ctx.Err() == nil {
-		// The reply is paid for and is in the ledger, and no later verdict depends on it.
+		// The reply is paid for and goes into the ledger, and no later verdict depends on it.
 		x.gateway.log.Error("an answer was delivered and not recorded", "run", x.run.journal.ID, "error", failed.private)
 		failed = nil
 	}
 	x.settlePrices(ctx, t, failed == nil && t.outcome == delivered)
+	x.account.Flush(ctx) // the reply's cost has gone with its records, as a rule
 	if failed != nil {
 		return failed
 	}

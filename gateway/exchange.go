@@ -123,12 +123,13 @@ func (x *exchange) serveTurn(ctx context.Context) *failure {
 	}
 	budgets, err := x.settings.budgetsFor(x.key, x.run.journal.ID)
 	if err == nil {
-		scope := spend.Scope{Run: x.run.journal.ID, Owner: x.key.Name, Budgets: budgets, Context: x.run.context, OnAlert: x.gateway.logAlert, Flushes: true}
+		scope := spend.Scope{Run: x.run.journal.ID, Owner: x.key.Name, Budgets: budgets, Context: x.run.context, OnAlert: x.gateway.logAlert}
 		x.account, err = x.settings.meter.Open(ctx, scope)
 	}
 	if err != nil {
 		return refusal(http.StatusForbidden, "invalid_budget", "%v", err)
 	}
+	x.account = x.account.Batched()
 	defer x.account.Flush(ctx)
 	if x.settings.Observer != nil {
 		x.watcher = x.settings.Observer(ctx, x.run.journal.ID, x.key.Name)

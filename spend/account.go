@@ -21,10 +21,6 @@ type Scope struct {
 	Budgets []Budget
 	Context map[string]any // has the fields that the budgets name as their Per
 	OnAlert func(Alert)    // may be called from any goroutine
-
-	// Flushes says that the caller calls [Account.Flush] soon after each [Attempt.Finish]. The
-	// settlement can then share the transaction that records the reply.
-	Flushes bool
 }
 
 // An Account is the spending of one run, or of a nested part of it. It is safe for concurrent use.
@@ -40,6 +36,7 @@ type Account struct {
 	countsTools bool
 	allowance   USD
 	fault       error
+	isBatched   bool
 }
 
 // A limit is a budget and the part of the run that it applies to.
@@ -71,6 +68,14 @@ func NewAccount(budgets ...Budget) (*Account, error) {
 		return nil, errors.New("a day, month or total cap needs a ledger that outlasts the process: pass a store to spend.NewMeter, and use its Open")
 	}
 	return NewMeter(nil, nil).Open(context.Background(), Scope{Budgets: budgets})
+}
+
+// Batched returns the same account for a caller that calls [Account.Flush] soon after it ends an attempt or a
+// hold. The settlement can then share the transaction that records the reply or the result.
+func (a *Account) Batched() *Account {
+	batched := *a
+	batched.isBatched = true
+	return &batched
 }
 
 // Meter returns the meter that opened the account.
@@ -248,7 +253,7 @@ func (a *Account) settleThrough(ctx context.Context, row *Row, outcome []Row, be
 	}
 	s := settlement{outcome: outcome, run: a.run, begun: begun}
 	ledger, batches := a.run.meter.ledger.(BatchingLedger)
-	if !batches || !a.run.scope.Flushes || row.Tool != "" {
+	if !batches || !a.isBatched || begun != nil {
 		return a.run.meter.settle(ctx, s)
 	}
 	s.begun = ledger.SettleWithNextWrite(outcome)
@@ -258,7 +263,7 @@ func (a *Account) settleThrough(ctx context.Context, row *Row, outcome []Row, be
 	return nil
 }
 
-// Flush returns once the ledger has what [Attempt.Finish] left for later; see [Scope.Flushes]. It works
+// Flush returns once the ledger has what was left for later; see [Account.Batched]. It works
 // after ctx is cancelled. If the ledger fails, the failure is logged, and the meter tries again.
 func (a *Account) Flush(ctx context.Context) { a.flush(ctx) }
 

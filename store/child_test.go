@@ -228,6 +228,15 @@ func (l steppingLedger) Settle(ctx context.Context, outcome []spend.Row) ([]spen
 	return l.Ledger.Settle(ctx, outcome)
 }
 
+func (l steppingLedger) SettleWithNextWrite(outcome []spend.Row) func(context.Context) ([]spend.Alert, error) {
+	l.role.step()
+	wait := l.Ledger.(spend.BatchingLedger).SettleWithNextWrite(outcome)
+	return func(ctx context.Context) ([]spend.Alert, error) {
+		defer l.role.step()
+		return wait(ctx)
+	}
+}
+
 type child struct {
 	*exec.Cmd
 	stdin  io.Writer

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ape"
 	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/journal"
 	"github.com/toolgate/toolgate/spend"
@@ -87,29 +89,51 @@ func TestGuessesChangeNoAnswer(t *testing.T) {
 	})
 }
 
-// The median leaves out the turns that meet a heartbeat, or prepare a statement.
+// The four are for the hold, the reply with its cost, the intent, and the result with any price. The median
+// leaves out the turns that meet a heartbeat, or prepare a statement.
 func TestRoundTripsOfATurn(t *testing.T) {
-	link, err := storetest.NewLink(storetest.Postgres(t), 0)
+	once, err := ape.Compile("once.ape", "task pay:\n    inputs: n: Integer\n    constraints:\n        - @once is_empty(all_calls(pay, same: n)) else \"Paid.\"\n")
 	ok(t, err)
-	defer link.Close()
-	const turns = 21
-	var mu sync.Mutex
-	var counts []int64
-	var last int64
-	srv := tt.NewFunc(t, func(req *tt.Request) tt.Reply {
-		mu.Lock()
-		defer mu.Unlock()
-		now := link.RoundTrips()
-		counts, last = append(counts, now-last), now
-		if req.Turn() == turns {
-			return tt.Text("Done.")
-		}
-		return tt.Call("pay", fmt.Sprintf(`{"n":%d}`, req.Turn()))
-	})
-	_, err = newRole(t, link.Location).here(t, srv, storetest.Open(t, link.Location)).Run(t.Context(), "Go.", toolgate.RunID("r"))
+	pay := toolgate.Func("pay", "Pays.", func(context.Context, numbered) (string, error) { return "Paid.", nil })
+	underRule, err := once.Bind(pay)
 	ok(t, err)
-	slices.Sort(counts)
-	equal(t, "round trips", counts[turns/2], 5)
+	for name, trial := range map[string]struct {
+		tool toolgate.Tool
+		want int64
+	}{
+		"a write":               {pay, 4},
+		"with a price":          {pay.With(toolgate.Price(spend.Cent)), 5},
+		"with a rule over runs": {underRule[0], 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			link, err := storetest.NewLink(storetest.Postgres(t), 0)
+			ok(t, err)
+			defer link.Close()
+			const turns = 21
+			var mu sync.Mutex
+			var counts []int64
+			var last int64
+			srv := tt.NewFunc(t, func(req *tt.Request) tt.Reply {
+				mu.Lock()
+				defer mu.Unlock()
+				now := link.RoundTrips()
+				counts, last = append(counts, now-last), now
+				if req.Turn() == turns {
+					return tt.Text("Done.")
+				}
+				return tt.Call("pay", fmt.Sprintf(`{"n":%d}`, req.Turn()))
+			})
+			s := storetest.Open(t, link.Location)
+			agent, err := toolgate.NewAgent(toolgate.Config{Model: srv.Model(), Store: s, MaxTokens: 2048, MaxTurns: 50,
+				Budgets: []spend.Budget{{Name: "team", Total: 1000 * spend.Dollar}}, Tools: []toolgate.Tool{trial.tool}})
+			ok(t, err)
+			result, err := agent.Run(t.Context(), "Go.")
+			ok(t, err)
+			slices.Sort(counts)
+			equal(t, "round trips", counts[turns/2], trial.want)
+			equal(t, "the ledger", spent(t, s).Cost, result.Cost)
+		})
+	}
 }
 
 func TestALockedRunHoldsUpNoOther(t *testing.T) {
