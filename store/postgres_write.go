@@ -50,10 +50,10 @@ func (p *postgres) commitGroup(ctx context.Context, take func() []*job) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, jobs[0].patience)
 	defer cancel()
-	// Jobs that stood aside for another stay out of later tries, or each might be the next to guess wrong.
-	// They go alone only at the end, so that they do not overtake the rest.
-	var aside []*job
-	defer func() { endAll(aside, errAlone) }()
+	// Later tries leave out a job that failed, and those that gave way to another, which might each be the
+	// next to fail. They go alone only at the end, so that they do not compete with the rest for the same rows.
+	var leftOut []*job
+	defer func() { endAll(leftOut, errAlone) }()
 	for source := asRemembered; len(jobs) > 0; {
 		var culprit *job
 		var undone bool
@@ -68,14 +68,11 @@ func (p *postgres) commitGroup(ctx context.Context, take func() []*job) {
 			endAll(jobs, err)
 			return
 		case culprit != nil:
-			culprit.end(errAlone)
 			var rest []*job
 			for _, j := range jobs {
-				switch {
-				case j == culprit:
-				case j.err == errAlone:
-					aside = append(aside, j)
-				default:
+				if j == culprit || j.err == errAlone {
+					leftOut = append(leftOut, j)
+				} else {
 					rest = append(rest, j)
 				}
 			}
