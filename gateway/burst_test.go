@@ -18,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/internal/testkit/storetest"
 	"github.com/toolgate/toolgate/spend"
 	"github.com/toolgate/toolgate/store"
+	tt "github.com/toolgate/toolgate/toolgatetest"
 )
 
 const roomInBurst = 7
@@ -86,6 +87,49 @@ func TestABurstOverALimitStillSharesRoundTrips(t *testing.T) {
 				t.Errorf("%d requests made %d round trips", refunds, trips)
 			}
 		})
+	}
+}
+
+// The replies all come at once, to an instance that assumes that no order has been refunded.
+func TestABurstOfOvertakenVerdictsStillSharesRoundTrips(t *testing.T) {
+	const orders = 200
+	location := storetest.Postgres(t)
+	first := newRig(t, underRules(t, onceRule), func(c *gateway.Config) { c.Store = storetest.Open(t, location) })
+	refundOf := func(order int64) string { return fmt.Sprintf(`{"id":"A%d","amount":1}`, order) }
+	for order := range int64(orders) {
+		program{first, rand.Text()}.ask("1", "refund", refundOf(order+1)).want(t, http.StatusOK, isAdmitted)
+	}
+	link, err := storetest.NewLink(location, 20*time.Millisecond)
+	ok(t, err)
+	defer link.Close()
+	first.config.Store = storetest.Open(t, link.Location)
+	ok(t, first.config.Store.Indexes().AddIndexes(t.Context(), first.config.Policy.Contracts.Indexes()))
+	r := first.another()
+	var asked atomic.Int64
+	allHaveAsked := make(chan struct{})
+	r.api.Respond(func(*tt.Request) tt.Reply {
+		n := asked.Add(1)
+		if n > orders {
+			return done
+		}
+		if n == orders {
+			close(allHaveAsked)
+		}
+		<-allHaveAsked
+		return tt.Call("refund", refundOf(n))
+	})
+	before := link.RoundTrips()
+	var requests sync.WaitGroup
+	for range orders {
+		requests.Go(func() {
+			if res := r.chat(style{}).say(rand.Text()).try(); res.StatusCode != http.StatusOK || strings.Contains(res.text, "tool_use") {
+				t.Errorf("the answer is %d %s", res.StatusCode, res.text)
+			}
+		})
+	}
+	requests.Wait()
+	if trips := link.RoundTrips() - before; trips > 3*orders {
+		t.Errorf("%d requests made %d round trips", orders, trips)
 	}
 }
 

@@ -22,8 +22,10 @@ func (x *indexes) append(ctx context.Context, before journal.RunState, records [
 		update := before.UpdateFor(records, known.all)
 		added := update.AddedKeys()
 		return x.db.writeGrouped(ctx, func(t *tx) error {
-			if t.guesses != nil && !t.reserveKeys(update.Basis, added) {
-				return errAlone
+			if t.guesses != nil {
+				if err := t.keys.reserve(update.Basis, added); err != nil {
+					return err
+				}
 			}
 			// SQLite commits many changes together, and to undo one would hold up the rest.
 			checksFirst := x.db.hasOneWriter()
@@ -46,21 +48,6 @@ func (x *indexes) append(ctx context.Context, before journal.RunState, records [
 			return applySteps(t, update.Steps)
 		})
 	})
-}
-
-// reserveKeys reports whether no earlier work of the group adds a call to a key that a verdict read.
-// Such a verdict is very likely overtaken, and each wrong guess makes the whole group try again.
-func (t *tx) reserveKeys(basis map[journal.Key]int64, added map[journal.Key]bool) bool {
-	for key := range basis {
-		if t.addedKeys[key] {
-			return false
-		}
-	}
-	if t.addedKeys == nil {
-		t.addedKeys = map[journal.Key]bool{}
-	}
-	maps.Copy(t.addedKeys, added)
-	return true
 }
 
 func checkBeforeWriting(t *tx, known *definitions, basis map[journal.Key]int64) error {

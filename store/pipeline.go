@@ -109,7 +109,9 @@ func (t *bytesAsText) ScanBytes(data []byte) error {
 
 // aside returns a connection whose statements do not wait for those that are kept back.
 func (p *pipeline) aside() *conn {
-	return &conn{&pipeline{ctx: p.ctx, server: p.server, conn: p.conn, prepares: p.prepares}}
+	other := &pipeline{ctx: p.ctx, server: p.server, conn: p.conn, prepares: p.prepares}
+	other.add(`SELECT `+byIndexOnly, nil, nil)
+	return &conn{other}
 }
 
 // script runs statements in PostgreSQL's own dialect.

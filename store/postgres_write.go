@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+
+	"github.com/toolgate/toolgate/journal"
 )
 
 // errAlone tells the caller of grouped work that it was not done, and needs a transaction of its own.
@@ -54,12 +56,20 @@ func (p *postgres) commitGroup(ctx context.Context, take func() []*job) {
 	// next to fail. They go alone only at the end, so that they do not compete with the rest for the same rows.
 	var leftOut []*job
 	defer func() { endAll(leftOut, errAlone) }()
+	var doubtedKeys map[journal.Key]bool // see index_group.go
 	for source := asRemembered; len(jobs) > 0; {
 		var culprit *job
 		var undone bool
 		err := p.connected(ctx, true, func(pipe *pipeline) error {
-			pipe.beginGroup(p.db).balances.source = source
-			err := pipe.commit(jobs)
+			t := pipe.beginGroup(p.db)
+			t.balances.source = source
+			err := t.readVersions(doubtedKeys)
+			if err == nil {
+				err = pipe.commit(jobs)
+			}
+			if doubtedKeys = nil; pipe.culprit != nil && postgresCode(err) == wrongGuess {
+				doubtedKeys = t.keys.read
+			}
 			culprit, undone = pipe.culprit, !pipe.mayHaveCommitted && !pipe.conn.IsClosed()
 			return err
 		})

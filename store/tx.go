@@ -3,8 +3,6 @@ package store
 import (
 	"cmp"
 	"slices"
-
-	"github.com/toolgate/toolgate/journal"
 )
 
 // A tx is a transaction, of one piece of work or of a group.
@@ -30,8 +28,8 @@ type tx struct {
 	spending spending
 	calls    callSums
 
-	confirmed    *definitions             // the copy that is known to be up to date
-	addedKeys    map[journal.Key]bool     // the keys of indexes that a guessing transaction gives a call
+	confirmed    *definitions // the copy that is known to be up to date
+	keys         groupKeys
 	anchorTakers map[[2]string]*extension // by owner and anchor; see [extension.reserveAnchors]
 }
 
