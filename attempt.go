@@ -124,7 +124,7 @@ func (l *loop) attempt(ctx context.Context, route llm.Route, changes []Event) er
 		ctx = l.run.watcher.Asking(ctx, l.dispatcher.thread, route.Model.Name())
 	}
 	began := time.Now()
-	defer l.dispatcher.account.Flush(ctx) // the cost goes with the reply's records, as a rule
+	defer l.dispatcher.account.Flush(ctx) // in case the model panics
 	reply, charge, err := l.dispatcher.account.Batched().Send(ctx, route.Model, l.request.fill(transcript), prior, s.onChunk)
 	if charge.Model == "" {
 		return err
@@ -133,6 +133,10 @@ func (l *loop) attempt(ctx context.Context, route llm.Route, changes []Event) er
 	var stop *halt
 	if err == nil {
 		turn, stop, err = l.readReply(reply, charge)
+	}
+	// The cost of a turn with calls goes with its records. Any other may first wait for the listener.
+	if err != nil || stop != nil || turn.StopReason != llm.StopToolUse {
+		l.dispatcher.account.Flush(ctx)
 	}
 	attempt := &journal.Attempt{Charge: charge, Elapsed: journal.Duration(time.Since(began)), Upstream: route.Upstream}
 	if err != nil {
@@ -162,5 +166,6 @@ func (l *loop) attempt(ctx context.Context, route llm.Route, changes []Event) er
 	if stop != nil && !userWaiting {
 		return stop
 	}
-	return l.run.save(ctx)
+	err, _ = l.run.saveWithCosts(ctx) // the reply is paid for, so the run goes on while the meter tries again
+	return err
 }

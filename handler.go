@@ -173,8 +173,8 @@ func (x *execution) finish(ctx context.Context, out Output, err error) {
 	}
 	x.recordResult(result, out)
 	if x.tool.Effect != Read { // so that a crash from here on does not make a known outcome unknown
-		stopErr = errors.Join(stopErr, x.dispatcher.run.save(lasting))
-		x.dispatcher.account.Flush(lasting)
+		saveErr, ledgerErr := x.dispatcher.run.saveWithCosts(lasting)
+		stopErr = errors.Join(stopErr, ledgerErr, saveErr)
 	}
 	x.end(stopErr)
 }

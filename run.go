@@ -168,6 +168,14 @@ func (r *run) save(ctx context.Context) error {
 	return r.saveErr
 }
 
+// saveWithCosts is save for records whose costs a batched account has left to go with them. Those may
+// raise an alert, whose note is then saved too.
+func (r *run) saveWithCosts(ctx context.Context) (saveErr, ledgerErr error) {
+	r.save(ctx) // the second returns any error of the first
+	ledgerErr = r.account.Flush(ctx)
+	return r.save(ctx), ledgerErr
+}
+
 // reuse lets the next records take the room of a batch that has been saved.
 func (r *run) reuse(batch []Event) {
 	clear(batch)

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gateway"
@@ -104,4 +105,32 @@ func TestACallWhosePriceWasGivenBackIsNotAdmittedAgainForNothing(t *testing.T) {
 	p.ask("1", "get_order", orderA).want(t, 200, `"verdict":"refused"`, `"finished"`, "new id")
 	p.complete("2", "get_order", orderA, `"An order."`)
 	p.wantCharged(toolPrice)
+}
+
+// Another instance's clock has opened the next day, so this one must spend in that day too.
+func TestAPriceCountsInTheLatestDay(t *testing.T) {
+	for _, firstTool := range []string{"free", "dear"} { // after a refusal, each price is held before it is charged
+		t.Run(firstTool, func(t *testing.T) {
+			storetest.Each(t, func(t *testing.T, location string) {
+				const room = 3
+				budget := spend.Budget{Name: "team", Day: room * toolPrice}
+				r := newRig(t, func(c *gateway.Config) {
+					c.Store, c.Budgets = storetest.Open(t, location), []spend.Budget{budget}
+					c.Policy = gateway.Policy{Tools: []gateway.Tool{
+						{Name: "refund", Options: []toolgate.Option{toolgate.Price(toolPrice)}},
+						{Name: "dear", Options: []toolgate.Option{toolgate.Price(10 * toolPrice)}}}}
+				})
+				tomorrow := spend.Row{ID: "ahead", State: spend.Held, Tool: "look", Time: time.Now().UTC().Add(24 * time.Hour).Truncate(time.Second), Budgets: []string{budget.Name}}
+				ok(t, storetest.Open(t, location).Ledger().Hold(t.Context(), spend.Claim{Row: tomorrow, Budgets: []spend.Budget{budget}}))
+				program{r, "first"}.ask("1", firstTool, refund30).want(t, 200)
+				admitted := 0
+				for range 2 * room {
+					admitted += askAtOnce(t, []*rig{r}, 1)
+				}
+				if admitted != room {
+					t.Errorf("%d calls were admitted", admitted)
+				}
+			})
+		})
+	}
 }

@@ -196,7 +196,7 @@ func (a *Account) acquire(ctx context.Context, row *Row, shrink func(*Shortfall)
 		row.Time = rowTime(now)
 		claim.Row = *row
 		err := a.try(ctx, &claim)
-		flushed := a.flush(ctx) // as a rule, it has shared the hold's transaction
+		flushed, _ := a.flush(ctx) // as a rule, it has shared the hold's transaction
 		short, ok := errors.AsType[*Shortfall](err)
 		switch {
 		case !ok:
@@ -264,19 +264,23 @@ func (a *Account) settleThrough(ctx context.Context, row *Row, outcome []Row, be
 }
 
 // Flush returns once the ledger has what was left for later; see [Account.Batched]. It works
-// after ctx is cancelled. If the ledger fails, the failure is logged, and the meter tries again.
-func (a *Account) Flush(ctx context.Context) { a.flush(ctx) }
+// after ctx is cancelled. If the ledger fails, the failure is also logged, and the meter tries again.
+func (a *Account) Flush(ctx context.Context) error {
+	_, err := a.flush(ctx)
+	return err
+}
 
-// flush reports whether anything had been left.
-func (a *Account) flush(ctx context.Context) bool {
+func (a *Account) flush(ctx context.Context) (hadAny bool, failures error) {
 	a.run.mu.Lock()
 	begun := a.run.unflushed
 	a.run.unflushed = nil
 	a.run.mu.Unlock()
 	for _, s := range begun {
-		warnIfUnsettled(ctx, a.run.meter.settle(ctx, s))
+		err := a.run.meter.settle(ctx, s)
+		warnIfUnsettled(ctx, err)
+		failures = errors.Join(failures, err)
 	}
-	return len(begun) > 0
+	return len(begun) > 0, failures
 }
 
 func warnIfUnsettled(ctx context.Context, err error) {

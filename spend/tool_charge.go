@@ -9,7 +9,7 @@ import (
 // A ToolCharge is a tool's price, which a store takes in the transaction that records the call. Unless it is
 // held already, the store admits it there too, and never waits for room.
 type ToolCharge struct {
-	Claim  Claim   // if it is held, only the Row is set
+	Claim  Claim   // if it is held, the ledger has the true row of this ID
 	Alerts []Alert // the store sets them
 	run    *run
 	hold   *Hold // may be nil

@@ -89,6 +89,9 @@ func (r runs) Extend(ctx context.Context, log *journal.Log, extension journal.Ex
 	if err != nil {
 		return err
 	}
+	for i, charge := range e.charges {
+		e.settled[i].hold = r.holds.peek(charge.Claim.Row.ID) // as it was admitted, which may be in a later day
+	}
 	if r.db.mayLackRoom(e) {
 		return journal.ErrNoRoom
 	}

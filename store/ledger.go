@@ -117,7 +117,7 @@ func (s *settlement) apply(t *tx, old *spend.Row, balances []*spend.Guess) error
 // writeCharge is [settlement.write] for a tool's price, which may have no hold.
 func (s *settlement) writeCharge(t *tx, c *spend.ToolCharge) error {
 	if c.IsHeld() {
-		s.outcome, s.hold = c.Outcome(), &c.Claim.Row
+		s.outcome = c.Outcome()
 		return s.write(t)
 	}
 	if err := t.assumeBlank(&c.Claim); err != nil {

@@ -31,3 +31,9 @@ func (h *ownHolds) take(id string) *spend.Row {
 	delete(h.byID, id)
 	return row
 }
+
+func (h *ownHolds) peek(id string) *spend.Row {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.byID[id]
+}
