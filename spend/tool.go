@@ -35,14 +35,6 @@ func (a *Account) HoldTool(ctx context.Context, tool string, price USD) (*Hold, 
 	return h, nil
 }
 
-// ID returns the id of the hold's row, for [Meter.Refund]. It is "" if there is no price to give back.
-func (h *Hold) ID() string {
-	if h == nil || h.row.Held == 0 && h.row.Cost.Exact == 0 {
-		return ""
-	}
-	return h.row.ID
-}
-
 // Charge spends the price: the tool succeeded, or may have.
 func (h *Hold) Charge(ctx context.Context) error { return h.end(ctx, true) }
 
@@ -66,8 +58,8 @@ func (r Row) toolOutcome(charge bool) Row {
 	return r
 }
 
-// Refund gives back a tool's price after [Hold.Charge], in the day in which it was charged. Any process may do
-// so, and it counts once. It reaches the ledger and its named budgets, but not the caps that an open [Account] keeps.
+// Refund gives back the price of the [ToolCharge] whose row has that id, in the day in which it was charged. Any process
+// may do so, and it counts once. It reaches the ledger and its named budgets, but not the caps that an open [Account] keeps.
 func (m *Meter) Refund(ctx context.Context, id, tool string) error {
 	released := Row{ID: id, State: Settled, Tool: tool, Amounts: Amounts{Calls: 1}}
 	return m.settle(ctx, settlement{outcome: []Row{released}, run: &run{meter: m}})

@@ -39,7 +39,8 @@ func TestAPriceIsChargedWithItsRecordOrNotAtAll(t *testing.T) {
 			}
 			return extension
 		}
-		is(t, "more than the cap", open(t, storetest.Open(t, location), "dear", costing(60, 41)), journal.ErrNoRoom)
+		another := storetest.Open(t, location) // a process that finds a cap full turns charges away for a time
+		is(t, "more than the cap", open(t, another, "dear", costing(60, 41)), journal.ErrNoRoom)
 		first := costing(90)
 		ok(t, open(t, s, "first", first))
 		is(t, "the second", open(t, s, "second", costing(7)), journal.ErrAnchorMoved)

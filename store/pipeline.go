@@ -110,7 +110,7 @@ func (t *bytesAsText) ScanBytes(data []byte) error {
 // aside returns a connection whose statements do not wait for those that are kept back.
 func (p *pipeline) aside() *conn {
 	other := &pipeline{ctx: p.ctx, server: p.server, conn: p.conn, prepares: p.prepares}
-	other.add(`SELECT `+byIndexOnly, nil, nil)
+	other.planByIndexOnly()
 	return &conn{other}
 }
 
@@ -197,6 +197,9 @@ func (p *pipeline) beginGroup(db *database) *tx {
 // must not rely on a table's being small, or on the planner's guess at the length of a list.
 const byIndexOnly = `set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
 	set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`
+
+// planByIndexOnly lasts to the end of the transaction or, outside one, of the round trip.
+func (p *pipeline) planByIndexOnly() { p.add(`SELECT `+byIndexOnly, nil, nil) }
 
 // waitForLocks ends a group's impatience, before the locks that everybody takes in the same order.
 func (p *pipeline) waitForLocks() { p.add(`SET LOCAL lock_timeout TO DEFAULT`, nil, nil) }

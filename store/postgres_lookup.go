@@ -89,10 +89,10 @@ func (p *postgres) lookUpGroup(ctx context.Context, take func() []*job) {
 		sent, pipe.prepares = true, true
 		if slices.ContainsFunc(jobs, func(j *job) bool { return j.locksRow }) {
 			pipe.begin(p.db)
-			pipe.add(`SELECT `+byIndexOnly, nil, nil)
+			pipe.planByIndexOnly()
 			return pipe.commit(jobs)
 		}
-		pipe.add(`SELECT `+byIndexOnly, nil, nil) // it lasts to the end of the round trip
+		pipe.planByIndexOnly()
 		if err := newTx(p.db, pipe).run(jobs); err != nil {
 			return err
 		}

@@ -67,7 +67,8 @@ func (p *postgres) commitGroup(ctx context.Context, take func() []*job) {
 			if err == nil {
 				err = pipe.commit(jobs)
 			}
-			if doubtedKeys = nil; pipe.culprit != nil && postgresCode(err) == wrongGuess {
+			doubtedKeys = nil
+			if pipe.culprit != nil && postgresCode(err) == wrongGuess {
 				doubtedKeys = t.keys.read
 			}
 			culprit, undone = pipe.culprit, !pipe.mayHaveCommitted && !pipe.conn.IsClosed()
